@@ -1,0 +1,128 @@
+"""What to fit and what to predict: the requests that the library, the API and the command share."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, ValidationError, model_validator
+
+from glm_engine.errors import Fault, InputError, quote, suggestion
+
+Level = StrictStr | StrictInt | StrictFloat
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+FamilyName = Literal[
+    "gaussian",
+    "bernoulli",
+    "binomial",
+    "poisson",
+    "negative_binomial",
+    "gamma",
+    "exponential",
+    "inverse_gaussian",
+    "tweedie",
+    "beta",
+    "dirichlet",
+    "softmax",
+    "ordinal",
+    "perceptron",
+]
+
+
+class Strict(BaseModel):
+    """A request whose unknown fields are refused with the nearest known name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, fields: Any) -> Any:
+        for name in fields if isinstance(fields, dict) else ():
+            if name not in cls.model_fields:
+                raise ValueError(f"There is no field {quote(name)}.{suggestion(name, cls.model_fields, 0)}")
+        return fields
+
+    @classmethod
+    def parse(cls, fields: Any) -> Self:
+        """Validate, and raise `InputError` in place of pydantic's error."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            faults = [Fault(None, None, _sentence(entry)) for entry in error.errors(include_url=False)]
+            raise InputError(faults[0].message, faults) from None
+
+
+def _sentence(entry: Any) -> str:
+    message = entry["msg"].removeprefix("Value error, ").rstrip(".")
+    if entry["type"] == "literal_error":
+        message += "." + suggestion(entry["input"], entry["ctx"]["expected"].split("'")[1::2])
+    # Pydantic puts the members of a union into the path; they mean nothing to a user.
+    path = ".".join(str(part)[:60] for part in entry["loc"] if str(part).replace("_", "").isalnum())
+    return (f"Field '{path}': " if path else "") + message + ("" if message.endswith((".", "?")) else ".")
+
+
+class Penalty(Strict):
+    alpha: Annotated[float, Field(ge=0)] | Literal["cv"] = Field(description='The strength, or "cv" to choose it.')
+    l1_ratio: float = Field(0.0, ge=0, le=1, description="0 is ridge, 1 is lasso.")
+    standardize: bool = Field(True, description="Penalise a numeric column in units of its standard deviation.")
+    folds: int = Field(5, ge=2, le=100)
+    n_alphas: int = Field(30, ge=2, le=1000)
+
+
+class Solver(Strict):
+    method: Literal["newton", "sgd", "gd"] = "newton"
+    max_iter: int | None = Field(None, ge=1, le=10**9, description="Newton iterations at most. Default: 200.")
+    tol: Share | None = Field(None, description="Stop within this many standard errors of the optimum.")
+    learning_rate: Positive | None = Field(None, description="Apply the textbook rule literally, at this rate.")
+    epochs: int | None = Field(None, ge=1, le=10**9, description="Passes of sgd, gd or the perceptron.")
+    shuffle: bool = False
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds the shuffle and the cross-validation folds.")
+
+
+class Cluster(Strict):
+    cluster: str = Field(description="The column that names each row's cluster.")
+
+
+class Spec(Strict):
+    """The fields of a training request, without its data."""
+
+    family: FamilyName
+    link: str | None = Field(None, description='Default: the family\'s first. "canonical" picks the canonical link.')
+    target: str | list[str] | None = Field(None, description="A column; for dirichlet, a list of columns.")
+    features: list[str] | None = Field(None, description="Default: every column with no other role.")
+    categorical: list[str] = Field([], description="Columns to treat as labels although they hold numbers.")
+    formula: str | None = Field(None, description="In place of target, features and categorical.")
+    intercept: bool = True
+    weights: str | None = Field(None, description="A column of prior weights.")
+    offset: str | None = Field(None, description="A column that is added to the linear predictor.")
+    exposure: str | None = Field(None, description="A column whose logarithm is added to the offset.")
+    trials: str | None = Field(None, description="The binomial's column of trials.")
+    classes: list[Level | bool] | None = Field(None, description="The order of the classes. Default: sorted.")
+    positive_class: Level | bool | None = Field(None, description="Which of two classes counts as 1.")
+    power: Annotated[float, Field(gt=1, lt=2)] | Literal["estimate"] | None = Field(None, description="Tweedie's.")
+    theta: Positive | None = Field(None, description="The negative binomial's θ. Default: estimated.")
+    penalty: Penalty | None = None
+    firth: bool = Field(False, description="Firth's bias reduction.")
+    covariance: Literal["model", "robust"] | Cluster = "model"
+    missing: Literal["error", "drop", "impute"] = "error"
+    solver: Solver = Solver()
+    name: str | None = Field(
+        None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$", description="Makes this the next version of that name."
+    )
+
+
+class PredictOptions(Strict):
+    include: list[Literal["eta", "variance", "interval", "contributions"]] = []
+    level: Share = Field(0.95, description="The interval's confidence level.")
+    quantiles: list[Share] = Field([], max_length=100, description="Quantiles of y|x to return.")
+    unseen: Literal["error", "average"] = "error"
+
+
+class Limits(Strict):
+    """The largest problem that a fit accepts."""
+
+    rows: int = 10**10
+    columns: int = 100_000
+    levels: int = 50_000
+    terms: int = 20_000
+    coefficients: int = 50_000
+    classes: int = 1000
+    curvature: int = Field(5000, description="Above this many coefficients, intervals and updates are given up.")
