@@ -1,0 +1,1 @@
+"""Users' tables, and the shards in which a pass over them runs."""

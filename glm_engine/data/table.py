@@ -1,0 +1,269 @@
+"""Named columns of equal length."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from glm_engine.data.columns import MISSING, Array, Column, Labels, as_column, take
+from glm_engine.errors import MAX_FAULTS, Fault, InputError, column_error, listing, quote, suggestion
+
+
+class Table:
+    """A column is converted when it is first read, so an odd one that nobody uses does no harm."""
+
+    __slots__ = ("_columns", "_matrix", "_origin", "_sources", "names", "rows")
+
+    def __init__(
+        self, sources: Mapping[str, Any], rows: int, origin: int | Array = 0, matrix: "_Matrix | None" = None
+    ) -> None:
+        self.names: Sequence[str] = tuple(sources)
+        self.rows = rows
+        self._sources = sources
+        self._columns: dict[str, Column] = {}
+        self._origin = origin
+        self._matrix = matrix
+
+    @staticmethod
+    def of(data: Any) -> "Table":
+        """From a dict of columns, a list of row objects, a matrix, or a pandas, polars or Arrow table."""
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, Mapping):
+            return _from_columns(data)
+        if isinstance(data, list | tuple):
+            return _from_records(data) if data and isinstance(data[0], Mapping) else _from_lists(data)
+        if isinstance(data, np.ndarray):
+            return _from_array(data)
+        if hasattr(data, "column_names"):
+            return Table(_Lookup(data.column_names, data.column), data.num_rows)
+        if hasattr(data, "iloc") and hasattr(data, "columns"):
+            return Table(_Lookup(map(str, data.columns), lambda at: data[data.columns[at]]), len(data))
+        if hasattr(data, "to_series"):
+            return Table(_Lookup(data.columns, data.to_series), len(data))
+        raise InputError("The data must be an object of columns, a list of rows or a table.")
+
+    @staticmethod
+    def from_matrix(values: Array, names: Sequence[str] | None = None) -> "Table":
+        """Wrap a 2-D float64 array without copying it."""
+        matrix = _Matrix(values, default_names(values.shape[1]) if names is None else tuple(names))
+        return Table(matrix, len(values), matrix=matrix)
+
+    @staticmethod
+    def of_xy(features: Any, y: Any) -> "tuple[Table, str | list[str]]":
+        """One table and its target: "y", or "y0", "y1", … where each row of `y` is a list."""
+        table = Table.of(features)
+        if not hasattr(y, "__len__") or isinstance(y, str | Mapping):
+            raise InputError("`y` must be a list with one entry for each row of `X`.")
+        if len(y) != table.rows:
+            raise InputError(f"`X` has {table.rows} rows but `y` has {len(y)}. Give one target for each row.")
+        targets = {"y": y}
+        if len(getattr(y, "shape", ())) == 2 or (isinstance(y, list) and y and isinstance(y[0], list | tuple)):
+            wide = _from_lists(y, "y") if isinstance(y, list) else Table.of(y)
+            targets = {f"y{at}" if len(wide.names) > 1 else "y": wide[name] for at, name in enumerate(wide.names)}
+        if clash := targets.keys() & set(table.names):
+            raise column_error(min(clash), "of `X` has the name that the target takes. Rename it.")
+        return table.with_columns(targets), "y" if len(targets) == 1 else list(targets)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._sources
+
+    def __getitem__(self, name: str) -> Column:
+        if (column := self._columns.get(name)) is None:
+            if name not in self._sources:
+                require([name], self.names)
+            column = self._columns[name] = as_column(name, self._sources[name])
+        return column
+
+    def numbers(self, name: str) -> Array:
+        column = self[name]
+        if isinstance(column, Labels):
+            bad = column.codes != MISSING
+            if bad.any():
+                raise self.refuse(name, bad, "must hold numbers, not text", "Send numbers without quotes.")
+            return np.full(self.rows, np.nan)
+        return column.astype(np.float64, copy=False)
+
+    def matrix(self, names: tuple[str, ...]) -> Array:
+        """These columns side by side as floats, in place where they already lie so."""
+        if self._matrix and (view := self._matrix.run(names)) is not None:
+            return view
+        return np.array([self.numbers(name) for name in names]).reshape(len(names), self.rows).T
+
+    def with_columns(self, columns: Mapping[str, Any]) -> "Table":
+        kept = {name: self._columns.get(name, self._sources[name]) for name in self.names}
+        matrix = None if columns.keys() & kept else self._matrix
+        return Table(kept | dict(columns), self.rows, self._origin, matrix)
+
+    def select(self, names: Iterable[str]) -> "Table":
+        columns = {name: self[name] for name in names}
+        return Table(columns, self.rows, self._origin, self._matrix or _Matrix.beneath(columns))
+
+    def take(self, rows: slice | Array) -> "Table":
+        """A slice or a mask of rows. They keep their numbers, for messages."""
+        origin: int | Array
+        if isinstance(rows, slice):
+            kept = range(self.rows)[rows]
+            count = len(kept)
+            origin = self._origin + kept.start if isinstance(self._origin, int) else self._origin[rows]
+        else:
+            origin = self.row_numbers(np.flatnonzero(rows))
+            count = len(origin)
+        matrix = self._matrix and _Matrix(self._matrix.values[rows], self._matrix.names)
+        columns = {name: matrix[name] if matrix and name in matrix else take(self[name], rows) for name in self.names}
+        return Table(columns, count, origin, matrix)
+
+    def starting_at(self, row: int) -> "Table":
+        return Table(self._sources, self.rows, row, self._matrix)
+
+    def row_numbers(self, positions: Array) -> Array:
+        """Where these rows stood in the user's data."""
+        return positions + self._origin if isinstance(self._origin, int) else self._origin[positions]
+
+    def value(self, name: str, position: int) -> Any:
+        column = self[name]
+        if not isinstance(column, Labels):
+            return column[position].item()
+        return None if column.codes[position] == MISSING else column.levels[column.codes[position]]
+
+    def refuse(self, name: str, bad: Array, rule: str, remedy: str) -> InputError:
+        """The error for the rows marked `bad`, which break a rule of this column."""
+        positions = np.flatnonzero(bad)[:MAX_FAULTS]
+        rows = self.row_numbers(positions).tolist()
+        values = [self.value(name, position) for position in positions]
+        held = ["is empty" if value is None or value != value else f"holds {quote(value)}" for value in values]
+        return InputError(
+            f"Column {quote(name)} {rule}, but row {rows[0]} {held[0]}. {remedy}",
+            (Fault(name, row, f"The column {rule}, but the row {text}.") for row, text in zip(rows, held, strict=True)),
+        )
+
+    def to_arrow(self) -> Any:
+        import pyarrow as pa
+
+        def array(column: Column) -> Any:
+            if not isinstance(column, Labels):
+                return pa.array(column)
+            codes = pa.array(column.codes.astype(np.int32), mask=column.codes == MISSING)
+            return pa.DictionaryArray.from_arrays(codes, pa.array(list(column.levels)))
+
+        return pa.table({name: array(self[name]) for name in self.names})
+
+
+def require(needed: Iterable[str], names: Sequence[str]) -> None:
+    present = set(names)
+    if absent := [name for name in needed if name not in present]:
+        raise InputError(
+            f"The data has no column {listing(absent)}.{suggestion(absent[0], names)} Its columns are {listing(names)}.",
+            (Fault(name, None, "The column is missing.") for name in absent),
+        )
+
+
+@lru_cache(maxsize=16)
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{at}" for at in range(count))
+
+
+@lru_cache(maxsize=16)
+def _positions(names: tuple[str, ...]) -> dict[str, int]:
+    positions = {name: at for at, name in enumerate(names)}
+    if len(positions) < len(names):
+        raise column_error(Counter(names).most_common(1)[0][0], "appears twice. Give each column its own name.")
+    return positions
+
+
+class _Lookup(Mapping[str, Any]):
+    """Columns that are fetched by position, on demand."""
+
+    def __init__(self, names: Iterable[str], fetch: Any) -> None:
+        self.names = tuple(names)
+        self.positions = _positions(self.names)
+        self.fetch = fetch
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fetch(self.positions[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.positions
+
+    def __iter__(self) -> Any:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+class _Matrix(_Lookup):
+    def __init__(self, values: Array, names: tuple[str, ...]) -> None:
+        super().__init__(names, values.T.__getitem__)
+        self.values = values
+
+    def run(self, names: tuple[str, ...]) -> Array | None:
+        """A view of these columns, if they are neighbours in this order."""
+        if names == self.names:
+            return self.values
+        first = self.positions.get(names[0], 0) if names else 0
+        return self.values[:, first : first + len(names)] if self.names[first : first + len(names)] == names else None
+
+    @staticmethod
+    def beneath(columns: Mapping[str, Column]) -> "_Matrix | None":
+        """The 2-D array of which a data frame's leading float columns are evenly spaced views."""
+        views = {name: c for name, c in columns.items() if isinstance(c, np.ndarray) and c.dtype == np.float64}
+        arrays = list(views.values())
+        if len(arrays) < 2 or arrays[0].base is None:
+            return None
+        first, step, count = arrays[0], arrays[1].ctypes.data - arrays[0].ctypes.data, 0
+        for array in arrays:
+            aligned = array.ctypes.data == first.ctypes.data + count * step and array.strides == first.strides
+            if step <= 0 or array.base is not first.base or not aligned:
+                break
+            count += 1
+        values = np.lib.stride_tricks.as_strided(first, (len(first), count), (*first.strides, step), writeable=False)
+        return _Matrix(values, tuple(views)[:count]) if count > 1 else None
+
+
+def _from_columns(data: Mapping[Any, Any]) -> Table:
+    columns, rows = {}, None
+    for key, values in data.items():
+        name = str(key)
+        if isinstance(values, str | Mapping) or not hasattr(values, "__len__"):
+            raise column_error(name, "must be a list of values. Send one row as a list that holds one object.")
+        length = len(values.codes if isinstance(values, Labels) else values)
+        if rows is not None and length != rows:
+            raise column_error(name, f"has {length} values, but the columns before it have {rows}. Make them equal.")
+        columns[name], rows = values, length
+    return Table(columns, rows or 0)
+
+
+def _from_records(records: Sequence[Any]) -> Table:
+    if len(records) == 1:
+        return Table({str(name): [value] for name, value in records[0].items()}, 1)
+    if odd := [row for row, record in enumerate(records) if not isinstance(record, dict | Mapping)]:
+        raise _ragged(odd, "is not an object like the first row")
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    return Table(_Lookup(map(str, keys), lambda at: [record.get(keys[at]) for record in records]), len(records))
+
+
+def _from_lists(lists: Sequence[Any], field: str = "X") -> Table:
+    if odd := [row for row, values in enumerate(lists) if not isinstance(values, list | tuple | np.ndarray)]:
+        raise _ragged(odd, f"of `{field}` is not a list of values")
+    width = len(lists[0]) if lists else 0
+    if odd := [row for row, values in enumerate(lists) if len(values) != width]:
+        raise _ragged(odd, f"of `{field}` does not have {width} values like the first row")
+    return Table(dict(zip(default_names(width), zip(*lists, strict=True), strict=True)), len(lists))
+
+
+def _from_array(values: Array) -> Table:
+    if values.ndim != 2:
+        raise InputError(f"`X` must have two dimensions, rows and columns, not {values.ndim}.")
+    if values.dtype == np.float64 and not np.ma.is_masked(values):
+        return Table.from_matrix(np.asarray(values))
+    return Table(_Lookup(default_names(values.shape[1]), values.T.__getitem__), len(values))
+
+
+def _ragged(rows: list[int], problem: str) -> InputError:
+    return InputError(
+        f"Row {rows[0]} {problem}. Give every row the same shape.",
+        (Fault(None, row, f"The row {problem}.") for row in rows),
+    )
