@@ -1,0 +1,28 @@
+"""A JSON request as its fields and its table."""
+
+from typing import Any, NamedTuple
+
+from glm_engine import InputError, Table
+from service.formats.json_decoding import decode
+
+
+class JsonBody(NamedTuple):
+    fields: dict[str, Any]
+    """Every field but `data`, `X` and `y`."""
+    table: Table | None
+    """None if the body holds no rows of its own."""
+    target: str | list[str] | None
+    """The column or columns that `y` became, if it was sent."""
+
+
+def read_json(body: bytes, max_nesting: int) -> JsonBody:
+    fields = decode(body, max_nesting)
+    data, features, y = fields.pop("data", None), fields.pop("X", None), fields.pop("y", None)
+    if data is not None and (features is not None or y is not None):
+        raise InputError("Send the rows either as `data` or as `X` and `y`, not both.")
+    if y is not None:
+        if features is None:
+            raise InputError("`y` needs `X`, a list of rows with one for each entry of `y`.")
+        return JsonBody(fields, *Table.of_xy(features, y))
+    rows = features if data is None else data
+    return JsonBody(fields, None if rows is None else Table.of(rows), None)
