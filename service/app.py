@@ -1,0 +1,54 @@
+"""The HTTP application: FastAPI's routes behind the gateway."""
+
+from importlib.metadata import version
+from typing import NoReturn
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from glm_engine import Fault, quote
+from service.gateway import Gateway
+from service.problems import Problem
+from service.routes import ROUTERS
+from service.routes.direct import DirectRoute
+from service.routes.documentation import describe
+from service.services import Services
+
+
+def create_app(services: Services) -> ASGIApp:
+    direct = [route for router in ROUTERS for route in router.routes if isinstance(route, DirectRoute)]
+    return Gateway(create_api(), direct, services)
+
+
+def create_api() -> FastAPI:
+    api = FastAPIOffline(
+        title="glm-service",
+        summary="Train and serve perceptrons, generalized linear models and softmax regression.",
+        version=version("glm-service"),
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: _refuse_route, RequestValidationError: _refuse_parameters},
+    )
+    for router in ROUTERS:
+        api.include_router(router)
+    generate = api.openapi
+    api.openapi = lambda: describe(generate())  # type: ignore[method-assign]
+    return api
+
+
+async def _refuse_route(request: Request, error: HTTPException) -> NoReturn:
+    detail = f"There is no route {request.method} {quote(request.scope['path'])}. See /docs for the routes."
+    raise Problem(error.status_code, detail if error.status_code in (404, 405) else error.detail, (), error.headers)
+
+
+async def _refuse_parameters(request: Request, error: RequestValidationError) -> NoReturn:
+    faults = [
+        Fault(None, None, f"Parameter {quote(entry['loc'][-1])}: {entry['msg'].removeprefix('Value error, ')}.")
+        for entry in error.errors()
+    ]
+    raise Problem(422, faults[0].message, faults)

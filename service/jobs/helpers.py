@@ -1,0 +1,110 @@
+"""Runs a task in a thread if its body is small, and otherwise in a helper process.
+
+Parsing a large body holds the interpreter's lock, which would stall every prediction of this process.
+"""
+
+import asyncio
+import contextlib
+import queue
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from service.jobs import rows
+from service.jobs.process import TICK_SECONDS, Child, Died, Message, Parent
+from service.jobs.tasks import Tasks
+from service.problems import Problem, TooLarge, Unavailable
+from service.settings import Settings
+from service.store import Store
+
+_SMALL_BYTES = 512 * 1024
+_HELPERS = 2
+
+
+class Helpers:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._store = store
+        self._waiting: queue.SimpleQueue[tuple[Message, Future[Message]]] = queue.SimpleQueue()
+        self._slots = 0
+        self._busy = 0
+
+    def start(self) -> None:
+        """Add a helper. The first starts with the server, and the second when it is needed."""
+        self._slots += 1
+        threading.Thread(target=self._keep_helper, daemon=True).start()
+
+    async def run(self, task: str, folder: Path, size: int, **arguments: Any) -> Message:
+        request = {"task": task, "folder": str(folder), "arguments": arguments}
+        if size <= _SMALL_BYTES:
+            return await asyncio.to_thread(_perform, self._settings, self._store, request)
+        if self._slots <= self._busy and self._slots < _HELPERS:
+            self.start()
+        result: Future[Message] = Future()
+        self._waiting.put((request, result))
+        self._busy += 1
+        try:
+            return await asyncio.wrap_future(result)
+        finally:
+            self._busy -= 1
+
+    def _keep_helper(self) -> None:
+        while True:
+            settings = self._settings
+            with contextlib.suppress(Died, OSError), Child(__name__, settings, settings.fit_nice) as helper:
+                helper.receive(None)
+                while helper.alive:
+                    with contextlib.suppress(queue.Empty):
+                        self._delegate(helper, *self._waiting.get(timeout=1))
+            time.sleep(TICK_SECONDS)
+
+    def _delegate(self, helper: Child, request: Message, result: Future[Message]) -> None:
+        if not helper.alive:
+            self._waiting.put((request, result))
+        elif result.set_running_or_notify_cancel():
+            try:
+                result.set_result(self._ask(helper, request))
+            except Problem as problem:
+                result.set_exception(problem)
+
+    def _ask(self, helper: Child, request: Message) -> Message:
+        try:
+            helper.send(request)
+            while (reply := helper.receive()) is None:
+                if helper.memory() > (most := self._settings.max_fit_bytes):
+                    helper.end()
+                    raise TooLarge(
+                        f"Reading the body takes over {most:,} bytes. Send less, or raise GLM_MAX_FIT_BYTES."
+                    )
+        except Died as death:
+            raise Unavailable(
+                f"The process that read the body died of {death}. Nothing was stored; try again."
+            ) from None
+        if "problem" in reply:
+            raise Problem.from_document(reply["problem"])
+        return reply
+
+
+def _perform(settings: Settings, store: Store, request: Message) -> Message:
+    result: Message = getattr(Tasks(settings, store, Path(request["folder"])), request["task"])(**request["arguments"])
+    return result
+
+
+def _help() -> None:
+    parent = Parent()
+    store = Store(parent.settings)
+
+    def handle(request: Message) -> Message:
+        try:
+            return _perform(parent.settings, store, request)
+        finally:
+            rows.release_memory()
+
+    rows.warm_up()
+    parent.serve(handle)
+
+
+if __name__ == "__main__":
+    _help()

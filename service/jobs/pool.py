@@ -1,0 +1,212 @@
+"""Keeps workers alive, gives them the queue's jobs, and holds the lease on those jobs.
+
+Only the pool talks to the database. It knows for certain whether its workers live, so a slow worker never loses
+a job, and a worker of low priority never holds a lock.
+"""
+
+import contextlib
+import logging
+import math
+import secrets
+import signal
+import threading
+import time
+from time import monotonic
+from typing import Any
+
+from service.jobs.process import TICK_SECONDS, Child, Died, Message
+from service.logs import event
+from service.problems import DiskFull, Problem, Unavailable
+from service.settings import Settings
+from service.store import Store
+from service.store.models import Fitted
+from service.store.queue import Claim
+
+MOST_DEATHS = 3
+_ABORT_SECONDS = 1.0
+_SWEEP_SECONDS = 300
+_STORE_DOWN = (Unavailable, DiskFull)
+
+
+class Pool:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._queue = store.queue
+        self._changes = store.changes
+        self._id = secrets.token_hex(8)
+        self._claiming = threading.Lock()
+        self._jobs: list[Claim] = []
+        self._workers: set[Child] = set()
+        self._deadline = math.inf
+        self._stopped = threading.Event()
+        self._slots = [threading.Thread(target=self._keep_worker, daemon=True) for _ in range(settings.fit_workers)]
+        self._lease = threading.Thread(target=self._keep_lease, daemon=True)
+
+    def start(self) -> None:
+        for thread in (*self._slots, self._lease) if self._slots else ():
+            thread.start()
+
+    def drain(self) -> None:
+        """Take no more jobs, and give those that are running a last while."""
+        self._deadline = min(self._deadline, monotonic() + self._settings.drain_seconds)
+
+    def stop(self) -> None:
+        self.drain()
+        if self._slots:
+            self._changes.announce()
+            for slot in self._slots:
+                slot.join()
+            self._stopped.set()
+            self._lease.join()
+            with contextlib.suppress(*_STORE_DOWN):
+                self._queue.retire(self._id)
+
+    @property
+    def _draining(self) -> bool:
+        return self._deadline < math.inf
+
+    def _keep_worker(self) -> None:
+        while not self._draining:
+            try:
+                with Child("service.jobs.worker", self._settings, self._settings.fit_nice) as worker:
+                    self._workers.add(worker)
+                    try:
+                        self._renew()
+                        self._feed(worker)
+                    finally:
+                        self._workers.remove(worker)
+            except (Died, OSError) as error:
+                event("worker died", logging.WARNING, cause=str(error))
+                time.sleep(TICK_SECONDS)
+
+    def _feed(self, worker: Child) -> None:
+        while not worker.receive():  # It is compiling its kernels.
+            if self._draining:
+                return
+        event("worker ready", pid=worker.pid)
+        while not self._draining:
+            seen = self._changes.count
+            worker.receive(0)
+            if not (claim := self._claim()):
+                self._changes.wait(seen)
+                continue
+            try:
+                if not self._supervise(worker, claim):
+                    return
+            finally:
+                with self._claiming:
+                    self._jobs.remove(claim)
+
+    def _claim(self) -> Claim | None:
+        with self._claiming, contextlib.suppress(*_STORE_DOWN):
+            if claim := self._queue.claim(self._id):
+                self._jobs.append(claim)
+            return claim
+        return None
+
+    def _supervise(self, worker: Child, claim: Claim) -> bool:
+        """See one job through, and tell whether the worker can take another."""
+        began = checked = monotonic()
+        progress: dict[str, Any] = {}
+        event("fit started", model=claim.id, pid=worker.pid, request_id=claim.task["request_id"])
+        try:
+            worker.send({"id": claim.id, **claim.task})
+            while (message := worker.receive()) is None or "progress" in message:
+                progress = message["progress"] if message else progress
+                if monotonic() - checked < TICK_SECONDS:
+                    continue
+                checked = monotonic()
+                if checked > self._deadline:
+                    return False
+                if excess := self._over_limit(worker, checked - began):
+                    worker.end()
+                    self._finish(claim, Problem(422, excess), progress, began)
+                    return False
+                if not self._still_wanted(claim, progress):
+                    return _abort(worker)
+        except Died as death:
+            self._count_death(claim, death, progress, began)
+            raise
+        self._finish(claim, _outcome(message), progress, began)
+        return True
+
+    def _over_limit(self, worker: Child, seconds: float) -> str | None:
+        remedy = "Fit fewer rows or terms, or raise"
+        if seconds > (most := self._settings.max_fit_seconds):
+            return f"The fit passed its time limit of {most:g} seconds. {remedy} GLM_MAX_FIT_SECONDS."
+        if worker.memory() > (most := self._settings.max_fit_bytes):
+            return f"The fit passed its memory limit of {most:,} bytes. {remedy} GLM_MAX_FIT_BYTES."
+        return None
+
+    def _still_wanted(self, claim: Claim, progress: dict[str, Any]) -> bool:
+        with contextlib.suppress(*_STORE_DOWN):
+            return self._queue.report(claim, progress)
+        return True
+
+    def _count_death(self, claim: Claim, death: Died, progress: dict[str, Any], began: float) -> None:
+        # Whoever kills every process may reach the worker first. That is a restart, and must not count.
+        time.sleep(0.5)
+        if self._draining:
+            return
+        if claim.deaths + 1 < MOST_DEATHS:
+            with contextlib.suppress(*_STORE_DOWN):
+                self._queue.release(claim, claim.deaths + 1)
+            return
+        detail = (
+            f"The worker died {MOST_DEATHS} times during this fit, last of {death}. "
+            "The usual cause is a lack of memory: fit fewer rows or terms, or give the server more."
+        )
+        self._finish(claim, Problem(422, detail), progress, began)
+
+    def _finish(self, claim: Claim, outcome: Fitted | Problem, progress: dict[str, Any], began: float) -> None:
+        """A result is kept until the store can take it."""
+        seconds = monotonic() - began
+        while monotonic() <= self._deadline + _ABORT_SECONDS:
+            try:
+                if self._queue.finish(claim, outcome, progress, seconds):
+                    status = "ready" if isinstance(outcome, Fitted) else "failed"
+                    event("fit ended", model=claim.id, status=status, seconds=round(seconds, 3))
+                return
+            except _STORE_DOWN as problem:
+                event("result not stored yet", logging.WARNING, model=claim.id, cause=problem.detail)
+                time.sleep(1)
+
+    def _renew(self) -> dict[str, float]:
+        with self._claiming, contextlib.suppress(*_STORE_DOWN):
+            return self._queue.renew(self._id, len(self._workers), [claim.id for claim in self._jobs])
+        return {}
+
+    def _keep_lease(self) -> None:
+        """Renew our lease, and take back the jobs of pools whose lease we have watched stand still.
+
+        Only our own clock is read, and only time in which the database answered counts. So neither a wrong clock
+        on another machine nor an outage makes a living pool look dead.
+        """
+        watched: dict[tuple[str, float], float] = {}
+        swept = -math.inf
+        while True:
+            renewals, now = self._renew(), monotonic()
+            watched = {renewal: watched.get(renewal, now) for renewal in renewals.items()}
+            with contextlib.suppress(*_STORE_DOWN, OSError):
+                for (pool, _), since in watched.items():
+                    if now - since > self._settings.lease_seconds and (jobs := self._queue.retire(pool)):
+                        event("jobs reclaimed", logging.WARNING, jobs=jobs)
+                if now - swept > _SWEEP_SECONDS:
+                    self._queue.sweep()
+                    swept = now
+            if self._stopped.wait(self._settings.lease_seconds / 6):
+                return
+
+
+def _abort(worker: Child) -> bool:
+    """Ask the worker to drop its fit, and tell whether it did so in time."""
+    worker.signal(signal.SIGUSR1)
+    deadline = monotonic() + _ABORT_SECONDS
+    while monotonic() < deadline:
+        if (message := worker.receive()) and "progress" not in message:
+            return True
+    return False
+
+
+def _outcome(message: Message) -> Fitted | Problem:
+    return Problem.from_document(message["problem"]) if "problem" in message else Fitted.of(message)

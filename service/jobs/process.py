@@ -1,0 +1,142 @@
+"""A child process that never outlives its parent, and the messages between the two."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+import orjson
+import psutil
+
+from service import logs
+from service.problems import Problem, as_problem
+from service.settings import Settings
+
+Message = dict[str, Any]
+"""JSON, except that a value at the top may be bytes."""
+
+TICK_SECONDS = 0.2
+
+
+class Died(Exception):
+    """The message says how."""
+
+
+class Child:
+    """The parent's end. `module` must make a `Parent`."""
+
+    def __init__(self, module: str, settings: Settings, nice: int = 0, descriptors: Sequence[int] = ()) -> None:
+        self._link, theirs = Pipe()
+        with theirs:
+            passed = [theirs.fileno(), *descriptors]
+            command = [sys.executable, "-P", "-m", module, *map(str, passed)]
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=passed)
+        self.pid = self._process.pid
+        with contextlib.suppress(OSError, Died):  # A child that is dead already shows it when it is next used.
+            self.send(settings.model_dump(mode="json"))
+            os.setpriority(os.PRIO_PROCESS, self.pid, max(nice, os.getpriority(os.PRIO_PROCESS, 0)))
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+        self._process.communicate()
+        self._link.close()
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def memory(self) -> int:
+        with contextlib.suppress(psutil.Error):
+            usage = psutil.Process(self.pid).memory_info()
+            return int(usage.rss - getattr(usage, "shared", 0))  # Mapped files can be given back.
+        return 0
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+    def send(self, message: Mapping[str, Any]) -> None:
+        try:
+            _send(self._link, message)
+        except OSError:
+            raise self._death() from None
+
+    def receive(self, seconds: float | None = TICK_SECONDS) -> Message | None:
+        try:
+            return _receive(self._link) if self._link.poll(seconds) else None
+        except (EOFError, OSError):
+            raise self._death() from None
+
+    def _death(self) -> Died:
+        code = self._process.wait()
+        return Died(f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit code {code}")
+
+
+class Parent:
+    """The child's end."""
+
+    def __init__(self) -> None:
+        # A signal to the whole process group is the parent's to act on: it may want us to finish first.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        logs.configure()
+        link, *self.descriptors = map(int, sys.argv[1:])
+        self._link = Connection(link)
+        self.settings = Settings(**self._receive())
+
+    def send(self, message: Mapping[str, Any]) -> None:
+        try:
+            _send(self._link, message)
+        except OSError:
+            os._exit(0)
+
+    def serve(self, handle: Callable[[Message], Mapping[str, Any]]) -> NoReturn:
+        """Say that we are ready, then answer each message with a result or a problem."""
+        self.send({"ready": True})
+        while True:
+            request = self._receive()
+            try:
+                self.send(handle(request))
+            except Exception as error:
+                self.send({"problem": (as_problem(error) or _defect(error)).document()})
+
+    def _receive(self) -> Message:
+        try:
+            return _receive(self._link)
+        except (EOFError, OSError):
+            os._exit(0)
+
+
+def _defect(error: Exception) -> Problem:
+    logs.defect(error)
+    return Problem(500, f"The work failed unexpectedly, with {type(error).__name__}. The server's log has the place.")
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)  # Nothing is ever written here; the pipe closes when the parent ends, however it ends.
+    os._exit(0)
+
+
+def _send(link: Connection, message: Mapping[str, Any]) -> None:
+    binary = {key: value for key, value in message.items() if isinstance(value, bytes)}
+    plain = {key: value for key, value in message.items() if key not in binary}
+    for frame in (orjson.dumps([plain, list(binary)], option=orjson.OPT_SERIALIZE_NUMPY), *binary.values()):
+        link.send_bytes(frame)
+
+
+def _receive(link: Connection) -> Message:
+    plain, binary = orjson.loads(link.recv_bytes())
+    return {**plain, **{key: link.recv_bytes() for key in binary}}

@@ -1,0 +1,116 @@
+"""The model document and the other replies, and the parameters that several routes share."""
+
+import asyncio
+from datetime import UTC, datetime
+from time import monotonic
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Depends, Path, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from glm_engine import Spec, Summary
+from service.routes.documentation import Fault
+from service.services import Services, services
+from service.store import Store
+from service.store.models import UNFINISHED, ModelRecord, Status
+
+
+async def _services(request: Request) -> Services:
+    return services(request)
+
+
+Shared = Annotated[Services, Depends(_services)]
+Reference = Annotated[
+    str,
+    Path(
+        alias="id",
+        description="An id, a name (its newest ready version, unless pinned) or name@version.",
+        openapi_examples={"name": {"value": "claims"}},
+    ),
+]
+Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for a final status.")]
+Limit = Annotated[int, Query(ge=1, le=10_000, description="Entries on a page.")]
+After = Annotated[int | None, Query(ge=0, lt=2**31, description="Where the page starts. `next` holds it.")]
+
+
+class ModelEntry(BaseModel):
+    """A model in a list."""
+
+    id: str
+    name: str | None
+    version: int | None
+    pinned: bool = Field(description="Whether its name is held at this version.")
+    status: Status
+    spec: Spec = Field(description="The request as resolved, without its data.")
+    progress: dict[str, Any] = Field(description="The latest iteration and its loss.")
+    error: str | None = Field(description="Why the fit failed.")
+    errors: list[Fault] = Field(description="The cells at fault, if any.")
+    summary: dict[str, Any] | None = Field(description="The summary's single values and its findings.")
+    parent: str | None = Field(description="The model that this one updates.")
+    dataset: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class ModelDocument(ModelEntry):
+    """A training job and its model."""
+
+    summary: Summary | None  # type: ignore[assignment]
+
+
+def entry(record: ModelRecord) -> dict[str, Any]:
+    problem = record.problem or {"detail": None, "errors": []}
+    return {
+        "id": record.id,
+        "name": record.name,
+        "version": record.version,
+        "pinned": record.version is not None and record.version == record.pinned,
+        "status": record.status,
+        "spec": record.spec,
+        "progress": record.progress,
+        "error": problem["detail"],
+        "errors": problem["errors"],
+        "summary": record.headline,
+        "parent": record.parent,
+        "dataset": record.dataset,
+        "created_at": moment(record.created_at),
+        "started_at": moment(record.started_at),
+        "finished_at": moment(record.finished_at),
+    }
+
+
+def read_document(store: Store, model_id: str) -> dict[str, Any]:
+    document = entry(store.models.get(model_id))
+    if document["status"] == "ready" and (summary := store.models.artifact(model_id, "summary")):
+        document["summary"] = orjson.Fragment(summary)
+    return document
+
+
+async def await_document(shared: Services, model_id: str, seconds: float = 0) -> dict[str, Any]:
+    """The document, once its status is final or the time is up."""
+    changes, deadline = shared.store.changes, monotonic() + seconds
+    while True:
+        seen = changes.count
+        document = await asyncio.to_thread(read_document, shared.store, model_id)
+        if document["status"] not in UNFINISHED:
+            # We may be ahead of the announcement, and the client's next request must find this version.
+            changes.count += 1
+            return document
+        if (left := min(deadline, shared.closes_at) - monotonic()) <= 0:
+            return document
+        await changes.wait_async(seen, left)
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def next_page(request: Request, after: int | None) -> str | None:
+    return None if after is None else f"{request.scope['path']}?{request.url.include_query_params(after=after).query}"
+
+
+def reply(content: Any, status: int = 200, location: str | None = None) -> Response:
+    body = orjson.dumps(content, option=orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, status, {"Location": location} if location else None, "application/json")

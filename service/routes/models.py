@@ -1,0 +1,100 @@
+"""Listing, reading, cancelling, deleting and pinning models."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import BaseModel, Field, StrictInt
+
+from glm_engine import Strict
+from service.formats.json_decoding import decode
+from service.problems import TooLarge
+from service.routes import examples
+from service.routes.documentation import json_body, problems
+from service.routes.documents import (
+    After,
+    Limit,
+    ModelDocument,
+    ModelEntry,
+    Reference,
+    Shared,
+    Wait,
+    await_document,
+    entry,
+    next_page,
+    read_document,
+    reply,
+)
+from service.store.models import Status
+
+router = APIRouter(tags=["Models"])
+
+_PIN_BYTES = 4096
+Name = Annotated[str, Path(openapi_examples={"name": {"value": "claims"}})]
+
+
+class ModelPage(BaseModel):
+    models: list[ModelEntry]
+    next: str | None = Field(description="The path of the next page, if there is one.")
+
+
+class Pin(Strict):
+    version: StrictInt = Field(ge=1, lt=10**9)
+
+
+@router.get("/models", response_model=ModelPage, responses=problems(422))
+def list_models(
+    request: Request,
+    shared: Shared,
+    limit: Limit = 100,
+    after: After = None,
+    name: Annotated[str | None, Query(pattern=r"^[A-Za-z0-9_.-]{1,100}$", description="Its versions only.")] = None,
+    status: Status | None = None,
+) -> Response:
+    """The models, newest first."""
+    records, following = shared.store.models.page(limit, after, name, status)
+    return reply({"models": [entry(record) for record in records], "next": next_page(request, following)})
+
+
+@router.get("/models/{id}", response_model=ModelDocument, responses=problems(404, 422))
+async def get_model(shared: Shared, reference: Reference, wait: Wait = 0) -> Response:
+    """A job's progress, or a model's summary."""
+    found = await asyncio.to_thread(shared.store.models.resolve, reference)
+    return reply(await await_document(shared, found.id, wait))
+
+
+@router.delete("/models/{id}", status_code=204, responses=problems(404, 409, 507))
+def delete_model(shared: Shared, reference: Reference) -> None:
+    """Delete one model, and stop its fit if it is running. A pinned version must be released first."""
+    shared.store.models.delete(reference)
+
+
+@router.post("/models/{id}/cancel", response_model=ModelDocument, responses=problems(404, 409, 507))
+def cancel(shared: Shared, reference: Reference) -> Response:
+    """Stop the fit, and keep the record."""
+    model_id = shared.store.models.resolve(reference).id
+    shared.store.models.cancel(model_id)
+    return reply(read_document(shared.store, model_id))
+
+
+@router.put(
+    "/models/{name}/pin",
+    response_model=ModelDocument,
+    responses=problems(404, 409, 422, 507),
+    openapi_extra=json_body(Pin, examples.PIN),
+)
+async def pin(request: Request, shared: Shared, name: Name) -> Response:
+    """Hold a name at a version."""
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _PIN_BYTES:
+            raise TooLarge('The body is too long for a pin. Send only {"version": 2}.')
+    version = Pin.parse(decode(body, shared.settings.max_nesting)).version
+    await asyncio.to_thread(shared.store.models.pin, name, version)
+    return await get_model(shared, f"{name}@{version}")
+
+
+@router.delete("/models/{name}/pin", status_code=204, responses=problems(404, 507))
+def unpin(shared: Shared, name: Name) -> None:
+    """Let a name follow its newest ready version again."""
+    shared.store.models.pin(name, None)

@@ -1,0 +1,52 @@
+"""What a ready model offers besides predictions: scores, its input schema and itself as a file."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from service.formats import ReadOptions
+from service.routes import examples
+from service.routes.documentation import json_body, problems, query_parameters
+from service.routes.documents import Reference, Shared, reply
+from service.routes.receiving import receive
+from service.routes.training import EvaluationRequest, reading, ready_id
+
+router = APIRouter(tags=["Models"])
+
+_EXPORTS = {"json": "application/json", "onnx": "application/octet-stream", "sql": "application/sql"}
+
+
+@router.post(
+    "/models/{id}/evaluate",
+    response_model=dict[str, Any],
+    responses=problems(404, 409, 422, 507),
+    openapi_extra=json_body(EvaluationRequest, examples.LABELLED, files=True)
+    | {"parameters": query_parameters(ReadOptions)},
+)
+async def evaluate(request: Request, shared: Shared, reference: Reference) -> Response:
+    """Scores on labelled rows."""
+    model_id = await ready_id(shared, reference)
+    async with receive(request) as body:
+        return reply(await body.run("evaluate", model_id=model_id, **reading(request)))
+
+
+@router.get("/models/{id}/schema", response_model=dict[str, Any], responses=problems(404, 409))
+async def input_schema(shared: Shared, reference: Reference) -> Response:
+    """The JSON Schema of one input row: columns, types and levels."""
+    return reply((await shared.cache.get(reference)).model.input_schema())
+
+
+@router.get(
+    "/models/{id}/export",
+    responses={200: {"content": {kind: {} for kind in _EXPORTS.values()}}, **problems(404, 409, 422)},
+)
+async def export(
+    shared: Shared,
+    reference: Reference,
+    form: Annotated[Literal["json", "onnx", "sql"], Query(alias="format")] = "json",
+) -> Response:
+    """The model as a file. `POST /models/import` takes the JSON one."""
+    model_id = await ready_id(shared, reference)
+    exported = await shared.helpers.run("export", shared.store.folders.work, 0, model_id=model_id, form=form)
+    headers = {"Content-Disposition": f'attachment; filename="{model_id}.{form}"'}
+    return Response(exported["content"], headers=headers, media_type=_EXPORTS[form])

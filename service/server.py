@@ -1,0 +1,165 @@
+"""The processes of `glm-service serve` and `glm-service worker`.
+
+The first process answers requests, runs the pool of fit workers, and starts any further API processes. Those
+share its listening socket, and end when it does.
+"""
+
+import contextlib
+import gc
+import logging
+import os
+import signal
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from types import FrameType
+
+import uvicorn
+
+from service import logs
+from service.access import with_required_key
+from service.jobs.pool import Pool
+from service.jobs.process import TICK_SECONDS, Child, Died, Parent
+from service.settings import Settings
+from service.store import Store
+
+
+def serve(settings: Settings, listener: socket.socket) -> None:
+    store = open_store(settings)
+    settings = with_required_key(settings)
+    pool, siblings = Pool(settings, store), _Siblings(settings, store, listener)
+
+    def start() -> None:
+        pool.start()
+        siblings.start()
+        host, port = listener.getsockname()[:2]
+        logs.event(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", port=port, pid=os.getpid())
+
+    def drain() -> None:
+        pool.drain()
+        siblings.drain()
+
+    with _shared_metrics() if settings.workers > 1 else contextlib.nullcontext():
+        _answer(settings, store, listener, start, drain)
+        drain()
+        pool.stop()
+        siblings.join()
+
+
+def work(settings: Settings) -> None:
+    """Fit jobs until told to stop."""
+    pool, stopping = Pool(settings, open_store(settings)), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    pool.start()
+    stopping.wait()
+    pool.stop()
+
+
+def open_store(settings: Settings) -> Store:
+    os.umask(0o077)
+    logs.configure()
+    store = Store(settings)
+    store.database.migrate()
+    store.database.listen()
+    return store
+
+
+def _answer(
+    settings: Settings, store: Store, listener: socket.socket, start: Callable[[], None], drain: Callable[[], None]
+) -> None:
+    """Answer requests until a signal comes, and then those that are under way."""
+    # Late, because the metrics library reads its environment on import.
+    from service.app import create_app
+    from service.services import Services
+
+    services = Services.of(settings, store)
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            services.closes_at = min(services.closes_at, time.monotonic() + settings.drain_seconds)
+            self.should_exit = True
+            drain()
+
+    config = uvicorn.Config(
+        create_app(services),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=int(settings.drain_seconds) + 1,
+    )
+    config.load()
+    server = Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    gc.freeze()  # What the imports made is never garbage; a full collection over it would stall requests.
+    services.helpers.start()
+    start()
+    server.run([listener.dup()])
+
+
+@contextlib.contextmanager
+def _shared_metrics() -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="glm-service-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield
+
+
+class _Siblings:
+    """The further API processes."""
+
+    def __init__(self, settings: Settings, store: Store, listener: socket.socket) -> None:
+        self._settings = settings
+        self._changes = store.changes
+        self._listener = listener
+        self._draining = False
+        self._keepers = [threading.Thread(target=self._keep, daemon=True) for _ in range(settings.workers - 1)]
+
+    def start(self) -> None:
+        for keeper in self._keepers:
+            keeper.start()
+
+    def drain(self) -> None:
+        self._draining = True
+        self._listener.close()
+
+    def join(self) -> None:
+        for keeper in self._keepers:
+            keeper.join(self._settings.drain_seconds + 2)
+
+    def _keep(self) -> None:
+        while not self._draining:
+            try:
+                self._run_one()
+            except (Died, OSError) as error:
+                if not self._draining:
+                    logs.event("API process died", logging.WARNING, cause=str(error))
+                    time.sleep(TICK_SECONDS)
+
+    def _run_one(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            sibling = Child(__name__, self._settings, descriptors=[self._listener.fileno(), theirs.fileno()])
+        with sibling:
+            threading.Thread(target=self._changes.relay, args=[ours], daemon=True).start()
+            while True:
+                if self._draining:
+                    sibling.signal(signal.SIGTERM)
+                sibling.receive()
+
+
+def _be_sibling() -> None:
+    parent = Parent()
+    listener, link = (socket.socket(fileno=descriptor) for descriptor in parent.descriptors)
+    store = open_store(parent.settings)
+    threading.Thread(target=store.changes.relay, args=[link], daemon=True).start()
+    _answer(parent.settings, store, listener, start=lambda: None, drain=listener.close)
+
+
+if __name__ == "__main__":
+    _be_sibling()

@@ -1,0 +1,32 @@
+"""What the routes of one API process share."""
+
+import math
+from dataclasses import dataclass
+
+from starlette.requests import HTTPConnection
+
+from service.jobs.helpers import Helpers
+from service.metrics import Metrics
+from service.serving.cache import ModelCache
+from service.settings import Settings
+from service.store import Store
+
+
+@dataclass
+class Services:
+    settings: Settings
+    store: Store
+    cache: ModelCache
+    metrics: Metrics
+    helpers: Helpers
+    closes_at: float = math.inf
+    """Once the process is told to stop, the monotonic time by which waiting must end."""
+
+    @staticmethod
+    def of(settings: Settings, store: Store) -> "Services":
+        return Services(settings, store, ModelCache(store, settings), Metrics(store), Helpers(settings, store))
+
+
+def services(request: HTTPConnection) -> Services:
+    found: Services = request.scope["services"]
+    return found

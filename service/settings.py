@@ -1,0 +1,68 @@
+"""Every setting. Each is read from the environment as GLM_<NAME>."""
+
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from glm_engine import Limits
+from service.formats import FileLimits
+
+MIB, GIB = 2**20, 2**30
+_ENGINE = Limits()
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="GLM_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Path("glm-data")
+    database_url: str | None = Field(None, repr=False)
+    files_root: Path | None = None
+    dask_scheduler: str | None = None
+
+    workers: PositiveInt = 1
+    fit_workers: NonNegativeInt = 2
+    fit_nice: int = Field(19, ge=0, le=19)
+    lease_seconds: PositiveFloat = 6
+    drain_seconds: float = Field(8, ge=0)
+    cache_bytes: PositiveInt = 512 * MIB
+    stream_cells: PositiveInt = 50_000_000
+    access_log: bool = True
+
+    api_key: str = Field("", repr=False)
+    predict_key: str = Field("", repr=False)
+    allowed_hosts: str = ""
+
+    max_body_bytes: PositiveInt = 256 * MIB
+    max_upload_bytes: PositiveInt = 16 * GIB
+    max_decompressed_bytes: PositiveInt = FileLimits().decompressed_bytes
+    max_nesting: PositiveInt = 32
+    max_reply_values: PositiveInt = 10**8
+    max_rows: PositiveInt = _ENGINE.rows
+    max_columns: PositiveInt = _ENGINE.columns
+    max_levels: PositiveInt = _ENGINE.levels
+    max_terms: PositiveInt = _ENGINE.terms
+    max_coefficients: PositiveInt = _ENGINE.coefficients
+    max_classes: PositiveInt = _ENGINE.classes
+    max_curvature: PositiveInt = _ENGINE.curvature
+    max_files: PositiveInt = 100_000
+    max_queue: PositiveInt = 1000
+    max_fit_seconds: PositiveFloat = 6 * 3600
+    max_fit_bytes: PositiveInt = Field(default_factory=lambda: psutil.virtual_memory().total * 3 // 4)
+
+    @cached_property
+    def engine_limits(self) -> Limits:
+        return Limits(**{name: getattr(self, f"max_{name}") for name in Limits.model_fields})
+
+    @cached_property
+    def file_limits(self) -> FileLimits:
+        return FileLimits(decompressed_bytes=self.max_decompressed_bytes, rows=self.max_rows, columns=self.max_columns)
+
+
+def entries(setting: str) -> list[str]:
+    """The items of a setting that holds several, separated by commas."""
+    return [item.strip() for item in setting.split(",") if item.strip()]

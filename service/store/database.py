@@ -1,0 +1,138 @@
+"""Connections and transactions. All that differs between SQLite and PostgreSQL is here."""
+
+import contextlib
+import importlib
+import re
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from service.problems import DiskFull, Problem, Unavailable
+from service.store.changes import Changes
+from service.store.schema import REVISION
+
+ID = re.compile(r"[0-9a-f]{24}")
+_CHANNEL = "glm_changes"
+_SQLITE_NO_SPACE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+_POSTGRES_NO_SPACE = "53100"
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.changes = Changes()
+        address = sa.make_url(re.sub(r"^postgres(ql)?:", "postgresql+psycopg:", url))
+        self.embedded = address.get_backend_name() == "sqlite"
+        self.engine = sa.create_engine(
+            address,
+            json_serializer=lambda value: orjson.dumps(value).decode(),
+            json_deserializer=orjson.loads,
+            hide_parameters=True,
+            pool_pre_ping=not self.embedded,
+            connect_args={"timeout": 30} if self.embedded else {"connect_timeout": 3, "tcp_user_timeout": 10_000},
+        )
+        if self.embedded:
+            sa.event.listen(self.engine, "connect", _configure_sqlite)
+        # SQLite's writers poll for their turn; those of one process can simply queue.
+        self._turn = threading.Lock() if self.embedded else contextlib.nullcontext()
+
+    def read(self, query: sa.Executable) -> Sequence[sa.Row[Any]]:
+        with self.connect() as connection:
+            return connection.execute(query).all()
+
+    @contextlib.contextmanager
+    def write(self, announce: bool = True) -> Iterator[sa.Connection]:
+        """A transaction that is on disk when the block ends."""
+        with self._turn, self.connect() as connection:
+            if self.embedded:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            if announce:
+                self.notify(connection)
+            connection.commit()
+        if announce:
+            self.changes.announce()
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+            raise _explain(getattr(error, "orig", None)) from error
+
+    def notify(self, connection: sa.Connection) -> None:
+        """Tell other machines of a change, when this transaction commits."""
+        if not self.embedded:
+            connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
+
+    def take_turns(self, connection: sa.Connection) -> None:
+        """Run the rest of this transaction apart from all others that ask the same. SQLite's always do."""
+        if not self.embedded:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock(hashtext('{_CHANNEL}'))")
+
+    def upsert(self, table: sa.Table, row: dict[str, Any], **changes: Any) -> Any:
+        """A statement that inserts `row`, or else applies `changes` to the row with its key."""
+        dialect = importlib.import_module(f"sqlalchemy.dialects.{self.engine.name}")
+        return dialect.insert(table).values(row).on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+
+    def migrate(self) -> None:
+        with self.connect() as connection:
+            versioned = sa.inspect(connection).has_table("alembic_version")
+            if versioned and connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION:
+                return  # Importing Alembic would add a third to the time that a start takes.
+        from alembic import command, config, util
+
+        with self.write(announce=False) as connection:
+            self.take_turns(connection)
+            alembic = config.Config(attributes={"connection": connection})
+            alembic.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+            try:
+                command.upgrade(alembic, "head")
+            except util.CommandError:
+                raise Problem(500, "The store was written by a newer glm-service. Upgrade this one.") from None
+
+    def listen(self) -> None:
+        """From now on, hear of the changes that other machines make."""
+        if not self.embedded:
+            threading.Thread(target=self._listen, name="listener", daemon=True).start()
+
+    def _listen(self) -> None:
+        while True:
+            with contextlib.suppress(Problem, self.engine.dialect.loaded_dbapi.Error), self.connect() as connection:
+                try:
+                    connection.exec_driver_sql(f"LISTEN {_CHANNEL}")
+                    connection.commit()
+                    for _ in connection.connection.notifies():
+                        self.changes.announce()
+                finally:
+                    connection.invalidate()
+            time.sleep(1)
+
+
+def page(
+    database: Database, query: sa.Select[Any], limit: int, after: int | None
+) -> tuple[Sequence[sa.Row[Any]], int | None]:
+    """Rows from the newest down, and the `after` of the next page."""
+    position = query.selected_columns.position
+    query = query if after is None else query.where(position < after)
+    rows = database.read(query.order_by(position.desc()).limit(limit + 1))
+    return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # Transactions begin where we say so.
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "journal_size_limit=16777216"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _explain(cause: object) -> Problem:
+    code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
+    if code in (*_SQLITE_NO_SPACE, _POSTGRES_NO_SPACE):
+        return DiskFull()
+    return Unavailable("The database does not answer. Try again shortly; models already loaded still predict.")

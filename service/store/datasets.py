@@ -1,0 +1,56 @@
+"""Uploaded data sets: a row each, and a Parquet file."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from glm_engine import listing, quote
+from service.problems import Conflict, NotFound
+from service.store.database import ID, Database, page
+from service.store.folders import Folders, sync
+from service.store.models import UNFINISHED
+from service.store.schema import datasets, models
+
+DatasetRecord = sa.Row[Any]
+
+
+class Datasets:
+    def __init__(self, database: Database, folders: Folders) -> None:
+        self._database = database
+        self._folders = folders
+
+    def add(self, dataset_id: str, file: Path, description: dict[str, Any]) -> DatasetRecord:
+        kept = self._folders.dataset(dataset_id)
+        sync(file)
+        row = {"id": dataset_id, "description": description, "created_at": time.time()}
+        with self._database.write(announce=False) as connection:
+            record = connection.execute(datasets.insert().values(row).returning(datasets)).one()
+            sync(file.rename(kept).parent)
+        return record
+
+    def get(self, dataset_id: str) -> DatasetRecord:
+        with self._database.connect() as connection:
+            return hold(connection, dataset_id)
+
+    def page(self, limit: int, after: int | None = None) -> tuple[Sequence[DatasetRecord], int | None]:
+        return page(self._database, sa.select(datasets), limit, after)
+
+    def delete(self, dataset_id: str) -> None:
+        with self._database.write(announce=False) as connection:
+            hold(connection, dataset_id)
+            users = sa.select(models.c.id).where(models.c.status.in_(UNFINISHED), models.c.dataset == dataset_id)
+            if jobs := connection.scalars(users).all():
+                raise Conflict(f"The data set is needed by job {listing(jobs, 3)}. Wait for it, or cancel it.")
+            connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
+        self._folders.dataset(dataset_id).unlink(missing_ok=True)
+
+
+def hold(connection: sa.Connection, dataset_id: str) -> DatasetRecord:
+    """The data set's row, which nobody else can delete until the transaction ends."""
+    query = sa.select(datasets).where(datasets.c.id == dataset_id).with_for_update()
+    if ID.fullmatch(dataset_id) and (record := connection.execute(query).first()):
+        return record
+    raise NotFound(f"There is no data set {quote(dataset_id)}. GET /datasets lists them.")

@@ -1,0 +1,81 @@
+"""The tables. A change here needs a migration, and `REVISION` must name it."""
+
+from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+# A model and its job are one row; the queue is the rows whose status is "queued". Times are Unix seconds.
+models = Table(
+    "models",
+    metadata,
+    Column("position", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("name", Text),
+    Column("version", Integer),
+    Column("status", Text, nullable=False),
+    Column("spec", JSON, nullable=False),
+    Column("progress", JSON, nullable=False),
+    Column("problem", JSON),
+    Column("headline", JSON),
+    Column("parent", Text),
+    Column("dataset", Text),
+    Column("task", JSON),
+    Column("owner", Text),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("deaths", Integer, nullable=False, default=0),
+    Column("idempotency_key", Text, unique=True),
+    Column("fingerprint", Text),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Index("models_by_version", "name", "version", unique=True),
+    Index("models_by_status", "status", "position"),
+)
+
+# The large values of a ready model, a row each, so that reading one never touches another.
+artifacts = Table(
+    "artifacts",
+    metadata,
+    Column("model", Text, ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# A name outlives its versions, so that `name@3` never comes to mean another model.
+names = Table(
+    "names",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_version", Integer, nullable=False),
+    Column("pinned", Integer),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("position", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("description", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+# A pool of workers holds the lease on its jobs by renewing `seen_at`.
+pools = Table(
+    "pools",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("workers", Integer, nullable=False),
+    Column("seen_at", Double, nullable=False),
+)
+
+# A histogram, kept here so that it covers every worker on every machine.
+fit_times = Table(
+    "fit_times",
+    metadata,
+    Column("status", Text, primary_key=True),
+    Column("bucket", Integer, primary_key=True),
+    Column("fits", BigInteger, nullable=False),
+    Column("seconds", Double, nullable=False),
+)
