@@ -2,10 +2,26 @@
 
 import click
 
-from service.cli import serve
+from service.cli import manage, predict, serve, train
+from service.cli.options import connection
+
+_CLIENT_COMMANDS = [*train.COMMANDS, *predict.COMMANDS, *manage.COMMANDS]
 
 
-@click.group(commands=serve.COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[*serve.COMMANDS, *_CLIENT_COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Exit codes: 0 done; 1 refused, or the fit failed; 2 wrong usage; 3 no server; 130 interrupted.",
+)
 @click.version_option(package_name="glm-service")
-def main() -> None:
-    """Train and serve perceptrons, generalized linear models and softmax regression."""
+@connection
+def main(**given: object) -> None:
+    """Train and serve perceptrons, generalized linear models and softmax regression.
+
+    `serve` starts the server. In another terminal:
+
+    \b
+      glm-service train claims.csv --family poisson --formula "n ~ age + region" --exposure years --name motor
+      glm-service predict motor new.csv
+    """
+    click.get_current_context().obj = given

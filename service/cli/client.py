@@ -1,0 +1,123 @@
+"""The commands' connection to the server, with its failures as messages and exit codes."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import click
+import httpx
+
+from service.cli.options import DEFAULT_URL
+from service.cli.printing import printable
+
+_CHUNK = 2**20
+
+
+class Refused(click.ClickException):
+    """The server said no, or the fit failed."""
+
+    def __init__(self, problem: dict[str, Any], document: dict[str, Any] | None = None) -> None:
+        super().__init__(printable(problem["detail"]))
+        self.faults, self.document = problem.get("errors") or [], document
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        super().show(file)
+        for fault in self.faults if len(self.faults) > 1 else ():
+            place = ", ".join(f"{part} {fault[part]}" for part in ("column", "row") if fault.get(part) is not None)
+            click.echo(printable(f"  {place}{': ' if place else ''}{fault['message']}"), err=True)
+        if self.document:
+            click.echo(json.dumps(self.document))
+
+
+class NoServer(click.ClickException):
+    exit_code = 3
+
+
+class Client:
+    def __init__(self, url: str | None, as_json: bool) -> None:
+        url = url or os.environ.get("GLM_URL") or DEFAULT_URL
+        # A server takes several keys, with commas between.
+        key = (os.environ.get("GLM_API_KEY") or os.environ.get("GLM_PREDICT_KEY", "")).split(",")[0].strip()
+        if not (key.isascii() and key.isprintable()):
+            raise click.UsageError("The key in GLM_API_KEY must be printable ASCII.")
+        try:
+            self.http = httpx.Client(
+                base_url=url if "://" in url else f"http://{url}",
+                headers={"Authorization": f"Bearer {key}"} if key else {},
+                timeout=httpx.Timeout(None, connect=5),
+            )
+        except httpx.InvalidURL as error:
+            raise click.UsageError(f"The server's URL is not valid: {error}") from None
+        self.url = str(self.http.base_url.copy_with(userinfo=b"")).rstrip("/")
+        self.as_json = as_json
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.http.close()
+
+    def request(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        try:
+            reply = self.http.request(method, path, **arguments)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise NoServer(
+                f"No server answers at {self.url} ({error}). Start one with `glm-service serve`, or set --url."
+            ) from None
+        except httpx.RequestError as error:
+            raise NoServer(f"The connection to {self.url} failed: {error or type(error).__name__}") from None
+        if reply.is_success:
+            return reply
+        problem = self._document(reply)
+        if not isinstance(problem, dict) or not isinstance(problem.get("detail"), str):
+            raise self._foreign(reply)
+        if reply.status_code == 401:
+            problem["detail"] += " This command reads the key from GLM_API_KEY."
+        raise self.refusal(problem, problem)
+
+    def json(self, method: str, path: str, **arguments: Any) -> Any:
+        return self._document(self.request(method, path, **arguments))
+
+    def refusal(self, problem: dict[str, Any], document: dict[str, Any]) -> Refused:
+        return Refused(problem, document if self.as_json else None)
+
+    def upload(self, path: str, file: Path, params: dict[str, Any]) -> Any:
+        """Post a file as the body, with a progress bar on a terminal."""
+        with _chunks(file) as (content, headers):
+            return self.json("POST", path, params=params, content=content, headers=headers)
+
+    def print(self, document: Any, as_text: Callable[[Any], str]) -> None:
+        click.echo(json.dumps(document) if self.as_json else printable(as_text(document), keep="\n"))
+
+    def _document(self, reply: httpx.Response) -> Any:
+        try:
+            return reply.json()
+        except ValueError:
+            raise self._foreign(reply) from None
+
+    def _foreign(self, reply: httpx.Response) -> NoServer:
+        return NoServer(f"The reply from {self.url} ({reply.status_code}) is not one of glm-service's. Check --url.")
+
+
+@contextmanager
+def _chunks(file: Path) -> Iterator[tuple[Iterator[bytes], dict[str, str]]]:
+    size = file.stat().st_size if str(file) != "-" and file.is_file() else 0
+    headers = {"Content-Type": "application/octet-stream"} | ({"Content-Length": str(size)} if size else {})
+    hidden = not (size and sys.stderr.isatty())
+    with (
+        click.open_file(file, "rb") as opened,
+        click.progressbar(
+            length=size, label=f"Uploading {printable(file.name)}", file=sys.stderr, hidden=hidden
+        ) as bar,
+    ):
+
+        def content() -> Iterator[bytes]:
+            while chunk := opened.read(_CHUNK):
+                yield chunk
+                bar.update(len(chunk))
+
+        yield content(), headers

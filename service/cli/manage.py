@@ -1,0 +1,119 @@
+"""The commands that list, show, move, pin and delete models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import click
+
+from service.cli import printing
+from service.cli.options import FILE, OUTPUT, given, model_path, read_bytes, uses_the_server, write_bytes
+
+if TYPE_CHECKING:
+    from service.cli.client import Client
+
+_EXPORTS = ("json", "onnx", "sql", "html")
+
+
+@click.command()
+@click.option("--name", metavar="NAME", help="Only the versions of this name.")
+@click.option(
+    "--status",
+    type=click.Choice(["queued", "running", "ready", "failed", "cancelled"]),
+    help="Only those with this status.",
+)
+@uses_the_server
+def models(client: "Client", **filters: str | None) -> None:
+    """List the models, newest first."""
+    found, after = [], None
+    while True:
+        page = client.json("GET", "/models", params=given(filters | {"after": after}))
+        found += page["models"]
+        if not (after := page["next"]):
+            break
+    client.print({"models": found}, printing.models_text)
+
+
+@click.command()
+@click.argument("model")
+@uses_the_server
+def show(client: "Client", model: str) -> None:
+    """Print the summary of MODEL: an id, a name or name@version."""
+    client.print(client.json("GET", model_path(model)), printing.model_text)
+
+
+@click.command()
+@click.argument("name", required=False)
+@uses_the_server
+def families(client: "Client", name: str | None) -> None:
+    """List the families, or describe the one called NAME."""
+    if name:
+        client.print(client.json("GET", f"/families/{quote(name, safe='')}"), printing.document_text)
+    else:
+        client.print(client.json("GET", "/families"), printing.families_text)
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--format", "kind", type=click.Choice(_EXPORTS), help="html is the report. Default: the output's ending, or json."
+)
+@click.option("-o", "--output", type=OUTPUT, help="Write here. Default: standard output.")
+@uses_the_server
+def export(client: "Client", model: str, kind: str | None, output: Path | None) -> None:
+    """Save MODEL as JSON, ONNX or SQL, or its report as HTML.
+
+    \b
+      glm-service export motor -o motor.sql
+    """
+    ending = output.suffix[1:].lower() if output else ""
+    kind = kind or (ending if ending in _EXPORTS else "json")
+    if kind == "onnx" and output is None and click.get_text_stream("stdout").isatty():
+        raise click.UsageError("ONNX is binary. Name a file with --output.")
+    if kind == "html":
+        reply = client.request("GET", model_path(model, "report"))
+    else:
+        reply = client.request("GET", model_path(model, "export"), params={"format": kind})
+    write_bytes(reply.content, output)
+
+
+@click.command("import")
+@click.argument("file", type=FILE)
+@uses_the_server
+def import_model(client: "Client", file: Path) -> None:
+    """Add the model that `export` saved as JSON in FILE."""
+    model = client.json(
+        "POST", "/models/import", content=read_bytes(file), headers={"Content-Type": "application/json"}
+    )
+    client.print(model, lambda model: f"Imported as {printing.reference(model)}.")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("version", type=int)
+@uses_the_server
+def pin(client: "Client", name: str, version: int) -> None:
+    """Hold NAME at VERSION, whatever is trained later."""
+    client.request("PUT", model_path(name, "pin"), json={"version": version})
+    client.print({"name": name, "version": version}, lambda _: f"{name} is pinned at version {version}.")
+
+
+@click.command()
+@click.argument("name")
+@uses_the_server
+def unpin(client: "Client", name: str) -> None:
+    """Let NAME follow its newest ready version again."""
+    client.request("DELETE", model_path(name, "pin"))
+    client.print({"name": name, "version": None}, lambda _: f"{name} follows its newest version.")
+
+
+@click.command()
+@click.argument("model")
+@uses_the_server
+def delete(client: "Client", model: str) -> None:
+    """Delete MODEL, and stop its fit if that is running."""
+    client.request("DELETE", model_path(model))
+    client.print({"deleted": model}, lambda _: f"Deleted {model}.")
+
+
+COMMANDS = [models, show, families, export, import_model, pin, unpin, delete]

@@ -1,0 +1,227 @@
+"""The commands that fit a model: `train` and `update`."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from service.cli import printing
+from service.cli.options import FILE, comma_list, given, model_path, reads_a_file, together, uses_the_server
+
+if TYPE_CHECKING:
+    from service.cli.client import Client
+
+_POLL_SECONDS = 0.25
+_PENALTY = ("alpha", "l1_ratio", "standardize", "folds", "n_alphas")
+_SOLVER = ("method", "max_iter", "tol", "learning_rate", "epochs", "shuffle", "seed")
+
+
+def _number_or_word(_context: click.Context, _option: click.Parameter, value: str | None) -> float | str | None:
+    with contextlib.suppress(ValueError, TypeError):
+        return float(value)  # type: ignore[arg-type]
+    return value
+
+
+_specification = together(
+    click.option(
+        "--family",
+        required=True,
+        metavar="NAME",
+        help="Such as gaussian, bernoulli, poisson, gamma or softmax. `families` lists them.",
+    ),
+    click.option("--formula", metavar="TEXT", help='As in R: "claims ~ age + C(zone) + log(density)".'),
+    click.option(
+        "--target",
+        multiple=True,
+        metavar="COLUMN",
+        help="The column to predict, in place of a formula. For dirichlet, one for each share.",
+    ),
+    click.option(
+        "--features",
+        multiple=True,
+        callback=comma_list,
+        metavar="LIST",
+        help="Columns, with commas between. Default: all that have no other role.",
+    ),
+    click.option(
+        "--categorical",
+        multiple=True,
+        callback=comma_list,
+        metavar="LIST",
+        help="Columns that are labels although they hold numbers.",
+    ),
+    click.option("--name", metavar="NAME", help="Make the model the next version of this name."),
+    click.option("--link", metavar="NAME", help="Default: the family's first."),
+    click.option("--intercept/--no-intercept", default=None, help="Default: with an intercept."),
+    click.option("--exposure", metavar="COLUMN", help="Time or volume at risk. Its logarithm is added to the offset."),
+    click.option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
+    click.option("--weights", metavar="COLUMN", help="Prior weights."),
+    click.option("--trials", metavar="COLUMN", help="The binomial's number of trials."),
+    click.option(
+        "--classes",
+        multiple=True,
+        callback=comma_list,
+        metavar="LIST",
+        help="The order of the classes. Default: sorted.",
+    ),
+    click.option("--positive-class", metavar="LABEL", help="Which of two classes counts as 1. Default: the last."),
+    click.option(
+        "--power", callback=_number_or_word, metavar="NUMBER", help="Tweedie's power, or `estimate`. Default: 1.5."
+    ),
+    click.option("--theta", type=float, help="The negative binomial's theta. Default: estimated."),
+    click.option(
+        "--missing",
+        type=click.Choice(["error", "drop", "impute"]),
+        help="What to do with missing values. Default: error.",
+    ),
+    click.option(
+        "--covariance", type=click.Choice(["model", "robust"]), help="The kind of standard errors. Default: model."
+    ),
+    click.option("--cluster", metavar="COLUMN", help="Cluster the standard errors by this column."),
+    click.option("--firth", is_flag=True, default=None, help="Reduce bias by Firth's method."),
+    click.option(
+        "--alpha",
+        callback=_number_or_word,
+        metavar="NUMBER",
+        help="The penalty's strength, or `cv` to choose it. Default: no penalty.",
+    ),
+    click.option("--l1-ratio", type=float, help="0 is ridge (the default), 1 is lasso."),
+    click.option("--standardize/--no-standardize", default=None, help="Penalise in standard deviations (the default)."),
+    click.option("--folds", type=int, help="Folds for --alpha cv. Default: 5."),
+    click.option("--n-alphas", type=int, help="Strengths to try for --alpha cv. Default: 30."),
+    click.option("--solver", "method", type=click.Choice(["newton", "sgd", "gd"]), help="Default: newton."),
+    click.option("--max-iter", type=int, help="Newton iterations at most."),
+    click.option("--tol", type=float, help="The solver's tolerance."),
+    click.option("--learning-rate", type=float, help="Apply the textbook rule literally, at this rate."),
+    click.option("--epochs", type=int, help="Passes of sgd, gd or the perceptron."),
+    click.option("--shuffle", is_flag=True, default=None, help="Shuffle the rows in each pass."),
+    click.option("--seed", type=int, help="Seeds the shuffle and the folds."),
+)
+_upload = together(
+    click.option("--wait/--no-wait", default=True, help="Wait for the fit (the default), or return once it is queued."),
+    click.option("--keep-data", is_flag=True, help="Keep the uploaded file on the server as a data set."),
+    reads_a_file,
+    uses_the_server,
+)
+
+
+@click.command()
+@click.argument("file", type=FILE, required=False)
+@_specification
+@click.option("--dataset", metavar="ID", help="A data set that is on the server, in place of FILE.")
+@_upload
+def train(
+    client: "Client",
+    file: Path | None,
+    dataset: str | None,
+    reading: dict[str, str],
+    wait: bool,
+    keep_data: bool,
+    **options: Any,
+) -> None:
+    """Fit a model to FILE, and print its summary.
+
+    FILE is CSV, TSV, xlsx, Parquet, Arrow or JSON Lines, gzipped or not; - is standard input. Ctrl-C cancels the fit.
+
+    \b
+      glm-service train claims.csv --family poisson --formula "n ~ age + region" --exposure years --name motor
+      glm-service train churn.xlsx --family bernoulli --target left --alpha cv --l1-ratio 1
+    """
+    if (file is None) == (dataset is None):
+        raise click.UsageError("Give either a FILE or --dataset.")
+    if file is None:
+        _follow(client, client.json("POST", "/train", json=_request(options, {}) | {"dataset": dataset}), wait)
+        return
+    with _uploaded(client, file, reading, keep_data or not wait) as uploaded:
+        request = _request(options, uploaded["types"]) | {"dataset": uploaded["id"]}
+        _follow(client, client.json("POST", "/train", json=request), wait)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file", type=FILE)
+@_upload
+def update(client: "Client", model: str, file: Path, reading: dict[str, str], wait: bool, keep_data: bool) -> None:
+    """Make a new model that has also learned from the rows of FILE.
+
+    MODEL is an id, a name or name@version, and stays as it is.
+    """
+    with _uploaded(client, file, reading, keep_data or not wait) as uploaded:
+        _follow(client, client.json("POST", model_path(model, "update"), json={"dataset": uploaded["id"]}), wait)
+
+
+def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
+    request = given(options)
+    if len(targets := list(request.pop("target"))) > 0:
+        request["target"] = targets[0] if len(targets) == 1 else targets
+    if "," in (target := request.get("target", "")) and target not in types:
+        request["target"] = target.split(",")
+    for group, names in (("penalty", _PENALTY), ("solver", _SOLVER)):
+        if fields := {name: request.pop(name) for name in names if name in request}:
+            request[group] = fields
+    if "cluster" in request:
+        request["covariance"] = {"cluster": request.pop("cluster")}
+    # A file's true and false are booleans; the server itself matches the text 1 to the number.
+    if "boolean" in [kind for name, kind in types.items() if name == _target_of(request)]:
+        spelled = {"true": True, "false": False}
+        if "classes" in request:
+            request["classes"] = [spelled.get(label.lower(), label) for label in request["classes"]]
+        if "positive_class" in request:
+            request["positive_class"] = spelled.get(request["positive_class"].lower(), request["positive_class"])
+    try:
+        json.dumps(request, allow_nan=False)
+    except ValueError:
+        raise click.UsageError("Numbers must be finite.") from None
+    return request
+
+
+def _target_of(request: dict[str, Any]) -> object:
+    return request.get("target") or request.get("formula", "").partition("~")[0].strip(" `")
+
+
+@contextlib.contextmanager
+def _uploaded(client: "Client", file: Path, reading: dict[str, str], keep: bool) -> Iterator[dict[str, Any]]:
+    dataset = client.upload("/datasets", file, reading)
+    for warning in dataset["warnings"]:
+        click.echo(f"Note: {printing.printable(warning)}", err=True)
+    try:
+        yield dataset
+    except BaseException:
+        keep = False
+        raise
+    finally:
+        if keep:
+            click.echo(f"The data set is kept as {dataset['id']}.", err=True)
+        else:
+            with contextlib.suppress(click.ClickException):  # A failure here must not hide the fit's own result.
+                client.request("DELETE", f"/datasets/{dataset['id']}")
+
+
+def _follow(client: "Client", model: dict[str, Any], wait: bool) -> None:
+    """Show the fit's progress until it ends, and then its result."""
+    path = f"/models/{model['id']}"
+    try:
+        while wait and model["status"] in ("queued", "running"):
+            _show_progress(printing.progress(model))
+            model = client.json("GET", path, params={"wait": _POLL_SECONDS})
+    except KeyboardInterrupt:
+        client.request("POST", f"{path}/cancel")
+        click.echo("\nThe fit was cancelled.", err=True)
+        raise
+    finally:
+        _show_progress("")
+    if model["status"] in ("failed", "cancelled"):
+        raise client.refusal(printing.failure(model), model)
+    client.print(model, printing.model_text)
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        click.echo(f"\r{text[:78]:<78}\r", nl=False, err=True)
+
+
+COMMANDS = [train, update]

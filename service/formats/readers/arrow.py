@@ -1,0 +1,78 @@
+"""Arrow IPC, as a stream or a file."""
+
+import struct
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from service.formats.options import Description
+from service.formats.readers.rows import Decoding, Rows
+from service.formats.readers.source import Source
+
+_DECODING = Decoding("Arrow")
+_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
+_INT16, _INT32, _INT64 = struct.Struct("<H"), struct.Struct("<i"), struct.Struct("<q")
+# Positions of fields in Arrow's Message.fbs and File.fbs.
+_MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION, _FOOTER_BLOCKS = 2, 1, 2, 3, (2, 3)
+
+
+def read(source: Source) -> Rows:
+    with _DECODING:
+        as_file = source.head(6) == b"ARROW1"
+        messages = _file_messages(source) if as_file else pa.ipc.MessageReader.open_stream(source.native())
+        source.limits.check_bytes(sum(map(_decompressed_size, messages)))
+        if as_file:
+            reader = pa.ipc.open_file(source.native(), options=_OPTIONS)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            reader = batches = pa.ipc.open_stream(source.native(), options=_OPTIONS)
+        return Rows(Description(format="arrow"), reader.schema, _checked(batches, source))
+
+
+def _checked(batches: Iterator[pa.RecordBatch], source: Source) -> Iterator[pa.RecordBatch]:
+    rows = 0
+    with _DECODING:
+        for batch in batches:
+            rows += batch.num_rows
+            source.limits.check_shape(rows, batch.num_columns)
+            batch.validate(full=True)  # The reader trusts offsets and codes, and a wrong one would crash the process.
+            yield batch
+
+
+def _decompressed_size(message: pa.ipc.Message) -> int:
+    """pyarrow allocates whatever a compressed buffer claims, and has no call that tells the size beforehand."""
+    kind = message.type
+    if kind not in ("record batch", "dictionary"):
+        return 0
+    metadata = message.metadata.to_pybytes()
+    batch = _child(metadata, _INT32.unpack_from(metadata)[0], _MESSAGE_HEADER)
+    if kind == "dictionary":
+        batch = _child(metadata, batch, _DICTIONARY_DATA)
+    body = message.body
+    if not _child(metadata, batch, _BATCH_COMPRESSION) and b"ARROW:experimental_compression" not in metadata:
+        return int(body.size)
+    buffers = _structs(metadata, _child(metadata, batch, _BATCH_BUFFERS), "<qq")
+    return sum(max(_INT64.unpack_from(body, offset)[0], length) for offset, length in buffers if length)
+
+
+def _file_messages(source: Source) -> Iterator[pa.ipc.Message]:
+    length = _INT32.unpack_from(source.tail(10))[0]
+    footer, file = source.tail(max(length, 0) + 10), source.native()
+    for field in _FOOTER_BLOCKS:
+        for offset, _, _ in _structs(footer, _child(footer, _INT32.unpack_from(footer)[0], field), "<qqq"):
+            file.seek(offset)
+            yield pa.ipc.read_message(file)
+
+
+def _child(flatbuffer: bytes, table: int, field: int) -> int:
+    """Where the table or vector in this field lies, or 0 if the field is absent."""
+    slots = table - _INT32.unpack_from(flatbuffer, table)[0]
+    if 4 + 2 * field >= _INT16.unpack_from(flatbuffer, slots)[0]:
+        return 0
+    offset = _INT16.unpack_from(flatbuffer, slots + 4 + 2 * field)[0]
+    return int(offset and table + offset + _INT32.unpack_from(flatbuffer, table + offset)[0])
+
+
+def _structs(flatbuffer: bytes, vector: int, layout: str) -> Iterator[tuple[int, ...]]:
+    count = _INT32.unpack_from(flatbuffer, vector)[0] if vector else 0
+    return struct.iter_unpack(layout, flatbuffer[vector + 4 : vector + 4 + count * struct.calcsize(layout)])

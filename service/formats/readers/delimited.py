@@ -1,0 +1,146 @@
+"""CSV and its relatives, from UTF-8."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import clevercsv
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from glm_engine import Fault, InputError, quote
+from service.formats.options import Description, ReadOptions
+from service.formats.readers import layout
+from service.formats.readers.encoding import undecodable
+from service.formats.readers.rows import Rows, distinct_names, is_blank
+from service.formats.readers.source import Source
+
+_SEPARATORS = [",", ";", "\t", "|"]
+_NO_SEPARATOR = "\x1f"
+_SNIFFED_BYTES = 2048
+_SNIFFED_LINES = 12
+_BLOCK = 2**21
+
+
+def read(source: Source, options: ReadOptions, description: Description) -> Rows:
+    given = options.separator or ("\t" if options.format == "tsv" else None)
+    separator = given or _sniff(source, options.header_row or 0)
+    header, *first_rows = layout.top(source, separator, options.header_row)
+    if len(header.cells) == 1 and not given:
+        separator = _NO_SEPARATOR
+    source.limits.check_shape(0, len(header.cells))
+    names = {at: name for at, cell in enumerate(header.cells) if (name := _unpadded(cell).strip())}
+    distinct_names(list(names.values()))
+
+    description.header_row = header.number
+    if description.format != "xlsx":
+        description.format = "tsv" if separator == "\t" else "csv"
+        description.separator = None if separator == _NO_SEPARATOR else separator
+    if unnamed := {at for row in first_rows for at, cell in enumerate(row.cells) if cell.strip()} - names.keys():
+        description.warnings.append(f"Column number {min(unnamed) + 1} has no name, and was left out.")
+
+    body = _Body(source, separator, header, first_rows, names)
+    end = layout.bottom(source, separator, header.end, options.footer_rows)
+    return Rows(description, body.schema, body.batches(end), untyped=True)
+
+
+def _sniff(source: Source, skipped: int) -> str:
+    lines = [line for line in source.head(2**16).splitlines()[skipped:] if line.strip()][:_SNIFFED_LINES]
+    sample = b"\n".join(lines)
+    if len(sample) > _SNIFFED_BYTES:
+        cut = sample.rfind(b"\n", _SNIFFED_BYTES // 2, _SNIFFED_BYTES)
+        sample = sample[: cut if cut > 0 else _SNIFFED_BYTES]
+    dialect = clevercsv.Sniffer().sniff(sample.decode("utf-8-sig", "ignore"), delimiters=_SEPARATORS)
+    if dialect is None:
+        raise InputError("The file's separator is not clear. Name it with the option `separator`, such as `comma`.")
+    return dialect.delimiter or ","
+
+
+def _unpadded(cell: str) -> str:
+    return cell[2:-1] if cell.startswith(' "') and cell.endswith('"') else cell
+
+
+class _Body:
+    """The rows below the header."""
+
+    def __init__(
+        self, source: Source, separator: str, header: layout.Line, first_rows: list[layout.Line], names: dict[int, str]
+    ) -> None:
+        self.source, self.separator, self.header, self.names = source, separator, header, names
+        self.schema = pa.schema([(name, pa.string()) for name in names.values()])
+        # Some programs end each row of data with a separator, and some end the header with one.
+        widths = {len(row.cells) for row in first_rows}
+        spare = any(cell.strip() for row in first_rows for cell in row.cells[max(names) + 1 :])
+        self.width = min(widths) if len(widths) == 1 and not spare and min(widths) > max(names) else len(header.cells)
+        later_cells = [cell for line in (header, *first_rows) for cell in line.cells[1:] if cell]
+        self.padded = bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)
+        self.ragged: Any = None
+
+    def batches(self, end: int) -> Iterator[pa.RecordBatch]:
+        if not (end > self.header.end and self.source.part(self.header.end, 2**16).strip(b"\r\n")):
+            return
+        rows, last = 0, None
+        try:
+            for batch in self._parse(end):
+                if (batch := self._tidy(batch)).num_rows:
+                    rows, last = rows + batch.num_rows, batch
+                    self.source.limits.check_shape(rows, self.width)
+                    yield batch
+        except pa.ArrowInvalid as error:
+            raise self._explain(str(error)) from None
+        # pyarrow takes all that follows an unclosed quote as one cell, and says nothing.
+        if last is not None and "\n" in (last.columns[-1][-1].as_py() or ""):
+            ending = self.source.part(max(end - 4096, 0), min(end, 4096)).rstrip(b" \r\n" + self.separator.encode())
+            if not ending.endswith(b'"'):
+                fault = Fault(self.schema.names[-1], rows - 1, "The quote is not closed.")
+                raise InputError(f"Row {rows - 1} opens a quote that is never closed. Close or remove it.", [fault])
+
+    def _parse(self, end: int) -> Any:
+        columns = [str(at) for at in range(self.width)]
+        size = end - self.header.end
+        block = max(_BLOCK, 256 * self.width)
+        arguments = (
+            self.source.native().get_stream(self.header.end, size),
+            pa.csv.ReadOptions(column_names=columns, block_size=min(block, size + 1), use_threads=False),
+            pa.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, invalid_row_handler=self._on_ragged),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(columns, pa.string()),
+                include_columns=[columns[at] for at in self.names],
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        return pa.csv.read_csv(*arguments).to_batches() if size < block else pa.csv.open_csv(*arguments)
+
+    def _on_ragged(self, row: Any) -> str:
+        if not row.text.strip(' \t"' + self.separator):
+            return "skip"
+        self.ragged = row
+        return "error"
+
+    def _tidy(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Name the columns, and drop empty rows."""
+        columns = batch.columns
+        if self.padded:
+            columns = [
+                pc.replace_substring_regex(cells, '^ (?:"(.*)"$)?', r"\1", max_replacements=1) for cells in columns
+            ]
+        batch = pa.RecordBatch.from_arrays(columns, schema=self.schema)
+        empty = pa.scalar(True)
+        for cells in columns:
+            empty = pc.and_(empty, is_blank(cells))
+            if not empty.true_count:
+                return batch
+        return batch.filter(pc.invert(empty))
+
+    def _explain(self, complaint: str) -> InputError:
+        if "UTF8" in complaint:
+            return undecodable("utf-8")
+        if self.ragged is None:
+            return InputError("A row of the file is too long. Look for a quote that is not closed.")
+        row, cells = self.ragged.number - 1, self.ragged.actual_columns
+        return InputError(
+            f"Row {row} has {cells} cells, but the header has {self.width}: {quote(self.ragged.text)}. "
+            "Quote any cell that holds the separator, or set the option `separator`, `header_row` or `footer_rows`.",
+            [Fault(None, row, f"The row has {cells} cells, not {self.width}.")],
+        )

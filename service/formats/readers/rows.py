@@ -1,0 +1,56 @@
+"""What every reader gives."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from types import TracebackType
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from glm_engine import EngineError, Fault, InputError, quote
+from service.formats.options import Description
+
+
+@dataclass(slots=True)
+class Rows:
+    description: Description
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    untyped: bool = False
+    """Every cell is text, and what it means is still to be decided."""
+
+
+def distinct_names(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(
+            f"The column {quote(name)} appears twice. Give each column its own name.",
+            [Fault(name, None, "The column appears twice.")],
+        )
+
+
+def is_blank(cells: pa.Array) -> pa.Array:
+    return pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")).fill_null(True)
+
+
+class Decoding:
+    """Within this block, a library's complaint about the bytes is the user's error."""
+
+    def __init__(self, what: str) -> None:
+        self.what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        # The system's own errors, such as a full disk, carry a number.
+        if error is None or isinstance(error, EngineError) or getattr(error, "errno", None):
+            return
+        if isinstance(error, Exception) and not isinstance(error, MemoryError):
+            cause = str(error).partition("\n")[0][:160].rstrip(".")
+            raise InputError(f"The file cannot be read as {self.what}: {cause}. Save it again.") from None
+
+    def each(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        with self:
+            yield from batches

@@ -1,0 +1,65 @@
+"""A program: a line of JSON and a workbook come in; a line of JSON and one sheet as CSV go out.
+
+It imports nothing of the service, so that it starts quickly.
+"""
+
+import contextlib
+import csv
+import datetime
+import io
+import json
+import sys
+from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.buffer.readline())
+    content = io.BytesIO(sys.stdin.buffer.read())
+    _cap_memory(request["memory"] + 2 * len(content.getbuffer()))
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="") as out:
+        try:
+            sheet = _choose(CalamineWorkbook.from_filelike(content), request["sheet"])
+        except CalamineError as error:
+            print(json.dumps({"error": str(error)}), file=out)
+            return
+        if isinstance(sheet, list):
+            print(json.dumps({"sheets": sheet}), file=out)
+            return
+        print(json.dumps({"sheet": sheet.name, "rows": sheet.height, "columns": sheet.width}), file=out, flush=True)
+        rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
+        csv.writer(out).writerows([_text(cell, request["decimal"]) for cell in row] for row in rows)
+
+
+def _cap_memory(size: int) -> None:
+    with contextlib.suppress(ImportError, ValueError):  # Windows has no such cap, and macOS refuses it.
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_AS, (size, size))
+
+
+def _choose(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet | list[str]:
+    """The sheet to read, or the names to choose from."""
+    known = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+    if wanted is not None:
+        names = [about.name for about in known]
+        return book.get_sheet_by_name(wanted) if wanted in names else names
+    sheets = [book.get_sheet_by_name(about.name) for about in known if about.visible == SheetVisibleEnum.Visible]
+    filled = [sheet for sheet in sheets if sheet.height]
+    # A sheet of notes is one column or one row.
+    tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1] or filled
+    return tables[0] if len(tables) == 1 else [sheet.name for sheet in tables]
+
+
+def _text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return cell.value if isinstance(cell, CellError) else str(cell)
+
+
+if __name__ == "__main__":
+    main()
