@@ -17,12 +17,12 @@ from service.settings import Settings, entries
 from service.store.folders import write_once
 
 _OPEN = re.compile(r"/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json")
-_PREDICTING = re.compile(r"/models/[^/]+/(predict|schema)|/v[12](/.*)?|/families(/.*)?|/metrics")
+_PREDICTING = re.compile(r"/models/[^/]+/(predict|schema)|/(v[12](/.*)?)?|/families(/.*)?|/metrics")
 
 
 def with_required_key(settings: Settings) -> Settings:
     """The settings, with the key in the data directory wherever a key is needed and none was given."""
-    if settings.api_key or (is_loopback(settings.host) and not settings.predict_key):
+    if entries(settings.api_key) or (is_loopback(settings.host) and not settings.predict_key):
         return settings
     path: Path = settings.data_dir.absolute() / "api-key"
     write_once(path, secrets.token_urlsafe(32).encode() + b"\n")
@@ -41,13 +41,12 @@ def is_loopback(host: str) -> bool:
 
 class Access:
     def __init__(self, settings: Settings) -> None:
-        self._keyed = bool(settings.api_key or settings.predict_key)
         self._full_keys = [key.encode() for key in entries(settings.api_key)]
         self._predict_keys = [key.encode() for key in entries(settings.predict_key)]
         self._allowed_hosts = frozenset(entries(settings.allowed_hosts.lower()))
 
     def check(self, path: str, headers: Mapping[bytes, bytes]) -> None:
-        if self._keyed:
+        if self._full_keys:
             self._check_key(path, headers)
         elif not _is_local(headers.get(b"host", b"localhost"), headers.get(b"origin"), self._allowed_hosts):
             raise Problem(

@@ -38,14 +38,14 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         logs.event(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", port=port, pid=os.getpid())
 
     def drain() -> None:
-        pool.drain()
+        pool.set_deadline()
         siblings.drain()
 
     with _shared_metrics() if settings.workers > 1 else contextlib.nullcontext():
         _answer(settings, store, listener, start, drain)
         drain()
-        pool.stop()
         siblings.join()
+        pool.stop()
 
 
 def work(settings: Settings) -> None:

@@ -38,6 +38,7 @@ class Pool:
         self._jobs: list[Claim] = []
         self._workers: set[Child] = set()
         self._deadline = math.inf
+        self._stopping = False
         self._stopped = threading.Event()
         self._slots = [threading.Thread(target=self._keep_worker, daemon=True) for _ in range(settings.fit_workers)]
         self._lease = threading.Thread(target=self._keep_lease, daemon=True)
@@ -46,12 +47,14 @@ class Pool:
         for thread in (*self._slots, self._lease) if self._slots else ():
             thread.start()
 
-    def drain(self) -> None:
-        """Take no more jobs, and give those that are running a last while."""
+    def set_deadline(self) -> None:
+        """Give the jobs a last while, in which requests may still wait for them."""
         self._deadline = min(self._deadline, monotonic() + self._settings.drain_seconds)
 
     def stop(self) -> None:
-        self.drain()
+        """Take no more jobs. Those that are not done by the deadline go back to the queue."""
+        self.set_deadline()
+        self._stopping = True
         if self._slots:
             self._changes.announce()
             for slot in self._slots:
@@ -63,7 +66,7 @@ class Pool:
 
     @property
     def _draining(self) -> bool:
-        return self._deadline < math.inf
+        return self._stopping or monotonic() > self._deadline
 
     def _keep_worker(self) -> None:
         while not self._draining:

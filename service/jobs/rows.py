@@ -1,6 +1,7 @@
 """Where a job's rows come from: its work folder, a data set, or files below the files root."""
 
 import contextlib
+import importlib
 import itertools
 from pathlib import Path
 from typing import NamedTuple
@@ -38,12 +39,17 @@ def reopen(settings: Settings, folders: Folders, folder: Path, source: Source, m
 
     if source.files is not None:
         return Files(find_files(settings, source.files), settings.dask_scheduler)
-    if source.dataset is None:
-        return Table.of(pa.ipc.open_file((folder / _INLINE).read_bytes()).read_all())
-    stored, needs = folders.dataset(source.dataset), Needs(source.columns, source.labels)
-    if source.streamed:
-        return Files(formats.stream(stored, needs, folder / _SCRATCH, model=model).paths, settings.dask_scheduler)
-    return formats.load(stored, needs, model=model)
+    try:
+        if source.dataset is None:
+            return Table.of(pa.ipc.open_file((folder / _INLINE).read_bytes()).read_all())
+        stored, needs = folders.dataset(source.dataset), Needs(source.columns, source.labels)
+        if source.streamed:
+            return Files(formats.stream(stored, needs, folder / _SCRATCH, model=model).paths, settings.dask_scheduler)
+        return formats.load(stored, needs, model=model)
+    except FileNotFoundError:
+        raise InputError(
+            "The rows are no longer in the data directory, which every server and worker must share. Send them again."
+        ) from None
 
 
 def find_files(settings: Settings, pattern: str) -> list[Path]:
@@ -75,7 +81,7 @@ def find_files(settings: Settings, pattern: str) -> list[Path]:
 
 def warm_up() -> None:
     """Load the file readers before the first request needs them."""
-    assert formats.load
+    importlib.import_module("service.formats.datasets")
     Table.of(Table.of({"number": [1.0], "label": ["a"]}).to_arrow()).select(["number", "label"])
 
 

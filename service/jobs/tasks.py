@@ -143,9 +143,9 @@ class Tasks:
             return source, table
         if self._description(stock.dataset)["rows"] * len(wanted.columns) > self.settings.stream_cells:
             return source._replace(streamed=True), None
-        return source, formats.load(self.store.folders.dataset(stock.dataset), wanted, model=model)
+        return source, Table.of(self._reopen(source, model))
 
-    def _reopen(self, source: rows.Source, model: Model) -> Table | Files:
+    def _reopen(self, source: rows.Source, model: Model | None) -> Table | Files:
         return rows.reopen(self.settings, self.store.folders, self.folder, source, model)
 
     def _job(self, shown: Spec, name: str | None, source: rows.Source, table: Table | None, **task: Any) -> Message:

@@ -15,4 +15,5 @@ class DirectRoute(APIRoute):
         given = extra.get("parameters", [])
         absent = [name for name in compile_path(path)[2] if all(name != known["name"] for known in given)]
         implied = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in absent]
-        super().__init__(path, endpoint, **options | {"openapi_extra": extra | {"parameters": implied + given}})
+        options["openapi_extra"] = extra | {"parameters": implied + given}
+        super().__init__(path, endpoint, **options)

@@ -27,7 +27,7 @@ class Changes:
                 wake()
             for link in self._links - {heard_on}:
                 with contextlib.suppress(OSError):
-                    link.send(b"!", socket.MSG_DONTWAIT)  # type: ignore[union-attr]
+                    link.send(b"!", socket.MSG_DONTWAIT)
 
     def relay(self, link: socket.socket) -> None:
         """Trade announcements with the process at the other end, until it ends."""

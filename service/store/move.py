@@ -19,6 +19,6 @@ def move(source: Database, target: Database) -> dict[str, int]:
             rows = old.execute(sa.select(*columns).order_by(*table.primary_key)).mappings()
             counts[table.name] = 0
             for batch in rows.partitions(1 if table is artifacts else 1000):
-                new.execute(table.insert(), batch)
+                new.execute(table.insert(), [dict(row) for row in batch])
                 counts[table.name] += len(batch)
     return counts

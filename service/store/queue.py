@@ -145,8 +145,9 @@ class Queue:
                     self._folders.remove_work(folder.name)
 
     def depths(self) -> dict[str, int]:
-        counts = sa.select(models.c.status, sa.func.count()).where(models.c.status.in_(UNFINISHED))
-        return dict.fromkeys(UNFINISHED, 0) | {row[0]: row[1] for row in self._database.read(counts.group_by("status"))}
+        counts = sa.select(models.c.status, sa.func.count().label("jobs"))
+        counts = counts.where(models.c.status.in_(UNFINISHED)).group_by(models.c.status)
+        return dict.fromkeys(UNFINISHED, 0) | {row.status: row.jobs for row in self._database.read(counts)}
 
     def living_workers(self) -> int:
         recent = pools.c.seen_at > time.time() - self._settings.lease_seconds

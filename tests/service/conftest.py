@@ -1,5 +1,6 @@
 import pytest
 
+from tests.service.postgres import ABSENT, INITDB, Postgres
 from tests.service.running import Server
 
 
@@ -36,3 +37,11 @@ def start_server(tmp_path):
     yield start
     for own in started:
         own.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if INITDB is None:
+        pytest.skip(ABSENT)
+    with Postgres() as running:
+        yield running

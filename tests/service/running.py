@@ -31,12 +31,12 @@ def free_port():
 class Command:
     """`glm-service NAME`, with these settings and none from the environment."""
 
-    def __init__(self, name, folder, prefix=(), **settings):
+    def __init__(self, name, folder, **settings):
         folder.mkdir(parents=True, exist_ok=True)
         # At a low priority, workers would starve on a busy machine.
         self.settings = {"data_dir": folder / "data", "fit_workers": 1, "fit_nice": 0} | settings
         self.data_dir = self.settings["data_dir"]
-        self.command = [*prefix, sys.executable, "-m", "service.cli", name]
+        self.command = [sys.executable, "-m", "service.cli", name]
         self.log_file = folder / f"{name}.log"
         self.process = None
 
@@ -84,6 +84,9 @@ class Server(Command):
 
     def start(self):
         super().start()
+        return self.wait()
+
+    def wait(self):
         until(self._answers)
         return self
 
