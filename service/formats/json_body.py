@@ -1,9 +1,15 @@
 """A JSON request as its fields and its table."""
 
+import re
 from typing import Any, NamedTuple
 
 from glm_engine import InputError, Table
 from service.formats.json_decoding import decode
+
+_UNTYPED = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain")
+_OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
+# Only in JSON Lines does one object follow another with no comma.
+_SECOND_LINE = re.compile(rb"[^\n]*+(?:(?<=})|(?<=}\r))\s*+{")
 
 
 class JsonBody(NamedTuple):
@@ -26,3 +32,13 @@ def read_json(body: bytes, max_nesting: int) -> JsonBody:
         return JsonBody(fields, *Table.of_xy(features, y))
     rows = features if data is None else data
     return JsonBody(fields, None if rows is None else Table.of(rows), None)
+
+
+def is_json(content_type: str, body: bytes) -> bool:
+    """Whether a body is one JSON document, as against a file. curl labels both as a form."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    if media_type == "application/json":
+        return True
+    if media_type not in _UNTYPED:
+        return False
+    return not body or (_OPENING.match(body) is not None and _SECOND_LINE.match(body) is None)

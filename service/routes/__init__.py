@@ -1,5 +1,14 @@
 """The routes. They are thin: parse, call, reply."""
 
-from service.routes import datasets, families, health, models, training, usage
+from service.routes import datasets, families, health, inference, models, predict, training, usage
 
-ROUTERS = [training.router, models.router, usage.router, datasets.router, families.router, health.router]
+ROUTERS = [
+    predict.router,
+    inference.router,
+    training.router,
+    models.router,
+    usage.router,
+    datasets.router,
+    families.router,
+    health.router,
+]

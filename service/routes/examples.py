@@ -20,23 +20,5 @@ TRAINING = {
     "perceptron": {"family": "perceptron", "X": [[0, 0], [0, 1], [1, 0], [1, 1]], "y": [0, 0, 0, 1]},
 }
 LABELLED = {"rows": {"data": _ROWS}}
-_NEW_ROW = {"age": 35, "region": "S", "years": 1}
-PREDICTION = {
-    "one row": {"data": [_NEW_ROW]},
-    "columns, with options": {
-        "data": {"age": [35, 50], "region": ["S", "N"], "years": [1, 0.5]},
-        "include": ["eta", "interval"],
-        "quantiles": [0.05, 0.95],
-    },
-}
-INSTANCES = {"one row": {"instances": [_NEW_ROW]}}
-TENSORS = {
-    "a tensor for each column": {
-        "inputs": [
-            {"name": name, "datatype": "BYTES" if isinstance(cell, str) else "FP64", "shape": [1], "data": [cell]}
-            for name, cell in _NEW_ROW.items()
-        ]
-    }
-}
 PIN = {"first version": {"version": 1}}
 CSV = "".join(",".join(map(str, row)) + "\n" for row in [_ROWS, *zip(*_ROWS.values(), strict=True)])

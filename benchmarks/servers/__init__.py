@@ -1,0 +1,1 @@
+"""What the serving benchmark needs: the servers, the requests, and the load."""

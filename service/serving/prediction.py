@@ -1,0 +1,116 @@
+"""The one path from a request to a prediction. A protocol only says how its bodies are read and written."""
+
+import asyncio
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import orjson
+from starlette.requests import Request
+from starlette.responses import Response
+
+from glm_engine import InputError, Model, Prediction, PredictOptions, Table
+from service.problems import TooLarge
+from service.services import services
+from service.serving.cache import Served
+from service.settings import Settings
+
+# Work of about a millisecond stays on the event loop, where handing it to a thread would cost more than it frees.
+INLINE_BYTES = 512 * 1024
+_INLINE_VALUES = 100_000
+_DEFAULTS = PredictOptions()
+
+
+class Question(NamedTuple):
+    table: Table
+    options: PredictOptions
+    write: Callable[[Prediction], Response]
+    slow: bool = False
+    """Whether `write` must run off the event loop however few the rows."""
+
+
+Reader = Callable[[bytes, Served, Settings], Question]
+
+
+async def answer(request: Request, ref: str, body: bytes, read: Reader, slow: bool = False) -> Response:
+    """Predict with the model `ref`. `slow` says that `read` may take long even on a small body."""
+    shared = services(request)
+    served, settings = await shared.cache.get(ref), shared.settings
+    if slow or len(body) > INLINE_BYTES:
+        question = await asyncio.to_thread(read, body, served, settings)
+    else:
+        question = read(body, served, settings)
+    model, options, rows = served.model, question.options, question.table.rows
+    if (values := rows * _values_per_row(model, options)) > settings.max_reply_values:
+        raise TooLarge(
+            f"The reply would hold about {values:,} numbers, and the limit is {settings.max_reply_values:,}. "
+            "Send fewer rows at a time, or ask for less."
+        )
+    # Intervals may read the store, and they and quantiles may import SciPy.
+    if question.slow or options.quantiles or "interval" in options.include or _is_large(model, rows, values):
+        response = await asyncio.to_thread(_predict, model, question)
+    else:
+        response = _predict(model, question)
+    request.scope["rows"] = rows
+    return response
+
+
+def _predict(model: Model, question: Question) -> Response:
+    return question.write(model.predict(question.table, question.options))
+
+
+def _values_per_row(model: Model, options: PredictOptions) -> int:
+    outputs = 1 + len(options.quantiles) + len(options.include)
+    if "contributions" in options.include:
+        outputs += len(model.inputs)
+    target = model.spec.target
+    return outputs * (len(target) if isinstance(target, list) else max(len(model.summary.classes or ()) - 1, 1))
+
+
+def _is_large(model: Model, rows: int, values: int) -> bool:
+    return values + rows * len(model.inputs) > _INLINE_VALUES
+
+
+async def receive(request: Request) -> tuple[bytes, dict[bytes, bytes]]:
+    """The body as it was before any Content-Encoding, and the headers."""
+    body, headers = await request.body(), dict(request.scope["headers"])
+    if (encoding := headers.get(b"content-encoding")) in (b"gzip", b"deflate"):
+        body = await _inflated(body, encoding.decode(), services(request).settings)
+    return body, headers
+
+
+async def _inflated(body: bytes, encoding: str, settings: Settings) -> bytes:
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    try:
+        body = await asyncio.to_thread(stream.decompress, body, settings.max_body_bytes + 1)
+    except zlib.error:
+        raise InputError(f"The body is not {encoding} data. Correct it, or leave out Content-Encoding.") from None
+    if len(body) > settings.max_body_bytes:
+        raise TooLarge(f"The body is over {settings.max_body_bytes:,} bytes once decompressed. Send fewer rows.")
+    if not stream.eof or stream.unused_data:
+        raise InputError(f"The body is not one whole {encoding} stream. Send it again.")
+    return body
+
+
+def parse_options(fields: dict[str, Any]) -> PredictOptions:
+    return PredictOptions.parse(fields) if fields else _DEFAULTS
+
+
+def option_fields(parameters: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Options from a query or from flat parameters, where a list is repeated or written with commas."""
+    fields: dict[str, Any] = {}
+    for name, value in parameters:
+        if name in ("include", "quantiles"):
+            items = value if isinstance(value, list) else [item.strip() for item in str(value).split(",") if item]
+            fields.setdefault(name, []).extend(items)
+        else:
+            fields[name] = value
+    return fields
+
+
+def to_json(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def json_reply(value: Any) -> Response:
+    return Response(to_json(value), media_type="application/json")

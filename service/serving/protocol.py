@@ -1,0 +1,184 @@
+"""What the inference protocol's tensors mean to a model: its columns going in, its reply's fields coming out."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from starlette.responses import Response
+
+from glm_engine import InputError, Labels, Model, Prediction, PredictOptions, Table, listing, quote, suggestion
+from service.formats.json_decoding import decode
+from service.serving.cache import Served
+from service.serving.messages import InferRequest, InputTensor, ModelMetadata, TensorMetadata
+from service.serving.prediction import Question, json_reply, option_fields, parse_options, to_json
+from service.serving.tensors import Elements, as_tensor, datatype, read_tensors, write_tensor
+from service.settings import Settings
+
+JSON_LENGTH = b"inference-header-content-length"
+# Asking for one of these outputs is asking for the option that makes it.
+_INCLUDES = {"lower": "interval", "upper": "interval"} | {name: name for name in ("eta", "variance", "contributions")}
+
+
+def read_v2(ref: str, json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
+    fields, binary = _split(body, json_length, settings)
+    request = InferRequest.parse(fields)
+    table, options = _table(request.inputs, binary, served.model), _options(request)
+    return Question(table, options, lambda prediction: _write_v2(ref, request, served, prediction))
+
+
+def read_v1(json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
+    def write(prediction: Prediction) -> Response:
+        fields = prediction.fields()
+        return json_reply({"predictions": fields.pop("mean"), "model": served.id, **fields})
+
+    fields, binary = _split(body, json_length, settings)
+    rows = fields.get("instances", fields.get("inputs"))
+    if rows is None:
+        raise InputError('The body has no `instances`. Send rows, such as {"instances": [{"age": 31}]}.')
+    # KServe's client speaks v1 by default, and sends a v2 request here if it is given one.
+    if "instances" not in fields and isinstance(rows, list) and rows and _is_tensor(rows[0]):
+        request = InferRequest.parse(fields)
+        return Question(_table(request.inputs, binary, served.model), _options(request), write)
+    table = Table.of(rows)
+    if not isinstance(rows, dict) and len(rows) and not isinstance(rows[0], dict):
+        table = _by_position(rows if isinstance(rows, np.ndarray) else table, served.model)
+    options = {name: value for name, value in fields.items() if name in PredictOptions.model_fields}
+    return Question(table, parse_options(options), write)
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() >= {"name", "shape", "datatype"}
+
+
+def _split(body: bytes, json_length: bytes | None, settings: Settings) -> tuple[dict[str, Any], memoryview]:
+    end = len(body)
+    if json_length is not None:
+        if not (json_length.isdigit() and len(json_length) < 20 and 0 < int(json_length) <= end):
+            raise InputError("Inference-Header-Content-Length must be the size in bytes of the body's JSON part.")
+        end = int(json_length)
+    return decode(body[:end], settings.max_nesting), memoryview(body)[end:]
+
+
+def _options(request: InferRequest) -> PredictOptions:
+    given = [entry for entry in (request.parameters or {}).items() if entry[0] in PredictOptions.model_fields]
+    implied = [("include", _INCLUDES[output.name]) for output in request.outputs or () if output.name in _INCLUDES]
+    return parse_options(option_fields(given + implied))
+
+
+def _table(tensors: Sequence[InputTensor], binary: memoryview, model: Model) -> Table:
+    contents = read_tensors(tensors, binary)
+    first, shape = tensors[0], tensors[0].shape
+    # Other servers' examples call the one matrix "input-0" and the like, so any name will do for a wide one.
+    if len(tensors) == 1 and len(shape) == 2 and (shape[1] > 1 or first.name == "X"):
+        _require_width(shape[1], model)
+        if isinstance(contents[0], np.ndarray):
+            return _by_position(contents[0].reshape(shape), model)
+        columns = {column.name: contents[0][at :: shape[1]] for at, column in enumerate(model.inputs)}
+        return Table.of(columns) if columns else Table({}, shape[0])
+    columns = {}
+    for tensor, elements in zip(tensors, contents, strict=True):
+        if tensor.shape[1:] not in ([], [1]) or tensor.name in columns:
+            raise InputError(
+                f"Tensor {quote(tensor.name)} must appear once, with the shape [rows] or [rows, 1]. "
+                "Send one tensor for each column, or one matrix X alone."
+            )
+        columns[tensor.name] = elements
+    for column in model.inputs:
+        if column.levels and not isinstance(column.levels[0], str) and column.name in columns:
+            columns[column.name] = _numbered(columns[column.name])
+    return Table.of(columns)
+
+
+def _numbered(elements: Elements) -> Any:
+    """Labels may always come as BYTES, even those that were numbers in training."""
+    if isinstance(elements, list) and set(map(type, elements)) == {str}:
+        with suppress(ValueError):
+            return [int(text) if text.lstrip("-").isdecimal() else float(text) for text in elements]
+    return elements
+
+
+def _require_width(width: int, model: Model) -> None:
+    if width != len(model.inputs):
+        raise InputError(
+            f"Each row has {width} values, but the model takes {len(model.inputs)}: "
+            f"{listing(column.name for column in model.inputs)}. Send them in that order."
+        )
+
+
+def _by_position(rows: NDArray[Any] | Table, model: Model) -> Table:
+    """Rows without names, as the model's inputs in their order."""
+    _require_width(len(rows.names) if isinstance(rows, Table) else rows.shape[1], model)
+    names = [column.name for column in model.inputs]
+    if not isinstance(rows, Table) and rows.dtype == np.float64:
+        return Table.from_matrix(rows, names)
+    table = Table.of(rows)
+    return Table({name: table[given] for name, given in zip(names, table.names, strict=True)}, table.rows)
+
+
+def _outputs(prediction: Prediction) -> dict[str, NDArray[Any]]:
+    fields = prediction.fields()
+    fields.pop("extrapolated", None)
+    if "contributions" in fields:
+        fields["contributions"] = np.stack(list(fields["contributions"].values()), axis=1)
+    outputs = {name: as_tensor(values) for name, values in fields.items()}
+    if "label" in outputs:
+        # The type must not depend on which of the classes these rows happen to get.
+        outputs["label"] = outputs["label"].astype(outputs["classes"].dtype, copy=False)
+    return outputs
+
+
+def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Prediction) -> Response:
+    outputs = _outputs(prediction)
+    all_binary = (request.parameters or {}).get("binary_data_output") is True
+    wanted = dict.fromkeys(outputs, all_binary)
+    if request.outputs:
+        choices = {output.name: output.parameters and output.parameters.binary_data for output in request.outputs}
+        wanted = {name: all_binary if binary is None else binary for name, binary in choices.items()}
+    if "extrapolated" in wanted:
+        outputs["extrapolated"] = np.zeros(len(outputs["mean"]), bool)
+        for entry in prediction.extrapolated or ():
+            outputs["extrapolated"][entry["rows"]] = True
+    if unknown := [name for name in wanted if name not in outputs]:
+        known = list(dict.fromkeys([*outputs, *_INCLUDES, "extrapolated"]))
+        raise InputError(
+            f"There is no output {quote(unknown[0])}.{suggestion(unknown[0], known)} Ask for {listing(known, 12)}, "
+            "or for 'quantiles' with the parameter of that name."
+        )
+    tensors, contents = zip(*(write_tensor(name, outputs[name], wanted[name]) for name in wanted), strict=True)
+    parameters = {"model": served.id}
+    if prediction.extrapolated:
+        parameters["extrapolated"] = to_json([entry["column"] for entry in prediction.extrapolated]).decode()
+    if prediction.contributions:
+        parameters["terms"] = to_json(list(prediction.contributions)).decode()
+    reply: dict[str, Any] = {"model_name": ref, "parameters": parameters, "outputs": tensors}
+    if served.version is not None:
+        reply["model_version"] = str(served.version)
+    if request.id is not None:
+        reply["id"] = request.id
+    if not any(wanted.values()):
+        return json_reply(reply)
+    head = to_json(reply)
+    return Response(
+        b"".join([head, *contents]), 200, {JSON_LENGTH.decode(): str(len(head))}, "application/octet-stream"
+    )
+
+
+def describe(ref: str, model: Model, versions: list[int]) -> ModelMetadata:
+    """A model trained on a matrix takes one; any other is described column by column."""
+    inputs = model.inputs
+    if inputs and all(column.name == f"x{at}" and column.levels is None for at, column in enumerate(inputs)):
+        taken = [TensorMetadata(name="X", datatype="FP64", shape=[-1, len(inputs)])]
+    else:
+        taken = [_metadata(column.name, as_tensor(column.levels or [0.0]), [-1]) for column in inputs]
+    no_rows = Table.of({c.name: Labels(np.empty(0, np.int32), c.levels) if c.levels else np.empty(0) for c in inputs})
+    made = [
+        _metadata(name, values, [len(values) or -1, *values.shape[1:]])
+        for name, values in _outputs(model.predict(no_rows)).items()
+    ]
+    return ModelMetadata(name=ref, versions=list(map(str, versions)), platform="glm_json", inputs=taken, outputs=made)
+
+
+def _metadata(name: str, example: NDArray[Any], shape: list[int]) -> TensorMetadata:
+    return TensorMetadata.model_validate({"name": name, "datatype": datatype(example), "shape": shape})
