@@ -11,7 +11,7 @@ from typing import IO, Any
 import click
 import httpx
 
-from service.cli.options import DEFAULT_URL
+from service.cli.options import BYTES, DEFAULT_URL
 from service.cli.printing import printable
 
 _CHUNK = 2**20
@@ -85,10 +85,12 @@ class Client:
     def refusal(self, problem: dict[str, Any], document: dict[str, Any]) -> Refused:
         return Refused(problem, document if self.as_json else None)
 
-    def upload(self, path: str, file: Path, params: dict[str, Any]) -> Any:
+    def upload(self, path: str, file: Path, params: dict[str, Any], media_type: str = BYTES) -> Any:
         """Post a file as the body, with a progress bar on a terminal."""
         with _chunks(file) as (content, headers):
-            return self.json("POST", path, params=params, content=content, headers=headers)
+            return self.json(
+                "POST", path, params=params, content=content, headers=headers | {"Content-Type": media_type}
+            )
 
     def print(self, document: Any, as_text: Callable[[Any], str]) -> None:
         click.echo(json.dumps(document) if self.as_json else printable(as_text(document), keep="\n"))
@@ -106,7 +108,7 @@ class Client:
 @contextmanager
 def _chunks(file: Path) -> Iterator[tuple[Iterator[bytes], dict[str, str]]]:
     size = file.stat().st_size if str(file) != "-" and file.is_file() else 0
-    headers = {"Content-Type": "application/octet-stream"} | ({"Content-Length": str(size)} if size else {})
+    headers = {"Content-Length": str(size)} if size else {}
     hidden = not (size and sys.stderr.isatty())
     with (
         click.open_file(file, "rb") as opened,

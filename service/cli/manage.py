@@ -7,7 +7,7 @@ from urllib.parse import quote
 import click
 
 from service.cli import printing
-from service.cli.options import FILE, OUTPUT, given, model_path, read_bytes, uses_the_server, write_bytes
+from service.cli.options import FILE, NAME, OUTPUT, given, model_path, uses_the_server, write_bytes
 
 if TYPE_CHECKING:
     from service.cli.client import Client
@@ -25,12 +25,11 @@ _EXPORTS = ("json", "onnx", "sql", "html")
 @uses_the_server
 def models(client: "Client", **filters: str | None) -> None:
     """List the models, newest first."""
-    found, after = [], None
-    while True:
-        page = client.json("GET", "/models", params=given(filters | {"after": after}))
+    page = client.json("GET", "/models", params=given(filters) | {"limit": 1000})
+    found = page["models"]
+    while page["next"]:
+        page = client.json("GET", page["next"])
         found += page["models"]
-        if not (after := page["next"]):
-            break
     client.print({"models": found}, printing.models_text)
 
 
@@ -79,12 +78,11 @@ def export(client: "Client", model: str, kind: str | None, output: Path | None) 
 
 @click.command("import")
 @click.argument("file", type=FILE)
+@NAME
 @uses_the_server
-def import_model(client: "Client", file: Path) -> None:
+def import_model(client: "Client", file: Path, name: str | None) -> None:
     """Add the model that `export` saved as JSON in FILE."""
-    model = client.json(
-        "POST", "/models/import", content=read_bytes(file), headers={"Content-Type": "application/json"}
-    )
+    model = client.upload("/models/import", file, given({"name": name}), "application/json")
     client.print(model, lambda model: f"Imported as {printing.reference(model)}.")
 
 

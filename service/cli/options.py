@@ -9,9 +9,11 @@ from urllib.parse import quote
 import click
 
 Command = Callable[..., None]
+BYTES = "application/octet-stream"
 DEFAULT_URL = "http://127.0.0.1:8000"
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+NAME = click.option("--name", metavar="NAME", help="Make the model the next version of this name.")
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

@@ -7,6 +7,7 @@ import click
 
 from service.cli import printing
 from service.cli.options import (
+    BYTES,
     FILE,
     OUTPUT,
     comma_list,
@@ -67,7 +68,7 @@ def predict(
 
     content = read_bytes(file)
     headers = {
-        "Content-Type": "application/octet-stream",
+        "Content-Type": BYTES,
         "Accept": "application/json" if client.as_json else REPLY_TYPE,
     }
     reply = client.request(

@@ -54,17 +54,10 @@ def model_text(model: Document) -> str:
         if spec.get(role) is not None
     ]
     if model["status"] != "ready":
-        error = failure(model)["detail"] if model.get("error") else ""
-        return "\n".join([*lines, f"Status: {progress(model)}", error]).rstrip()
+        return "\n".join([*lines, f"Status: {progress(model)}", model["error"] or ""]).rstrip()
     summary = model["summary"]
     parts = ["\n".join(lines), _coefficients(summary), "\n".join(_statistics(summary)), _findings(summary)]
     return "\n\n".join(filter(None, parts))
-
-
-def failure(model: Document) -> Document:
-    """A model that ended without a fit, as a problem."""
-    error = model.get("error") or f"The fit was {model['status']}."
-    return error if isinstance(error, dict) else {"detail": error}
 
 
 def _coefficients(summary: Document) -> str:
@@ -121,11 +114,13 @@ def _findings(summary: Document) -> str:
 
 def models_text(listing: Document) -> str:
     def row(model: Document) -> list[Any]:
-        name = reference(model) if model.get("version") else model.get("name") or ""
-        return [model["id"], name, model["status"], model["spec"]["family"], str(model.get("created_at") or "")[:19]]
+        name = (reference(model) if model["version"] else model["name"] or "") + " (pinned)" * model["pinned"]
+        return [model["id"], name, model["status"], model["spec"]["family"], model["created_at"][:19].replace("T", " ")]
 
     models = listing["models"]
-    return table(["Id", "Name", "Status", "Family", "Created"], map(row, models), 5) if models else "No models yet."
+    return (
+        table(["Id", "Name", "Status", "Family", "Created (UTC)"], map(row, models), 5) if models else "No models yet."
+    )
 
 
 def families_text(listing: Document) -> str:

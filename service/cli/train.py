@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from service.cli import printing
-from service.cli.options import FILE, comma_list, given, model_path, reads_a_file, together, uses_the_server
+from service.cli.options import FILE, NAME, comma_list, given, model_path, reads_a_file, together, uses_the_server
 
 if TYPE_CHECKING:
     from service.cli.client import Client
@@ -54,7 +54,7 @@ _specification = together(
         metavar="LIST",
         help="Columns that are labels although they hold numbers.",
     ),
-    click.option("--name", metavar="NAME", help="Make the model the next version of this name."),
+    NAME,
     click.option("--link", metavar="NAME", help="Default: the family's first."),
     click.option("--intercept/--no-intercept", default=None, help="Default: with an intercept."),
     click.option("--exposure", metavar="COLUMN", help="Time or volume at risk. Its logarithm is added to the offset."),
@@ -144,19 +144,26 @@ def train(
 @click.command()
 @click.argument("model")
 @click.argument("file", type=FILE)
+@NAME
 @_upload
-def update(client: "Client", model: str, file: Path, reading: dict[str, str], wait: bool, keep_data: bool) -> None:
+def update(
+    client: "Client", model: str, file: Path, name: str | None, reading: dict[str, str], wait: bool, keep_data: bool
+) -> None:
     """Make a new model that has also learned from the rows of FILE.
 
     MODEL is an id, a name or name@version, and stays as it is.
     """
     with _uploaded(client, file, reading, keep_data or not wait) as uploaded:
-        _follow(client, client.json("POST", model_path(model, "update"), json={"dataset": uploaded["id"]}), wait)
+        _follow(
+            client,
+            client.json("POST", model_path(model, "update"), json=given({"dataset": uploaded["id"], "name": name})),
+            wait,
+        )
 
 
 def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
     request = given(options)
-    if len(targets := list(request.pop("target"))) > 0:
+    if targets := list(request.pop("target")):
         request["target"] = targets[0] if len(targets) == 1 else targets
     if "," in (target := request.get("target", "")) and target not in types:
         request["target"] = target.split(",")
@@ -166,7 +173,7 @@ def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
     if "cluster" in request:
         request["covariance"] = {"cluster": request.pop("cluster")}
     # A file's true and false are booleans; the server itself matches the text 1 to the number.
-    if "boolean" in [kind for name, kind in types.items() if name == _target_of(request)]:
+    if types.get(str(_target_of(request))) == "boolean":
         spelled = {"true": True, "false": False}
         if "classes" in request:
             request["classes"] = [spelled.get(label.lower(), label) for label in request["classes"]]
@@ -215,7 +222,7 @@ def _follow(client: "Client", model: dict[str, Any], wait: bool) -> None:
     finally:
         _show_progress("")
     if model["status"] in ("failed", "cancelled"):
-        raise client.refusal(printing.failure(model), model)
+        raise client.refusal({"detail": model["error"] or "The fit was cancelled.", "errors": model["errors"]}, model)
     client.print(model, printing.model_text)
 
 

@@ -129,9 +129,9 @@ class _Numbers:
 
     def __call__(self, cells: pa.Array, first_row: int) -> pa.Array:
         reading = self.reading
-        if reading.only_numbers and reading.decimal == "." and not reading.unclear:
-            with suppress(pa.ArrowInvalid):
-                return cells.cast(pa.float64())
+        if reading.only_numbers and not (reading.other_mark or reading.unclear):
+            with suppress(pa.ArrowInvalid):  # Most columns need no more than this.
+                return self._cast(cells)
         text = pc.utf8_trim_whitespace(cells)
         text = pc.if_else(_matches(text, spelling.KINDS["missing"]), None, text)
         if reading.type == "boolean":
@@ -142,7 +142,10 @@ class _Numbers:
         grouping = f"[{spelling.other_mark(reading.decimal)}{spelling.GROUPING}]"
         if pc.match_substring_regex(text, grouping).true_count:
             text = pc.replace_substring_regex(text, grouping, "")
-        return pc.replace_substring(text, reading.decimal, ".").cast(pa.float64())
+        return self._cast(text)
+
+    def _cast(self, cells: pa.Array) -> pa.Array:
+        return (cells if self.reading.decimal == "." else pc.replace_substring(cells, ",", ".")).cast(pa.float64())
 
     def _refuse_strays(self, cells: pa.Array, bad: pa.Array, first_row: int) -> None:
         if not bad.true_count:

@@ -18,7 +18,7 @@ from glm_engine import Files, InputError, Model, Needs, Table
 from service.formats.conversion import Conversion, is_date
 from service.formats.options import ColumnType, Description, FileLimits, ReadOptions
 from service.formats.readers import open_rows, parquet
-from service.formats.readers.rows import Decoding, distinct_names
+from service.formats.readers.rows import Decoding
 from service.formats.readers.source import Source
 from service.formats.survey import Reading, Survey
 
@@ -32,7 +32,6 @@ def ingest(uploaded: Path, stored: Path, options: ReadOptions, limits: FileLimit
     """Read the file at `uploaded`, which this uses up, and keep it at `stored`."""
     rows = open_rows(Source(uploaded, limits), options)
     description, survey = rows.description, Survey(rows, options)
-    distinct_names(rows.schema.names)
     readings = {}
     try:
         if description.format == "parquet" and not options.types and not _has_readings(uploaded):
@@ -65,6 +64,7 @@ def load(stored: Path, needs: Needs, rows: int | None = None, model: Model | Non
     with _opened(stored, needs, model) as (file, conversion):
         if not conversion.converters and rows is None:
             table = file.read(conversion.names)
+            table.validate(full=True)
         else:
             table = pa.Table.from_batches(_converted(file, conversion, rows))
         return conversion.table(table, file.metadata.num_rows if rows is None else min(rows, file.metadata.num_rows))

@@ -7,7 +7,7 @@ from glm_engine import InputError, Model, Needs, Table
 from service.formats.conversion import Conversion
 from service.formats.options import FileLimits, ReadOptions
 from service.formats.readers import open_rows
-from service.formats.readers.rows import Decoding, distinct_names
+from service.formats.readers.rows import Decoding
 from service.formats.readers.source import Source
 from service.formats.survey import Survey
 
@@ -18,9 +18,7 @@ def read(body: bytes, options: ReadOptions, limits: FileLimits, needs: Needs, mo
     batches = list(survey.batches() if survey else rows.batches)
     if not batches:
         raise InputError("The file has no rows of data. It needs column names, and at least one row.")
-    names = rows.schema.names
-    distinct_names(names)
-    if survey is None and len(batches) == 1 and (matrix := _as_matrix(batches[0], names, needs)):
+    if survey is None and len(batches) == 1 and (matrix := _as_matrix(batches[0], rows.names, needs)):
         return matrix
 
     def distinct(name: str) -> list[str]:

@@ -96,8 +96,8 @@ class Description(BaseModel):
     """How a file was read."""
 
     rows: int = 0
-    columns: list[str] = []
-    types: dict[str, ColumnType] = {}
+    columns: list[str] = Field(default_factory=list)
+    types: dict[str, ColumnType] = Field(default_factory=dict)
     format: Format
     compression: Literal["gzip"] | None = None
     encoding: str | None = None
@@ -105,4 +105,4 @@ class Description(BaseModel):
     decimal: DecimalMark | None = None
     header_row: int | None = None
     sheet: str | None = None
-    warnings: list[str] = []
+    warnings: list[str] = Field(default_factory=list)

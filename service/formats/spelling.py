@@ -11,8 +11,9 @@ def other_mark(decimal: str) -> str:
 
 
 def grouped(marks: str) -> str:
-    """The whole part of a number, with any of these marks between its thousands."""
-    return f"[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+"
+    """The whole part of a number, with one of these marks, and no other, between its thousands."""
+    groups = "|".join(f"(?:[{mark}][0-9]{{3}})+" for mark in marks)
+    return f"[1-9][0-9]{{0,2}}(?:{groups})"
 
 
 def number(decimal: str) -> str:
@@ -26,17 +27,17 @@ def ambiguous(marks: str) -> str:
     return f"[+-]?[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}"
 
 
-# What a cell is: the first kind that it matches. "point" and "comma" are the decimal mark that it shows.
+# What a cell is: the first kind that it matches. The mark in a name is the decimal mark, or the one in doubt.
 KINDS = {
     "missing": f"{MISSING}|",
     "boolean": BOOLEAN,
     "padded": "0[0-9]+",
     "whole": f"[+-]?(?:[0-9]+{_EXPONENT}|{grouped(GROUPING)}|inf|infinity)",
-    "either_point": ambiguous("."),
-    "either_comma": ambiguous(","),
-    "grouped_point": rf"[+-]?{grouped(',')}(?:\.[0-9]*)?",
-    "grouped_comma": f"[+-]?{grouped('.')}(?:,[0-9]+)?",
-    "point": number("."),
-    "comma": number(","),
+    "either.": ambiguous("."),
+    "either,": ambiguous(","),
+    "grouped.": rf"[+-]?{grouped(',')}(?:\.[0-9]*)?",
+    "grouped,": f"[+-]?{grouped('.')}(?:,[0-9]+)?",
+    "decimal.": number("."),
+    "decimal,": number(","),
     "quantity": "[+-]?[$€£¥] ?[+-]?[0-9][0-9.,]*|[+-]?[0-9][0-9.,]*(?: ?[%$€£¥]|[ \u00a0][a-z°µ][a-z/²³]{0,5})",
 }

@@ -15,7 +15,7 @@ from service.formats import spelling
 from service.formats.options import ColumnType, DecimalMark, ReadOptions
 from service.formats.readers.rows import Rows
 
-_KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in spelling.KINDS.items()), re.IGNORECASE)
+_KIND = re.compile("|".join(f"({pattern})" for pattern in spelling.KINDS.values()), re.IGNORECASE)
 _ANY_KIND = rf"(?i)^[\s\pZ]*(?:{'|'.join(spelling.KINDS.values())})[\s\pZ]*$"
 _NOT_NUMBERS = ("missing", "boolean", "quantity", "text")
 _NINES = bytes.maketrans(b"012345678", b"999999999")
@@ -29,6 +29,8 @@ class Reading(BaseModel):
     type: ColumnType
     only_numbers: bool
     decimal: DecimalMark
+    other_mark: bool
+    """Whether any number holds the mark that is not the decimal one."""
     unclear: str
     """The marks that the file leaves open in a cell such as 1,234."""
 
@@ -38,7 +40,7 @@ class Survey:
 
     def __init__(self, rows: Rows, options: ReadOptions) -> None:
         self.rows, self.options, self.declared = rows, options, options.column_types()
-        names = rows.schema.names
+        names = rows.names
         if absent := [name for name in self.declared if name not in names]:
             raise InputError(f"`types` names no column of the file: {listing(absent)}.{suggestion(absent[0], names)}")
         self.tallies = {name: Counter[str]() for name in (names if rows.untyped else self.declared)}
@@ -69,31 +71,25 @@ class Survey:
 
     def readings(self) -> dict[str, Reading]:
         """The verdict, once every batch has gone by. It is noted in the file's description too."""
-        description, tallies = self.rows.description, self.tallies
-        types = {name: self.declared.get(name) or self._type(name) for name in tallies}
-        numeric = [tallies[name] for name, kind in types.items() if kind == "number"]
-        points, commas = (
-            sum(tally[mark] + tally[f"grouped_{mark}"] for tally in numeric) for mark in ("point", "comma")
-        )
+        description = self.rows.description
+        types = {name: self.declared.get(name) or self._type(name) for name in self.tallies}
+        numeric = [tally for name, tally in self.tallies.items() if types[name] == "number"]
+        points, commas = (sum(_shown(tally, mark) for tally in numeric) for mark in ".,")
         decimal = self.options.decimal or ("," if commas > points else ".")
-        description.decimal = decimal if self.rows.untyped else None
-
-        def unclear(tally: Counter[str]) -> str:
-            if self.options.decimal:
-                return ""
-            marks = ""
-            if decimal == "." and tally["either_comma"] and not tally["grouped_point"]:
-                marks += ","
-            # Semicolons suggest a country where the point sets off thousands.
-            doubt = not tally["grouped_comma"] if decimal == "," else description.separator == ";" and not points
-            return marks + "." * bool(doubt and tally["either_point"])
-
-        readings = {}
-        for name, tally in tallies.items():
-            only_numbers = _numbers(tally) > 0 and not _others(tally)
-            readings[name] = Reading(
-                type=types[name], only_numbers=only_numbers, decimal=decimal, unclear=unclear(tally)
+        other = spelling.other_mark(decimal)
+        # Semicolons suggest a country where the point sets off thousands.
+        doubtful_point = description.separator == ";" and not points
+        readings = {
+            name: Reading(
+                type=types[name],
+                only_numbers=_numbers(tally) > 0 and not _others(tally),
+                decimal=decimal,
+                other_mark=_shown(tally, other) + tally[f"either{other}"] + tally[f"grouped{decimal}"] > 0,
+                unclear="" if self.options.decimal else _unclear(tally, decimal, doubtful_point),
             )
+            for name, tally in self.tallies.items()
+        }
+        description.decimal = decimal if self.rows.untyped else None
         description.warnings += list(self._warnings(readings))[:20]
         return readings
 
@@ -117,6 +113,19 @@ class Survey:
                 yield f"{column} holds numbers such as 1{reading.unclear[0]}234, which need the option `decimal`."
             elif reading.type == "label" and reading.only_numbers and name not in self.declared:
                 yield f"{column} has leading zeros, so it is read as labels. The option `types` changes that."
+
+
+def _shown(tally: Counter[str], decimal: str) -> int:
+    """The cells that can only be read with this decimal mark."""
+    return tally[f"decimal{decimal}"] + tally[f"grouped{decimal}"]
+
+
+def _unclear(tally: Counter[str], decimal: str, doubtful_point: bool) -> str:
+    """Only a column's own cells, such as 1,234.5, can vouch that its 1,234 is a thousand and more."""
+    marks = "" if tally[f"grouped{decimal}"] else spelling.other_mark(decimal)
+    if decimal == "." and doubtful_point:
+        marks += "."
+    return "".join(mark for mark in marks if tally[f"either{mark}"])
 
 
 def _numbers(tally: Counter[str]) -> int:
@@ -163,7 +172,7 @@ def kind_of(cell: str) -> str:
 @lru_cache(maxsize=4096)
 def _short_kind(cell: str) -> str:
     match = _KIND.fullmatch(cell)
-    return str(match.lastgroup) if match else "text"
+    return list(spelling.KINDS)[match.lastindex - 1] if match and match.lastindex else "text"
 
 
 def is_number(cell: str) -> bool:

@@ -19,11 +19,10 @@ _JSON_ARRAY = re.compile(rb"\s*\[\s*[\[{]")
 
 
 def open_rows(source: Source, options: ReadOptions) -> Rows:
-    gzipped = source.head(2) == b"\x1f\x8b"
-    if gzipped:
-        source = source.gunzipped()
-    rows = _read(source, options.format or _signed_format(source), options)
-    rows.description.compression = "gzip" if gzipped else None
+    if source.head(2) != b"\x1f\x8b":
+        return _read(source, options)
+    rows = _read(source.gunzipped(), options)
+    rows.description.compression = "gzip"
     return rows
 
 
@@ -37,7 +36,8 @@ def _signed_format(source: Source) -> Format | None:
     return "parquet" if head.startswith(b"PAR1") and source.tail(4) == b"PAR1" else None
 
 
-def _read(source: Source, name: Format | None, options: ReadOptions) -> Rows:
+def _read(source: Source, options: ReadOptions) -> Rows:
+    name = options.format or _signed_format(source)
     if name == "arrow":
         return arrow.read(source)
     if name == "parquet":

@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, islice
 
 import pyarrow as pa
 
@@ -12,31 +14,53 @@ from service.formats.readers.source import Source
 _DECODING = Decoding("Arrow")
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 _INT16, _INT32, _INT64 = struct.Struct("<H"), struct.Struct("<i"), struct.Struct("<q")
-# Positions of fields in Arrow's Message.fbs and File.fbs.
-_MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION, _FOOTER_BLOCKS = 2, 1, 2, 3, (2, 3)
+# Positions of fields in Arrow's Message.fbs, Schema.fbs and File.fbs.
+_MESSAGE_HEADER, _SCHEMA_ENDIANNESS, _DICTIONARY_DATA = 2, 0, 1
+_BATCH_BUFFERS, _BATCH_COMPRESSION, _FOOTER_BLOCKS = 2, 3, (2, 3)
 
 
 def read(source: Source) -> Rows:
     with _DECODING:
         as_file = source.head(6) == b"ARROW1"
         messages = _file_messages(source) if as_file else pa.ipc.MessageReader.open_stream(source.native())
-        source.limits.check_bytes(sum(map(_decompressed_size, messages)))
+        first = list(islice(messages, 3))
+        source.limits.check_bytes(sum(map(_decompressed_size, chain(first, messages))))
+        if not as_file and len(first) == 2 and (schema := _known_schema(first[0])) is not None:
+            batch = pa.ipc.read_record_batch(first[1], schema)
+            return Rows(Description(format="arrow"), schema, [_checked(batch, batch.num_rows, source)])
         if as_file:
             reader = pa.ipc.open_file(source.native(), options=_OPTIONS)
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
             reader = batches = pa.ipc.open_stream(source.native(), options=_OPTIONS)
-        return Rows(Description(format="arrow"), reader.schema, _checked(batches, source))
+        return Rows(Description(format="arrow"), reader.schema, _each_checked(batches, source))
 
 
-def _checked(batches: Iterator[pa.RecordBatch], source: Source) -> Iterator[pa.RecordBatch]:
+def _known_schema(message: pa.ipc.Message) -> pa.Schema | None:
+    """A client sends one schema again and again, and decoding it is a third of the work on a small body."""
+    return _schema(message.serialize().to_pybytes()) if message.metadata.size < 2**16 else None
+
+
+@lru_cache(maxsize=32)
+def _schema(serialized: bytes) -> pa.Schema | None:
+    message = pa.ipc.read_message(serialized)
+    metadata = message.metadata.to_pybytes()
+    big_endian = _child(metadata, _header(metadata), _SCHEMA_ENDIANNESS)
+    return None if big_endian else pa.ipc.read_schema(message)
+
+
+def _each_checked(batches: Iterator[pa.RecordBatch], source: Source) -> Iterator[pa.RecordBatch]:
     rows = 0
     with _DECODING:
         for batch in batches:
             rows += batch.num_rows
-            source.limits.check_shape(rows, batch.num_columns)
-            batch.validate(full=True)  # The reader trusts offsets and codes, and a wrong one would crash the process.
-            yield batch
+            yield _checked(batch, rows, source)
+
+
+def _checked(batch: pa.RecordBatch, rows: int, source: Source) -> pa.RecordBatch:
+    source.limits.check_shape(rows, batch.num_columns)
+    batch.validate(full=True)  # The reader trusts offsets and codes, and a wrong one would crash the process.
+    return batch
 
 
 def _decompressed_size(message: pa.ipc.Message) -> int:
@@ -45,7 +69,7 @@ def _decompressed_size(message: pa.ipc.Message) -> int:
     if kind not in ("record batch", "dictionary"):
         return 0
     metadata = message.metadata.to_pybytes()
-    batch = _child(metadata, _INT32.unpack_from(metadata)[0], _MESSAGE_HEADER)
+    batch = _header(metadata)
     if kind == "dictionary":
         batch = _child(metadata, batch, _DICTIONARY_DATA)
     body = message.body
@@ -62,6 +86,10 @@ def _file_messages(source: Source) -> Iterator[pa.ipc.Message]:
         for offset, _, _ in _structs(footer, _child(footer, _INT32.unpack_from(footer)[0], field), "<qqq"):
             file.seek(offset)
             yield pa.ipc.read_message(file)
+
+
+def _header(metadata: bytes) -> int:
+    return _child(metadata, _INT32.unpack_from(metadata)[0], _MESSAGE_HEADER)
 
 
 def _child(flatbuffer: bytes, table: int, field: int) -> int:

@@ -12,12 +12,12 @@ from glm_engine import Fault, InputError, quote
 from service.formats.options import Description, ReadOptions
 from service.formats.readers import layout
 from service.formats.readers.encoding import undecodable
-from service.formats.readers.rows import Rows, distinct_names, is_blank
+from service.formats.readers.rows import Rows, is_blank
 from service.formats.readers.source import Source
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _NO_SEPARATOR = "\x1f"
-_SNIFFED_BYTES = 2048
+_SNIFFED_BYTES = 1024
 _SNIFFED_LINES = 12
 _BLOCK = 2**21
 
@@ -30,7 +30,6 @@ def read(source: Source, options: ReadOptions, description: Description) -> Rows
         separator = _NO_SEPARATOR
     source.limits.check_shape(0, len(header.cells))
     names = {at: name for at, cell in enumerate(header.cells) if (name := _unpadded(cell).strip())}
-    distinct_names(list(names.values()))
 
     description.header_row = header.number
     if description.format != "xlsx":
@@ -50,7 +49,9 @@ def _sniff(source: Source, skipped: int) -> str:
     if len(sample) > _SNIFFED_BYTES:
         cut = sample.rfind(b"\n", _SNIFFED_BYTES // 2, _SNIFFED_BYTES)
         sample = sample[: cut if cut > 0 else _SNIFFED_BYTES]
-    dialect = clevercsv.Sniffer().sniff(sample.decode("utf-8-sig", "ignore"), delimiters=_SEPARATORS)
+    dialect = clevercsv.Sniffer().sniff(
+        sample.replace(b"\0", b"").decode("utf-8-sig", "ignore"), delimiters=_SEPARATORS
+    )
     if dialect is None:
         raise InputError("The file's separator is not clear. Name it with the option `separator`, such as `comma`.")
     return dialect.delimiter or ","

@@ -34,4 +34,6 @@ def open_file(file: pa.NativeFile, plain: Container[str] = ()) -> pq.ParquetFile
 def batches(file: pq.ParquetFile, names: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
     size = max(_BATCH_CELLS // max(file.metadata.num_columns if names is None else len(names), 1), 1)
     with DECODING:
-        yield from file.iter_batches(size, columns=names)
+        for batch in file.iter_batches(size, columns=names):
+            batch.validate(full=True)  # The reader does not check that text is UTF-8.
+            yield batch

@@ -1,8 +1,11 @@
 """What every reader gives."""
 
+import struct
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import TracebackType
 
 import pyarrow as pa
@@ -10,6 +13,18 @@ import pyarrow.compute as pc
 
 from glm_engine import EngineError, Fault, InputError, quote
 from service.formats.options import Description
+
+_COMPLAINTS = (
+    pa.ArrowException,
+    OSError,
+    ValueError,
+    EOFError,
+    OverflowError,
+    NotImplementedError,
+    struct.error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(slots=True)
@@ -19,9 +34,14 @@ class Rows:
     batches: Iterable[pa.RecordBatch]
     untyped: bool = False
     """Every cell is text, and what it means is still to be decided."""
+    names: list[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.names = self.schema.names
+        _distinct(self.names)
 
 
-def distinct_names(names: Sequence[str]) -> None:
+def _distinct(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]
         raise InputError(
@@ -47,7 +67,7 @@ class Decoding:
         # The system's own errors, such as a full disk, carry a number.
         if error is None or isinstance(error, EngineError) or getattr(error, "errno", None):
             return
-        if isinstance(error, Exception) and not isinstance(error, MemoryError):
+        if isinstance(error, _COMPLAINTS) and not isinstance(error, MemoryError):
             cause = str(error).partition("\n")[0][:160].rstrip(".")
             raise InputError(f"The file cannot be read as {self.what}: {cause}. Save it again.") from None
 

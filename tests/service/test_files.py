@@ -1,0 +1,356 @@
+"""Files as people have them, through the running service."""
+
+import csv
+import datetime
+import gzip
+import io
+
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.service.sample_files import COLUMNS, FORMS, ROWS, arrow, json_lines, parquet, text, workbook
+
+GAUSSIAN = {"family": "gaussian", "target": "y"}
+
+
+def upload(client, content, **options):
+    reply = client.post("/datasets", content=content, params=options)
+    assert reply.status_code == 201, reply.text
+    return reply.json()
+
+
+def predict(client, model, content, accept="application/json", **options):
+    headers = {"Content-Type": "application/octet-stream", "Accept": accept}
+    return client.post(f"/models/{model['id']}/predict", content=content, params=options, headers=headers)
+
+
+def from_json(client, model, data, **options):
+    reply = client.post(f"/models/{model['id']}/predict", json={"data": data, **options})
+    assert reply.status_code == 200, reply.text
+    return reply.json()
+
+
+def refused_training(client, content, **request):
+    reply = client.post(
+        "/train", params={"wait": 60}, json=GAUSSIAN | request | {"dataset": upload(client, content)["id"]}
+    )
+    assert reply.status_code == 422, reply.text
+    return reply.json()
+
+
+def estimates(model):
+    return {entry["name"]: entry["estimate"] for entry in model["summary"]["coefficients"]}
+
+
+def places(problem):
+    return [(fault["column"], fault["row"]) for fault in problem["errors"]]
+
+
+def table_of(name, cells, separator=","):
+    return text([["y", name], *([row % 7, cell] for row, cell in enumerate(cells))], delimiter=separator)
+
+
+@pytest.fixture(scope="module")
+def clean(train):
+    return train(**GAUSSIAN, data=COLUMNS)
+
+
+@pytest.fixture
+def fit(client, train):
+    return lambda content, options=None, **request: train(
+        **GAUSSIAN | request, dataset=upload(client, content, **options or {})["id"]
+    )
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_model_and_predictions_of_json(client, fit, clean, form):
+    assert estimates(fit(FORMS[form])) == pytest.approx(estimates(clean), rel=1e-10)
+    reply = predict(client, clean, FORMS[form])
+    assert reply.status_code == 200, reply.text
+    assert reply.json()["mean"] == pytest.approx(from_json(client, clean, COLUMNS)["mean"], rel=1e-12)
+
+
+def test_the_upload_says_how_it_was_read(client):
+    found = upload(client, gzip.compress(FORMS["title with semicolons"].decode().encode("cp1252")))
+    expected = {
+        "rows": 24,
+        "columns": ["y", "amount", "city", "member"],
+        "types": {"y": "number", "amount": "number", "city": "label", "member": "boolean"},
+        "format": "csv",
+        "compression": "gzip",
+        "encoding": "cp1252",
+        "separator": ";",
+        "decimal": ",",
+        "header_row": 3,
+        "warnings": [],
+    }
+    assert {name: found[name] for name in expected} == expected
+
+
+def test_options_override_what_is_recognised(fit):
+    content = "a:b\ny:zone:town\n1:1:Łódź\n2:2:Plzeň\n4:1:Plzeň\n3:2:Łódź\n-999:1:Łódź\nSource: a survey\n"
+    options = {"encoding": "cp1250", "separator": ":", "header_row": 1, "footer_rows": 1}
+    model = fit(content.encode("cp1250"), options | {"types": "zone:label", "missing_values": "-999"}, missing="drop")
+    assert estimates(model) == pytest.approx({"(intercept)": 3, "zone[2]": 0, "town[Łódź]": -1}, abs=1e-9)
+
+
+def test_a_late_accent_still_settles_the_encoding(client):
+    content = ("y,city\n" + "1,Bern\n" * 30_000 + "2,Genève\n").encode("cp1252")
+    assert upload(client, content)["encoding"] == "cp1252"
+
+
+@pytest.mark.parametrize("city", ["½", "✅", "ñ", "ÅÄÖ", "Нуба"])
+def test_short_utf8_is_never_taken_for_another_encoding(client, city):
+    assert upload(client, f"y,{city}\n1,2\n".encode())["columns"] == ["y", city]
+
+
+@pytest.mark.parametrize("declared", [[], ["code"]])
+def test_labels_stay_as_typed(client, fit, declared):
+    model = fit("y,code\n" + "1,7\n2,07\n4,7.0\n" * 3, categorical=declared)
+    assert len(estimates(model)) == 3
+    assert from_json(client, model, {"code": ["7", "07", "7.0"]})["mean"] == pytest.approx([1, 2, 4])
+    assert predict(client, model, "code\n7.0\n7\n").json()["mean"] == pytest.approx([4, 1])
+
+
+def test_na_is_a_level_of_text_even_where_it_stands_among_numbers(client, fit):
+    model = fit("y,zone\n" + "1,7\n2,NA\n4,EU\n5,US\n9,\n" * 2, missing="impute")
+    assert predict(client, model, "zone,other\n7,a\nNA,a\n,a\n").json()["mean"] == pytest.approx([1, 2, 9])
+
+
+def test_na_and_empty_cells_are_missing_numbers(client, fit):
+    content = "y,x\n1,1\n2,NA\n3,\n5,3\n4,2\n"
+    assert places(refused_training(client, content)) == [("x", 1), ("x", 2)]
+    assert fit(content, missing="drop")["summary"]["rows"] == 3
+    assert fit(content + "7,3\n", missing="drop", categorical=["x"])["summary"]["rows"] == 4
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["0", "1"], [0, 1]),
+        (["2.0", "10.0"], [2, 10]),
+        (["FALSE", "true"], [False, True]),
+        (["no", "yes"], ["no", "yes"]),
+    ],
+)
+def test_classes_are_those_of_json(client, fit, train, cells, values):
+    pattern = [0, 0, 1, 0, 1, 1]
+    content = text([["x", "y"], *([x, cells[at]] for x, at in enumerate(pattern))])
+    data = {"x": list(range(6)), "y": [values[at] for at in pattern]}
+    models = [fit(content, family="bernoulli"), train(family="bernoulli", target="y", data=data)]
+    first, second = (from_json(client, model, data) for model in models)
+    assert repr([first["classes"], first["label"]]) == repr([second["classes"], second["label"]])
+    scores = [client.post(f"/models/{model['id']}/evaluate", content=content).json() for model in models]
+    assert scores[0]["accuracy"] == scores[1]["accuracy"] == pytest.approx(4 / 6)
+
+
+def test_text_that_looks_boolean_stays_text_for_a_model_that_knows_it_as_text(client, train):
+    model = train(**GAUSSIAN, data={"y": [1, 3, 1, 3], "flag": ["True", "False"] * 2})
+    assert predict(client, model, "flag\nFalse\nTrue\n").json()["mean"] == pytest.approx([3, 1])
+
+
+@pytest.mark.parametrize("form", ["parquet", "xlsx", "jsonl"])
+def test_dates_are_labels_as_a_csv_file_spells_them(client, fit, form):
+    days, y = [datetime.datetime(2024, 1, day) for day in (5, 6, 5, 6)], [1, 3, 1, 3]
+    content = {
+        "parquet": parquet(pa.table({"y": y, "day": days})),
+        "xlsx": workbook(data=[["y", "day"], *zip(y, days, strict=True)]),
+        "jsonl": json_lines({"y": value, "day": str(day.date())} for value, day in zip(y, days, strict=True)),
+    }[form]
+    model = fit(content)
+    assert from_json(client, model, {"day": ["2024-01-06"]})["mean"] == pytest.approx([3])
+    assert predict(client, model, content).json()["mean"] == pytest.approx(y)
+
+
+def test_a_stray_cell_is_refused_only_where_it_is_used_as_a_number(client, fit):
+    content = table_of("weight", [10, 11, "12 kg", 10, 11, 10])
+    problem = refused_training(client, content)
+    assert places(problem) == [("weight", 2)]
+    assert "'12 kg'" in problem["detail"]
+    assert list(estimates(fit(content, features=[]))) == ["(intercept)"]
+    assert "weight[12 kg]" in estimates(fit(content, categorical=["weight"]))
+
+
+def test_many_numbers_with_units_are_not_made_a_factor(client, fit):
+    assert places(refused_training(client, table_of("x", [f"${row % 20}" for row in range(60)])))[0] == ("x", 0)
+    assert "x[60 months]" in estimates(fit(table_of("x", ["36 months", "60 months"] * 5)))
+
+
+def test_a_lone_stray_cell_is_refused_at_prediction(client, clean):
+    reply = predict(client, clean, "amount,city,member\n12 kg,NA,true\n")
+    assert (reply.status_code, places(reply.json())) == (422, [("amount", 0)])
+
+
+def test_a_spreadsheet_error_is_not_an_empty_cell(client):
+    content = workbook(data=[["y", "x"], [1, 2], [2, "#DIV/0!"], [4, 3], [3, 5]])
+    assert places(refused_training(client, content, missing="drop")) == [("x", 1)]
+
+
+@pytest.mark.parametrize(("cell", "separator"), [("1,234", ","), ("1,234", "\t"), ("1,234", ";"), ("1.234", ";")])
+def test_an_ambiguous_number_names_its_cell_and_option(client, fit, cell, separator):
+    content = table_of("x", [1, 5, cell, 7], separator)
+    problem = refused_training(client, content)
+    assert places(problem) == [("x", 2)]
+    assert cell in problem["detail"]
+    assert "decimal" in problem["detail"]
+    for mark in ".,":
+        meant = table_of("x", [1, 5, 1.234 if mark in cell else 1234, 7])
+        assert estimates(fit(content, {"decimal": mark})) == pytest.approx(estimates(fit(meant)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant"),
+    [(["0,5", "1,234"], [0.5, 1.234]), (["2,000.5", "1,234"], [2000.5, 1234]), (["-0,125", "3"], [-0.125, 3])],
+)
+def test_other_cells_can_settle_an_ambiguous_one(fit, cells, meant):
+    assert estimates(fit(table_of("x", [*cells, 9], ";"))) == pytest.approx(estimates(fit(table_of("x", [*meant, 9]))))
+
+
+def test_one_column_with_decimal_commas_is_not_split(client, train):
+    model = train(**GAUSSIAN, data={"y": [1, 2, 3], "x": [1, 2, 3]})
+    assert predict(client, model, "x\n1,5\n2,25\n").json()["mean"] == pytest.approx([1.5, 2.25])
+
+
+def test_an_id_column_is_refused_by_name(client):
+    assert "'policy'" in refused_training(client, table_of("policy", [f"P-{row}" for row in range(200)]))["detail"]
+
+
+def test_levels_that_differ_in_case_or_spaces_get_a_finding(fit):
+    findings = fit(table_of("zone", ["north", "North", "north ", "south"] * 12))["summary"]["findings"]
+    assert any("'north '" in finding["message"] and "'North'" in finding["message"] for finding in findings)
+
+
+def test_a_missing_column_is_named_with_its_nearest(client, clean):
+    reply = predict(client, clean, "Amount,city,member\n1,NA,true\n")
+    assert reply.status_code == 422
+    assert "'amount'" in reply.json()["detail"]
+    assert "Did you mean 'Amount'" in reply.json()["detail"]
+
+
+def test_frames_are_read_as_their_libraries_save_them(client, fit, clean):
+    shuffled = pd.DataFrame(COLUMNS).astype({"city": "category"}).sample(frac=1, random_state=0)
+    for content in (shuffled.to_parquet(), pl.DataFrame(COLUMNS).write_ipc(None, compression="zstd").getvalue()):
+        assert estimates(fit(content)) == pytest.approx(estimates(clean))
+
+
+def test_json_lines_may_change_shape_late(client, fit):
+    rows = [{"y": row % 3, "x": row % 5, "notes": {"a": [1]}} for row in range(40)]
+    content = json_lines([*rows, {"y": 0.5, "x": 1, "late": "a"}])
+    assert upload(client, content)["columns"] == ["y", "x", "late"]
+    assert fit(content, features=["x"])["summary"]["rows"] == 41
+
+
+def test_a_sheet_is_chosen_by_name(client):
+    content = workbook(first=ROWS[:4], second=ROWS)
+    assert "`sheet`" in client.post("/datasets", content=content).json()["detail"]
+    assert upload(client, content, sheet="second")["rows"] == 24
+
+
+def test_totals_can_be_left_out_or_kept(client):
+    content = "g,y\na,1\nb,2\nTotal,3\n"
+    assert [upload(client, content, footer_rows=count)["rows"] for count in (1, 0)] == [2, 3]
+    assert upload(client, content + "Total,4\n")["rows"] == 4
+
+
+BAD_FILES = {
+    "empty": (b"", {}, "empty"),
+    "blank": (b" \n\n", {}, "no rows"),
+    "header only": (b"a,b\n", {}, "no rows"),
+    "binary": (bytes(range(256)) * 4, {}, "not CSV"),
+    "a short row": (b"a,b\n1,2\n3\n4,5\n", {}, "Row 1 has 1 cells"),
+    "a long row": (b"a,b\n" + b"1,2\n" * 9 + b"3,4,5\n", {}, "Row 9 has 3 cells"),
+    "an open quote": (b'a,b\n1,x\n2,"y\n3,z\n4,w\n', {}, "Row 1 opens a quote"),
+    "a name twice": (b"a,b, a\n1,2,3\n", {}, "'a' appears twice"),
+    "totals": (b"g,y\na,1\nb,2\nTotal,3\n", {}, "footer_rows=1"),
+    "the wrong encoding": (FORMS["windows-1252"], {"encoding": "utf-8"}, "`encoding`"),
+    "no such encoding": (FORMS["csv"], {"encoding": "zlib"}, "not a text encoding"),
+    "no such option": (FORMS["csv"], {"seperator": ";"}, "'separator'"),
+    "no such column": (FORMS["csv"], {"types": "citty:label"}, "'city'"),
+    "a json array": (b'[{"a": 1}]', {}, "JSON array"),
+    "broken json lines": (b'{"a": 1}\n{"a": \n', {}, "Row 1 is not valid JSON"),
+    "mixed json lines": (b'{"a": 1}\n{"a": "x"}\n', {}, "row 1 holds 'x'"),
+    "deep json lines": (b'{"a": 1}\n' * 30 + b'{"a": ' + b"[" * 200_000 + b"]" * 200_000 + b"}", {}, "Row 30"),
+    "a form": (b'--x\r\nContent-Disposition: form-data; name="f"\r\n\r\na\n1\n', {}, "--data-binary"),
+    "cut parquet": (FORMS["parquet"][:-20], {}, "Parquet"),
+    "cut arrow": (FORMS["arrow stream"][:-100], {}, "Arrow"),
+    "cut xlsx": (FORMS["xlsx"][:-100], {}, "xlsx"),
+    "cut gzip": (FORMS["gzip"][:-20], {}, "gzip"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_FILES)
+def test_a_bad_file_is_refused_with_its_cause(client, clean, name):
+    content, options, words = BAD_FILES[name]
+    reply = client.post("/datasets", content=content, params=options)
+    assert reply.status_code == 422, reply.text
+    assert words in reply.json()["detail"]
+    assert predict(client, clean, content, **options).status_code == 422
+
+
+def test_files_past_a_limit_are_refused(start_server):
+    client = start_server(max_decompressed_bytes=200_000, max_rows=5000, max_columns=50, fit_workers=0).client
+    long, heavy = pa.table({"a": [0] * 6000}), pa.table({"a": [f"{row:0999}" for row in range(500)]})
+    far = openpyxl.Workbook()
+    far.active["A1"], far.active["XFD1048576"] = "a", 1
+    far.save(stray := io.BytesIO())
+    files = {
+        "5,000 rows": [b"a\n" + b"0\n" * 6000, b'{"a":0}\n' * 6000, parquet(long), arrow(long)],
+        "50 columns": [text([[f"x{at}" for at in range(60)], [0] * 60]), json_lines([dict.fromkeys(range(60), 0)])],
+        "200,000 bytes": [
+            gzip.compress(b"a\n" + b"0" * 300_000),
+            gzip.compress(b"a\n" + b"0" * 300_000) + gzip.compress(b"\n"),
+            parquet(heavy, compression="zstd"),
+            arrow(heavy, compression="zstd"),
+            arrow(heavy, pa.ipc.new_file, compression="lz4"),
+            workbook(data=[["a"], *([cell] for cell in heavy["a"].to_pylist())]),
+        ],
+        "stray cell": [stray.getvalue()],
+    }
+    for words, contents in files.items():
+        for content in contents:
+            reply = client.post("/datasets", content=content)
+            assert reply.status_code == 413, reply.text
+            assert words in reply.json()["detail"]
+    assert client.get("/datasets").json()["datasets"] == []
+
+
+def test_a_streamed_upload_gives_the_same_model(start_server, clean):
+    server = start_server(stream_cells=1)
+    for form in ("thousands points", "parquet"):
+        model = server.train(**GAUSSIAN, dataset=upload(server.client, FORMS[form])["id"])
+        assert estimates(model) == pytest.approx(estimates(clean), rel=1e-9)
+    assert places(refused_training(server.client, table_of("x", [1, 2, "3 kg", 4]))) == [("x", 2)]
+
+
+REPLIES = {
+    "text/csv": lambda content: pd.read_csv(io.BytesIO(content)).to_dict("list"),
+    "application/vnd.apache.arrow.stream": lambda content: pa.ipc.open_stream(content).read_all().to_pydict(),
+    "application/vnd.apache.arrow.file": lambda content: pa.ipc.open_file(content).read_all().to_pydict(),
+    "application/vnd.apache.parquet": lambda content: pq.read_table(io.BytesIO(content)).to_pydict(),
+}
+
+
+@pytest.mark.parametrize("media_type", REPLIES)
+def test_a_table_reply_holds_the_json_reply(client, clean, media_type):
+    accept = f"application/json;q=0.5, {media_type}"
+    reply = predict(client, clean, FORMS["csv"], accept, include="interval,contributions", quantiles="0.1,0.9")
+    assert reply.headers["content-type"].startswith(media_type)
+    table = REPLIES[media_type](reply.content)
+    expected = from_json(client, clean, COLUMNS, include=["interval", "contributions"], quantiles=[0.1, 0.9])
+    assert table["mean"] == pytest.approx(expected["mean"], rel=1e-12)
+    assert table["upper"] == pytest.approx(expected["upper"], rel=1e-12)
+    assert table["quantile[0.9]"] == pytest.approx([row[1] for row in expected["quantiles"]], rel=1e-12)
+    assert table["contribution[city]"] == pytest.approx(expected["contributions"]["city"], rel=1e-12)
+
+
+def test_text_in_a_csv_reply_cannot_become_a_formula(client, train):
+    labels = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", 'a,"b";=1', "-5"]
+    model = train(family="softmax", target="y", data={"y": labels * 2, "g": list("abcdefg") * 2})
+    reply = predict(client, model, "g\n" + "\n".join("abcdefg"), "text/csv")
+    rows = list(csv.DictReader(io.StringIO(reply.text)))
+    assert [row["label"] for row in rows] == [*("'" + label for label in labels[:5]), *labels[5:]]
+    assert float(rows[0]["mean[=1+1]"]) > 0.99
