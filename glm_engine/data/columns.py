@@ -142,6 +142,10 @@ def _from_numpy(name: str, values: Array) -> Column:
         return np.asarray(values)
     if values.dtype.kind in "fiubOUT":
         return _from_objects(name, values.tolist())
+    if values.dtype.kind == "M":
+        import pyarrow as pa
+
+        return _from_arrow(name, pa.array(values))
     raise _unusable(name, values.dtype)
 
 
@@ -167,6 +171,8 @@ def _from_arrow(name: str, values: Any) -> Column:
         return np.asarray(values.to_numpy(zero_copy_only=False))
     if types.is_boolean(kind) or types.is_null(kind):
         return _from_arrow(name, values.cast(pa.float64()))
+    if types.is_date(kind) or types.is_timestamp(kind):
+        return _from_arrow(name, values.cast(pa.string()))
     if types.is_decimal(kind):
         return _numbers(name, values.to_pylist(), exact=False)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):

@@ -242,6 +242,8 @@ def _from_records(records: Sequence[Any]) -> Table:
     if odd := [row for row, record in enumerate(records) if not isinstance(record, dict | Mapping)]:
         raise _ragged(odd, "is not an object like the first row")
     keys = list(dict.fromkeys(key for record in records for key in record))
+    if len(keys) * len(records) > 10**6 + 50 * sum(map(len, records)):
+        raise InputError(f"The rows have {len(keys)} different keys, and share few. Give every row the same keys.")
     return Table(_Lookup(map(str, keys), lambda at: [record.get(keys[at]) for record in records]), len(records))
 
 

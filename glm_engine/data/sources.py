@@ -1,0 +1,111 @@
+"""Where training rows come from: a table in memory, Parquet files, or a Dask data frame."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from glm_engine.data.shards import InMemory, Shards, Streamed, groups_of, on_threads, thread_count
+from glm_engine.data.table import Table, require
+from glm_engine.errors import InputError, quote
+
+_BLOCK_VALUES = 2**18
+_BLOCK_ROWS = range(2048, 2**15)
+_MOST_VALUES = 2**24
+_BATCH_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parquet files that are read a row group at a time; with a scheduler, by the workers of that Dask cluster."""
+
+    paths: Sequence[str | Path]
+    scheduler: str | None = None
+
+
+class Source(NamedTuple):
+    names: Sequence[str]
+    open: Callable[[Sequence[str]], AbstractContextManager[Shards[Table]]]
+    """Takes the columns to read."""
+
+
+def source_of(data: Any) -> Source:
+    if isinstance(data, Files):
+        if not data.paths:
+            raise InputError("There are no files to read.")
+        return Source(_parquet(data.paths[0]).schema_arrow.names, partial(_open_files, data))
+    if hasattr(data, "__dask_graph__"):
+        from glm_engine.data.cluster import open_frame
+
+        return Source([str(name) for name in data.columns], partial(open_frame, data))
+    table = Table.of(data)
+    return Source(table.names, partial(_open_table, table))
+
+
+def blocks_of(table: Table, width: int = 1) -> list[Table]:
+    """Equal slices that suit the cache, where a pass holds `width` values for each row."""
+    rows = min(max(_BLOCK_VALUES // width, _BLOCK_ROWS.start), _BLOCK_ROWS.stop, max(_MOST_VALUES // width, 1))
+    count = -(-table.rows // rows)
+    if count <= 1:
+        return [table] * count
+    return [table.take(slice(part[0], part[-1] + 1)) for part in groups_of(range(table.rows), count)]
+
+
+@contextmanager
+def _open_table(table: Table, columns: Sequence[str]) -> Iterator[Shards[Table]]:
+    if table.rows > _BLOCK_ROWS.stop:
+        count = min(thread_count(), len(columns))
+        on_threads(lambda first: [table[name] for name in columns[first::count]], range(count))
+    yield InMemory(blocks_of(table.select(columns)))
+
+
+@contextmanager
+def _open_files(files: Files, columns: Sequence[str]) -> Iterator[Shards[Table]]:
+    readers, start = [], 0
+    for path in files.paths:
+        file = _parquet(path)
+        try:
+            require(columns, file.schema_arrow.names)
+        except InputError as error:
+            raise InputError(f"In {quote(Path(path).name)}: {error.detail}", error.faults) from None
+        for group in range(file.num_row_groups):
+            if rows := file.metadata.row_group(group).num_rows:
+                readers.append(partial(_read_group, str(path), group, start, list(columns)))
+                start += rows
+    if not readers:
+        raise InputError("The files hold no rows.")
+    if files.scheduler is None:
+        yield Streamed(readers)
+    else:
+        from glm_engine.data.cluster import open_readers
+
+        with open_readers(files.scheduler, readers) as shards:
+            yield shards
+
+
+def _read_group(path: str, group: int, start: int, columns: list[str]) -> Iterator[Table]:
+    with _reading(path):
+        file = _parquet(path, read_dictionary=columns)
+        rows = max(_BATCH_VALUES // len(columns), _BLOCK_ROWS.start)
+        for batch in file.iter_batches(rows, [group], columns, use_threads=False):
+            yield from blocks_of(Table.of(batch).starting_at(start).select(columns))
+            start += batch.num_rows
+
+
+def _parquet(path: str | Path, **options: Any) -> Any:
+    import pyarrow.parquet as pq
+
+    with _reading(path):
+        return pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False, **options)
+
+
+@contextmanager
+def _reading(path: str | Path) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{quote(Path(path).name)} cannot be read as Parquet. Write the file again.") from error

@@ -1,0 +1,23 @@
+"""The base of every part of a stored model."""
+
+import math
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+
+class Stored(BaseModel):
+    """Immutable and finite. A field reads as an attribute or, as in the JSON document, by key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, "class_" if key == "class" else key)
+
+
+def finite(values: Any) -> Any:
+    """As Python numbers, with None for what is undefined or infinite."""
+    if isinstance(values, float):
+        return float(values) if math.isfinite(values) else None
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
