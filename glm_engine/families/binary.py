@@ -1,0 +1,94 @@
+"""Families for two outcomes."""
+
+from typing import Any
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.families import links
+from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, scalar, stats
+from glm_engine.families.special import is_whole, log_gamma, x_log_x
+
+TWO_LABELS = Support("one of two labels", np.isfinite)
+
+
+class Bernoulli(Family):
+    name = "bernoulli"
+    suits = "a yes or no outcome, such as whether a customer leaves"
+    support = TWO_LABELS
+    links = links.by_name(links.LOGIT, links.PROBIT, links.CLOGLOG, links.LOG_PROBABILITY)
+    canonical = "logit"
+    variance_text = "μ(1 − μ)"
+    form = Form(b="1", T="y", eta="log(μ / (1 − μ))", a="log(1 + exp(η))")
+    target = "two classes"
+    options = ("classes", "positive_class", "firth")
+    edges = (0.0, 1.0)
+
+    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+        # Written with the smaller of the two probabilities, so that neither tail loses digits.
+        odds = np.exp(-np.abs(t[0]))
+        total = 1 + odds
+        smaller, miss = odds / total, (t[0] >= 0) - y[0]
+        slope = miss - np.copysign(smaller, t[0] + 0.0)
+        return scalar(miss * t[0] + np.log(total), slope, smaller / total if curvature else None)
+
+    def guess(self, y: Response, mean: Array) -> Array | None:
+        return self.link.eta(0.6 * y[0] + 0.4 * self.inside(mean[0], 1e-10))[None]
+
+    def skew(self, eta: Array) -> Any:
+        return -np.tanh(eta / 2)
+
+    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Array:
+        return mean * (1 - mean)
+
+    def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
+        return (levels > 1 - mean).astype(float)
+
+
+class Binomial(Bernoulli):
+    name = "binomial"
+    suits = "a number of successes out of a known number of trials"
+    support = Support("from 0 to the number of trials", lambda y: y >= 0)
+    variance_text = "nμ(1 − μ)"
+    form = Form(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
+    target = "number"
+    options = ("trials", "firth")
+    too_dispersed = 'Set `covariance` to "robust".'
+
+    def response(self, y: Array, trials: Array | None = None) -> Response:
+        """The target is the share of successes, and the trials are part of the weight."""
+        return y, x_log_x(y) + x_log_x(1 - y), np.ones_like(y) if trials is None else trials
+
+    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+        found = super().at_home(y, t, curvature)
+        return found._replace(loss=found.loss + y[1])
+
+    def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
+        share, entropy, trials = y
+        successes = share * trials
+        ways = log_gamma(trials + 1) - log_gamma(successes + 1) - log_gamma(trials - successes + 1)
+        return float(weight @ np.where(is_whole(successes), ways / trials + entropy, np.nan))
+
+    def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
+        chance = self.mean(eta)[:, None]
+        return stats().binom.ppf(levels, np.rint(mean / np.maximum(chance, 1e-300)), chance)
+
+
+class Perceptron(Family):
+    """Not a likelihood: it has a rule of its own, and shares only the handling of a target with two labels."""
+
+    name = "perceptron"
+    suits = "two classes that a hyperplane separates"
+    support = TWO_LABELS
+    links = links.by_name(links.Link("step", "1 where θᵀx ≥ 0, else 0", lambda eta: (eta >= 0) * 1, np.zeros_like))
+    variance_text = None
+    note = "The perceptron is not a probability model: it has no exponential-family form, link or variance."
+    target = "two classes"
+    options = ("classes", "positive_class")
+    takes_offset = False
+    has_deviance = False
+
+    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+        """The perceptron criterion, whose slope is h(x) − y."""
+        slope = self.link.mean(t[0]) - y[0]
+        return scalar(slope * t[0], slope, None)

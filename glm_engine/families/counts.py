@@ -1,0 +1,160 @@
+"""Families for counts."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.families import links
+from glm_engine.families.base import (
+    Curvature,
+    Derivatives,
+    Family,
+    Form,
+    Predictors,
+    Response,
+    SettledBy,
+    Support,
+    Trial,
+    scalar,
+    stats,
+)
+from glm_engine.families.continuous import NOT_NEGATIVE
+from glm_engine.families.special import is_whole, on_counts, stirling, x_log_x
+
+# A θ at which the negative binomial is the Poisson to every digit.
+_POISSON_THETA = 1e30
+
+
+def _poisson_peak(y: Array) -> Array:
+    """log p(y) at μ = y. Only whole numbers have one."""
+    positive = np.where(y > 0, y, 1)
+    peak = np.where(y > 0, -0.5 * np.log(2 * math.pi * positive) - stirling(positive)[0], 0)
+    return np.where(is_whole(y), peak, np.nan)
+
+
+class Poisson(Family):
+    name = "poisson"
+    suits = "a count of events, such as claims in a year of exposure"
+    support = NOT_NEGATIVE
+    links = links.by_name(links.LOG, links.POSITIVE_IDENTITY, links.SQRT)
+    canonical = "log"
+    variance_text = "μ"
+    form = Form(b="1 / y!", T="y", eta="log μ", a="exp(η)")
+    options = ("firth",)
+    edges = (0.0, math.inf)
+    too_dispersed = 'Set `covariance` to "robust" or, for overdispersion, use `family` "negative_binomial".'
+
+    def response(self, y: Array, trials: Array | None = None) -> Response:
+        return y, on_counts(lambda y: x_log_x(y) - y, y)
+
+    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+        mean = np.exp(t[0])
+        return scalar(y[1] - y[0] * t[0] + mean, mean - y[0], mean if curvature else None)
+
+    def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
+        return float(weight @ on_counts(_poisson_peak, y[0]))
+
+    def skew(self, eta: Array) -> Any:
+        return 1.0
+
+    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Array:
+        return mean
+
+    def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
+        return stats().poisson.ppf(levels, mean)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Family):
+    theta: float | None = None
+    """Given, or else the second predictor, log θ, is free."""
+    first_theta: float = 1.0
+
+    name = "negative_binomial"
+    suits = "a count that varies more than a Poisson count"
+    support = Support("a whole number, 0 or more", lambda y: (y >= 0) & is_whole(y))
+    links = links.by_name(links.LOG)
+    variance_text = "μ + μ² / θ"
+    form = Form(b="Γ(y + θ) / (Γ(θ) y!)", T="y", eta="log(μ / (μ + θ))", a="−θ log(1 − exp(η))")
+    note = "It is an exponential family at each fixed θ."
+    options = ("theta",)
+    edges = (0.0, math.inf)
+    holds_shape = True
+
+    @property
+    def shapes(self) -> int:
+        return 1
+
+    def response(self, y: Array, trials: Array | None = None) -> Response:
+        return y, on_counts(lambda y: x_log_x(y) - y - _poisson_peak(y), y)
+
+    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+        count, log_factorial = y
+        mean, theta = np.exp(t[0]), np.exp(t[1])
+        rising = on_counts(lambda y: _rising(y, theta), count) if len(theta) == 1 else _rising(count, theta)
+        odds = mean / theta
+        spread, kept = np.log1p(odds), 1 / (1 + odds)
+        loss = log_factorial - rising[0] - count * t[0] + (count + theta) * spread
+        slope = np.empty((2, len(mean)))
+        slope[0] = (mean - count) * kept
+        slope[1] = theta * spread - (count * odds + mean) * kept - rising[1]
+        if not curvature:
+            return Derivatives(loss, slope, None)
+        weight = np.zeros((2, 2, len(mean)))
+        if curvature == "observed":
+            weight[0, 1] = weight[1, 0] = cross = slope[0] * odds * kept
+            weight[0, 0] = mean * kept - cross
+            weight[1, 1] = theta * spread - mean * kept - cross - rising[2]
+        else:
+            # θ's expected information has no closed form; the squared score estimates it, and is positive.
+            weight[0, 0], weight[1, 1] = mean * kept, np.square(slope[1])
+        return Derivatives(loss, slope, weight)
+
+    def start(self, mean: Array, variance: Array) -> Array:
+        return np.append(super().start(mean, variance), math.log(self.theta or self.first_theta))
+
+    def restrict(self, free: Array, settled_by: SettledBy) -> None:
+        free[1] &= self.theta is None
+
+    def tuned(self, fit: Callable[[Self], Trial]) -> Self:
+        """Counts no more dispersed than a Poisson's have their maximum at θ = ∞, which no iteration reaches."""
+        if self.theta is not None:
+            return self
+
+        def excess(y: Response, eta: Predictors, weight: Array) -> Any:
+            mean = np.exp(eta[0])
+            return np.array([np.square(y[0] - mean) - y[0], mean * mean]) @ weight
+
+        poisson = replace(self, theta=_POISSON_THETA)
+        extra, squares = fit(poisson).total(excess)
+        return replace(self, first_theta=squares / extra) if extra > 1e-9 * squares else poisson
+
+    def deviance(self, y: Response, eta: Predictors, loss: Array) -> Any:
+        best = np.log(np.maximum(y[0], 1e-300))
+        return 2 * (loss - self.at_home(y, [best, eta[1]], None).loss)
+
+    def parameters(self, shape: Array) -> dict[str, Any]:
+        theta = self.theta or math.exp(shape[0])
+        return {"theta": theta if theta < _POISSON_THETA / 10 else None}
+
+    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Any:
+        return mean + mean * mean / np.exp(shape[0])
+
+    def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
+        theta = np.exp(eta[1][0])
+        if theta > 1e12:
+            return stats().poisson.ppf(levels, mean)
+        return stats().nbinom.ppf(levels, theta, theta / (theta + mean))
+
+
+def _rising(y: Array, theta: Array) -> Array:
+    """log(Γ(y + θ) / (Γ(θ) θʸ)) and its two derivatives in log θ, accurate for huge θ too."""
+    total = y + theta
+    log, share, rest = np.log1p(y / theta), y / total, stirling(total) - stirling(theta)
+    first = theta * (log + rest[1])
+    second = first + theta * (theta * rest[2] - share) - 0.5 * share * (1 - share)
+    return np.array([(total - 0.5) * log - y + rest[0], first - y + 0.5 * share, second])

@@ -1,0 +1,124 @@
+"""Families for shares of a whole."""
+
+from typing import Any
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.families import links
+from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, stats
+from glm_engine.families.special import digamma, expit, log_gamma, trigamma
+
+
+def _in_log_alpha(log_y: Array, alpha: Array, total: Array, curvature: Curvature) -> Derivatives:
+    """The Dirichlet's loss, with respect to log α. Its second derivative leaves out the term in the slope."""
+    loss = (log_gamma(alpha) - (alpha - 1) * log_y).sum(axis=0) - log_gamma(total)
+    slope = alpha * (digamma(alpha) - digamma(total) - log_y)
+    if not curvature:
+        return Derivatives(loss, slope, None)
+    weight = -trigamma(total) * alpha[:, None] * alpha
+    np.einsum("kkn->kn", weight)[:] += alpha * alpha * trigamma(alpha)
+    return Derivatives(loss, slope, weight)
+
+
+def _precision(mean: Array, variance: Array) -> Any:
+    """By the method of moments."""
+    return np.clip(np.sum(mean * (1 - mean)) / max(np.sum(variance), 1e-12) - 1, 0.1, 1e8)
+
+
+def _beta_quantiles(levels: Array, mean: Array, variance: Array) -> Any:
+    precision = mean * (1 - mean) / variance - 1
+    return stats().beta.ppf(levels, mean * precision, (1 - mean) * precision)
+
+
+class Beta(Family):
+    name = "beta"
+    suits = "one share strictly between 0 and 1"
+    support = Support(
+        "strictly between 0 and 1",
+        lambda y: (y > 0) & (y < 1),
+        "Move such values inside, or use binomial for counted successes.",
+    )
+    links = links.by_name(links.LOGIT, links.PROBIT, links.CLOGLOG)
+    variance_text = "μ(1 − μ) / (1 + precision)"
+    form = Form(
+        b="1 / (y(1 − y))",
+        T="(log y, log(1 − y))",
+        eta="(μ, 1 − μ) · precision",
+        a="log Γ(η₁) + log Γ(η₂) − log Γ(η₁ + η₂)",
+    )
+    has_deviance = False
+
+    @property
+    def shapes(self) -> int:
+        return 1
+
+    def response(self, y: Array, trials: Array | None = None) -> Response:
+        return y, np.array([np.log(y), np.log1p(-y)])
+
+    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+        mean, rest, precision = expit(t[0]), expit(-t[0]), np.exp(t[1])
+        loss, (a, b), inner = _in_log_alpha(y[1], np.array([mean, rest]) * precision, precision, curvature)
+        slope = np.array([rest * a - mean * b, a + b])
+        if inner is None:
+            return Derivatives(loss, slope, None)
+        first, second = rest * inner[0] - mean * inner[1]
+        weight = np.array([[rest * first - mean * second, first + second], [first + second, inner.sum(axis=(0, 1))]])
+        if curvature == "observed":
+            weight += np.array([[(rest - mean) * slope[0], slope[0]], [slope[0], slope[1]]])
+        return Derivatives(loss, slope, weight)
+
+    def start(self, mean: Array, variance: Array) -> Array:
+        return np.append(super().start(mean, variance), np.log(_precision(mean, variance)))
+
+    def parameters(self, shape: Array) -> dict[str, Any]:
+        return {"precision": float(np.exp(shape[0]))}
+
+    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Any:
+        return mean * (1 - mean) / (1 + np.exp(shape[0]))
+
+    def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
+        return _beta_quantiles(levels, mean, variance)
+
+
+class Dirichlet(Family):
+    name = "dirichlet"
+    suits = "several positive shares that sum to 1, such as a budget's parts"
+    support = Support("a positive share", lambda y: y > 0, "Merge a part that can be 0 with another.")
+    links = links.by_name(links.LOG._replace(response="μₖ = αₖ / Σα, where αₖ = exp(ηₖ)"))
+    variance_text = "μₖ(1 − μₖ) / (1 + Σα)"
+    form = Form(b="1 / Π yₖ", T="(log y₁, …, log yₖ)", eta="α", a="Σ log Γ(ηₖ) − log Γ(Σ ηₖ)")
+    target = "shares"
+    takes_offset = False
+    has_deviance = False
+    ratios = {}  # noqa: RUF012
+
+    @property
+    def predictors(self) -> int:
+        return self.classes
+
+    def response(self, y: Array, trials: Array | None = None) -> Response:
+        return y, np.log(y)
+
+    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+        alpha = np.exp(t)
+        found = _in_log_alpha(y[1], alpha, alpha.sum(axis=0), curvature)
+        if curvature == "observed" and found.curvature is not None:
+            np.einsum("kkn->kn", found.curvature)[:] += found.slope
+        return found
+
+    def start(self, mean: Array, variance: Array) -> Array:
+        return np.asarray(np.log(mean * _precision(mean, variance)))
+
+    def guess(self, y: Response, mean: Array) -> Array | None:
+        return None
+
+    def mean(self, eta: Predictors) -> Any:
+        alpha = np.exp(eta - np.max(eta, axis=0))
+        return (alpha / alpha.sum(axis=0)).T
+
+    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Any:
+        return mean * (1 - mean) / (1 + np.exp(eta).sum(axis=0)[:, None])
+
+    def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
+        return _beta_quantiles(levels, mean, variance)
