@@ -1,0 +1,81 @@
+"""Polynomials and splines, as R defines them. All are kept in one form: a polynomial for each interval."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from glm_engine.data.columns import Array
+from glm_engine.stored import Stored
+
+
+class Basis(Stored):
+    """With i breaks at or below x, column j is Σₖ coefficients[i][k][j] · ((x − origins[i]) / scale)ᵏ."""
+
+    breaks: list[float]
+    origins: list[float]
+    scale: float = Field(gt=0)
+    coefficients: list[list[list[float]]]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        breaks, origins, coefficients = self._arrays
+        pieces = coefficients.shape[2] if coefficients.ndim == 3 and coefficients.size else -1
+        if not len(breaks) + 1 == len(origins) == pieces or (np.diff(breaks) < 0).any():
+            raise ValueError("the pieces of a basis do not fit together")
+        return self
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        return np.array(self.breaks), np.array(self.origins), np.ascontiguousarray(np.array(self.coefficients).T)
+
+    @property
+    def width(self) -> int:
+        return len(self.coefficients[0][0])
+
+    def evaluate(self, x: Array) -> Array:
+        """One row for each column of the basis."""
+        breaks, origins, coefficients = self._arrays
+        piece = breaks.searchsorted(x, "right")
+        local = (x - origins.take(piece)) / self.scale
+        table = coefficients.take(piece, 2)
+        value: Array = table[:, -1]
+        for power in range(table.shape[1] - 2, -1, -1):
+            value = value * local + table[:, power]
+        return value
+
+
+def raw_polynomial(degree: int) -> Basis:
+    return Basis(breaks=[], origins=[0], scale=1, coefficients=[np.eye(degree + 1)[:, 1:].tolist()])
+
+
+def orthogonal_polynomial(triangle: Array, origin: float, scale: float) -> Basis:
+    """`triangle` is the R of a QR factorisation of the powers of (x − origin) / scale."""
+    coefficients = np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
+    return Basis(breaks=[], origins=[origin], scale=scale, coefficients=[coefficients[:, 1:].tolist()])
+
+
+def spline(knots: Sequence[float], low: float, high: float, degree: int, natural: bool) -> Basis:
+    """Past the boundary a B-spline continues its last polynomial, and a natural spline goes on straight."""
+    from scipy.interpolate import BSpline
+
+    scale = high - low
+    inner = (np.array(knots) - low) / scale
+    every = np.concatenate([np.zeros(degree + 1), inner, np.ones(degree + 1)])
+    splines = BSpline(every, np.eye(len(every) - degree - 1)[:, 1:], degree)
+    starts = np.unique([low, *knots])
+    starts = starts[starts < high]
+    pieces = np.stack([splines((starts - low) / scale, k) / math.factorial(k) for k in range(degree + 1)], axis=1)
+    if natural:
+        last = (high - starts[-1]) / scale
+        slopes = [np.polynomial.polynomial.polyder(pieces[-1], k) for k in range(3)]
+        value, slope, bend = (np.polynomial.polynomial.polyval(last, derivative) for derivative in slopes)
+        ends = np.zeros((2, *pieces.shape[1:]))
+        ends[0, :2], ends[1, :2] = pieces[0, :2], (value, slope)
+        straight_at_ends = np.linalg.qr(np.stack([2 * pieces[0, 2], bend], axis=1), "complete").Q[:, 2:]
+        pieces = np.concatenate([ends[:1], pieces, ends[1:]]) @ straight_at_ends
+        starts = np.concatenate([[low], starts, [high]])
+    return Basis(breaks=starts[1:].tolist(), origins=starts.tolist(), scale=scale, coefficients=pieces.tolist())

@@ -1,0 +1,163 @@
+"""The first pass: which rows count, and which levels and classes occur."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from glm_engine.data.columns import Array, Label, Labels, as_labels, plain_label
+from glm_engine.data.shards import Shards
+from glm_engine.data.table import Table
+from glm_engine.design.levels import LevelIndex, sort_levels
+from glm_engine.design.outcome import Dropped, usable
+from glm_engine.errors import InputError, column_error, listing, quote, suggestion
+from glm_engine.families import FAMILIES
+from glm_engine.plan import Plan
+from glm_engine.spec import Limits
+
+Tally = Counter[Label | None]
+_TINY_TABLE = 20
+_ID_SAMPLE = 100_000
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(|index|row[\W_]?(names?|num(ber)?)?|unnamed: 0)$"
+    r"|(policy|claim|customer|account|order|invoice|serial|record)[\W_]?(id|no|nr|number)$)|[a-z](Id|ID)$|^ID[a-z]"
+)
+
+
+@dataclass
+class Census:
+    rows: int
+    dropped: Dropped
+    tallies: dict[str, Tally]
+    """For each column of labels, the rows at each level. None counts the missing."""
+    sums: dict[str, Array]
+    """The sum and the count of each number that may be imputed, and of each one-hot target column."""
+    ids: dict[str, Array]
+    """The first values of each swept-in number that is named like an id."""
+
+
+def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
+    swept = [name for name in plan.swept if _ID_NAME.search(name)]
+    census = tables.sum(partial(_count, plan=plan, id_names=swept), partial(_merge, plan=plan, limits=limits))
+    _check_size(census, plan, limits)
+    if not census.rows:
+        raise InputError("No row is left to fit: each has a weight of 0, no trials, or a missing value.")
+    if census.rows >= _TINY_TABLE:
+        for name in plan.swept:
+            _refuse_id(name, census)
+    return census
+
+
+def tally(labels: Labels) -> Tally:
+    counts = np.bincount(np.add(labels.codes, 1, dtype=np.intp), minlength=len(labels.levels) + 1).tolist()
+    return Counter({level: count for level, count in zip((None, *labels.levels), counts, strict=True) if count})
+
+
+def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
+    table, dropped = usable(table, plan.spec)
+    labels = set(plan.needs.labels)
+    labels.update(name for name in plan.features if isinstance(table[name], Labels))
+    summed = plan.target if len(plan.target) > 1 else []
+    if plan.spec.missing == "impute":
+        summed = summed + [name for name in plan.features if not isinstance(table[name], Labels)]
+    known = {name: table.numbers(name)[np.isfinite(table.numbers(name))] for name in summed}
+    return Census(
+        table.rows,
+        dropped,
+        {name: tally(as_labels(table[name])) for name in labels},
+        {name: np.array([values.sum(), len(values)]) for name, values in known.items()},
+        {name: table.numbers(name)[:_ID_SAMPLE] for name in id_names if not isinstance(table[name], Labels)},
+    )
+
+
+def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:
+    total.rows += part.rows
+    total.dropped += part.dropped
+    for name, counts in part.tallies.items():
+        total.tallies.setdefault(name, Counter()).update(counts)
+    for name, sums in part.sums.items():
+        total.sums[name] = total.sums.get(name, 0) + sums
+    for name, values in part.ids.items():
+        total.ids[name] = np.append(total.ids.get(name, []), values)[:_ID_SAMPLE]
+    _check_size(total, plan, limits)
+    return total
+
+
+def _check_size(census: Census, plan: Plan, limits: Limits) -> None:
+    if census.rows > limits.rows:
+        raise InputError(f"The data has more rows than the limit of {limits.rows}.")
+    for name, counts in census.tallies.items():
+        if name in plan.target and len(counts) > limits.classes:
+            raise column_error(name, f"has more classes than the limit of {limits.classes}. Is it a number?")
+        if len(counts) > limits.levels and name in plan.features:
+            raise column_error(
+                name,
+                f"has more levels than the limit of {limits.levels}. "
+                "If it is an id, leave it out with `features`; otherwise merge rare levels.",
+            )
+
+
+def _refuse_id(name: str, census: Census) -> None:
+    if name in census.ids:
+        values = census.ids[name]
+        distinct = len(np.unique(values)) == len(values) and (values == np.rint(values)).all()
+    else:
+        distinct = len(census.tallies.get(name, ())) == census.rows and not re.fullmatch(r"x\d+", name)
+    if distinct:
+        raise column_error(
+            name,
+            "looks like an id: every row has its own value, so it would only memorise the rows. "
+            "List the columns to use in `features` (with this one, if you do mean it).",
+        )
+
+
+def classes_of(census: Census, plan: Plan) -> list[Label] | None:
+    """In the model's order. Of two classes, the positive one is last."""
+    spec, name, kind = plan.spec, plan.target[0], FAMILIES[plan.spec.family].target
+    if "classes" not in kind:
+        return None
+    given = None if spec.classes is None else [plain_label(label) for label in spec.classes]
+    if given is not None and len(set(given)) < len(given):
+        raise InputError("`classes` names a class twice.")
+    if len(plan.target) > 1:
+        return _one_hot_classes(census, plan, given)
+    seen = sort_levels(level for level in census.tallies[name] if level is not None)
+    if len(seen) < 2:
+        raise column_error(name, f"holds one class only ({listing(seen) or 'none'}). Add rows of another class.")
+    if kind == "two classes" and len(seen) > 2:
+        raise column_error(
+            name,
+            f"holds {len(seen)} classes ({listing(seen)}), but the {spec.family} family takes two. "
+            "Use softmax for more classes, or binomial for counted successes.",
+        )
+    if given is None and spec.family == "ordinal" and any(isinstance(level, str) for level in seen):
+        raise column_error(name, f"holds text ({listing(seen)}), so list its order, lowest first, in `classes`.")
+    classes = seen if given is None else [_among(seen, label, name, "classes") for label in given]
+    if len(set(classes)) != len(seen) or len(classes) != len(seen):
+        raise column_error(name, f"holds the classes {listing(seen)}. List each of them once in `classes`.")
+    if spec.positive_class is not None:
+        positive = _among(seen, plain_label(spec.positive_class), name, "positive_class")
+        classes = sorted(classes, key=lambda label: label == positive)
+    return classes
+
+
+def _one_hot_classes(census: Census, plan: Plan, given: list[Label] | None) -> list[Label]:
+    for name in plan.target:
+        if not census.sums[name][0]:
+            raise column_error(name, "marks a class that no row has. Leave that class out.")
+    if given is not None and len(given) != len(plan.target):
+        raise InputError(f"`classes` must name the {len(plan.target)} one-hot columns of the target, in order.")
+    unnamed = plan.target == [f"y{at}" for at in range(len(plan.target))]
+    return given or list(range(len(plan.target)) if unnamed else plan.target)
+
+
+def _among(seen: list[Label], label: Label, column: str, field: str) -> Label:
+    if (code := LevelIndex(seen)[label]) < 0:
+        raise column_error(
+            column,
+            f"has no row of the class {quote(label)}, which `{field}` names.{suggestion(label, seen)} "
+            f"Its classes are {listing(seen)}.",
+        )
+    return seen[code]

@@ -1,0 +1,47 @@
+"""A design matrix without its zeros: the intercept, dense columns, and one code for each factor term."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+
+
+class Design(NamedTuple):
+    """Column 0 is the intercept, then come the dense columns, then the coded ones.
+
+    In each slot a row has one coded column that is not zero. It holds `values` in the first slots, and 1 in the rest.
+    """
+
+    dense: Array  # rows × dense columns
+    codes: Array  # slots × rows
+    values: Array  # valued slots × rows
+
+    def times(self, coefficients: Array) -> Array:
+        """X θ, for θ of shape columns × k."""
+        first_coded = 1 + self.dense.shape[1]
+        product: Array = self.dense @ coefficients[1:first_coded] + coefficients[0]
+        coded = coefficients[first_coded:]
+        for codes, values in zip(self.codes, self.values, strict=False):
+            product += coded.take(codes, 0) * values[:, None]
+        plain = self.codes[len(self.values) :]
+        if plain.size * coefficients.shape[1] > 4096:
+            for codes in plain:
+                product += coded.take(codes, 0)
+        elif plain.size:
+            product += np.add.reduce(coded.take(plain, 0))
+        return product
+
+    def take(self, rows: slice | Array) -> "Design":
+        codes, values = np.ascontiguousarray(self.codes[:, rows]), np.ascontiguousarray(self.values[:, rows])
+        return Design(self.dense[rows], codes, values)
+
+    def sparse(self, width: int) -> Any:
+        from scipy.sparse import csr_array
+
+        rows, dense = self.dense.shape
+        entries = np.ones((rows, 1 + dense + len(self.codes)))
+        entries[:, 1 : 1 + dense] = self.dense
+        entries[:, 1 + dense : 1 + dense + len(self.values)] = self.values.T
+        columns = np.hstack([np.broadcast_to(np.arange(1 + dense), (rows, 1 + dense)), 1 + dense + self.codes.T])
+        return csr_array((entries.ravel(), columns.ravel(), np.arange(rows + 1) * entries.shape[1]), (rows, width))

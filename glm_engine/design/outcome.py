@@ -1,0 +1,142 @@
+"""The columns that are not features: the target, weights, offset, exposure and trials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import MISSING, Array, Label, as_labels, is_missing
+from glm_engine.data.table import Table
+from glm_engine.design.levels import LevelIndex
+from glm_engine.design.variables import require_finite
+from glm_engine.errors import listing
+from glm_engine.families import FAMILIES
+from glm_engine.families.special import is_whole
+from glm_engine.spec import Spec
+
+_DROP = 'Fill it in or, for training rows, set `missing` to "drop".'
+_SHARE_TOLERANCE = 0.001 + 1e-12
+
+
+class Outcome(NamedTuple):
+    y: Array
+    """A number, a binomial's share of successes, a class's position, or one row for each share."""
+    weight: Array
+    """The prior weight."""
+    offset: Array | None
+    trials: Array | None
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """The rows that were left out for a missing value, and the columns in which it was."""
+
+    rows: int = 0
+    columns: frozenset[str] = frozenset()
+
+    def __add__(self, other: "Dropped") -> "Dropped":
+        return Dropped(self.rows + other.rows, self.columns | other.columns)
+
+
+def usable(table: Table, spec: Spec) -> tuple[Table, Dropped]:
+    """The rows that count."""
+    kept, dropped = np.ones(table.rows, bool), Dropped()
+    for name in (spec.weights, spec.trials):
+        if name is not None:
+            kept &= table.numbers(name) != 0
+    if spec.missing == "drop":
+        gaps = {name: gap for name in table.names if (gap := is_missing(table[name]) & kept).any()}
+        incomplete = np.logical_or.reduce([np.zeros_like(kept), *gaps.values()])
+        kept, dropped = kept & ~incomplete, Dropped(int(incomplete.sum()), frozenset(gaps))
+    return table if kept.all() else table.take(kept), dropped
+
+
+def read_outcome(table: Table, spec: Spec, target: list[str], classes: Sequence[Label] | None) -> Outcome:
+    weight = _ones(table.rows) if spec.weights is None else _at_least_zero(table, spec.weights, "weights")
+    offset, trials = read_offset(table, spec, zero_exposure=False), read_trials(table, spec)
+    family = FAMILIES[spec.family]
+    if family.target == "shares":
+        y = _shares(table, target, spec)
+    elif classes is None:
+        y = _supported(table, target[0], spec)
+    else:
+        y = _one_hot(table, target) if len(target) > 1 else _classes(table, target[0], classes)
+        y = y.astype(np.float64 if family.target == "two classes" else np.intp)
+    if trials is not None:
+        if (y > trials).any():
+            raise table.refuse(target[0], y > trials, "must not exceed the trials", "Count successes, not totals.")
+        y = y / trials
+    return Outcome(y, weight, offset, trials)
+
+
+def read_offset(table: Table, spec: Spec, zero_exposure: bool) -> Array | None:
+    offset = None if spec.offset is None else _finite(table, spec.offset)
+    if spec.exposure is None:
+        return offset
+    exposure = table.numbers(spec.exposure)
+    log: Array = np.log(exposure)
+    if not np.isfinite(np.add.reduce(log)):
+        _at_least_zero(table, spec.exposure, "exposure")
+        if not zero_exposure:
+            raise table.refuse(spec.exposure, exposure == 0, "must hold an exposure above 0", "Leave such rows out.")
+    return log if offset is None else offset + log
+
+
+def read_trials(table: Table, spec: Spec) -> Array | None:
+    if spec.trials is None:
+        return None
+    trials = _at_least_zero(table, spec.trials, "trials")
+    if not (whole := is_whole(trials)).all():
+        raise table.refuse(spec.trials, ~whole, "must hold whole numbers of trials", "Put fractions in `weights`.")
+    return trials
+
+
+def _ones(rows: int, shared: Array = np.ones(2**15)) -> Array:  # noqa: B008
+    return shared[:rows] if rows <= len(shared) else np.ones(rows)
+
+
+def _finite(table: Table, name: str) -> Array:
+    values = np.ascontiguousarray(table.numbers(name))
+    require_finite(table, name, values, _DROP)
+    return values
+
+
+def _at_least_zero(table: Table, name: str, role: str) -> Array:
+    values = _finite(table, name)
+    if (values < 0).any():
+        raise table.refuse(name, values < 0, f"holds the {role} and cannot be negative", "Correct the value.")
+    return values
+
+
+def _supported(table: Table, name: str, spec: Spec) -> Array:
+    y, support = _finite(table, name), FAMILIES[spec.family].support
+    if not (inside := support.holds(y)).all():
+        raise table.refuse(name, ~inside, f"must be {support.text} for the {spec.family} family", support.remedy)
+    return y
+
+
+def _shares(table: Table, names: list[str], spec: Spec) -> Array:
+    shares = np.array([_supported(table, name, spec) for name in names])
+    total = shares.sum(axis=0)
+    if (off := np.abs(total - 1) > _SHARE_TOLERANCE).any():
+        rule = f"must sum to 1 with {listing(names[1:])}"
+        raise table.refuse(names[0], off, rule, f"Its shares sum to {total[off][0]:g}; divide them by their sum.")
+    return np.asarray(shares / total)
+
+
+def _one_hot(table: Table, names: list[str]) -> Array:
+    marks = np.array([_finite(table, name) for name in names])
+    if (off := (np.count_nonzero(marks, axis=0) != 1) | (marks.sum(axis=0) != 1)).any():
+        rule = f"must be one-hot with {listing(names[1:])}"
+        raise table.refuse(names[0], off, rule, "Give each row a single 1, and 0 elsewhere.")
+    return np.asarray(marks.argmax(axis=0))
+
+
+def _classes(table: Table, name: str, classes: Sequence[Label]) -> Array:
+    codes = LevelIndex(classes).codes(as_labels(table[name]))
+    if codes.min() < 0:
+        if (codes == MISSING).any():
+            raise table.refuse(name, codes == MISSING, "must hold a class", _DROP)
+        raise table.refuse(name, codes < 0, f"must hold one of the classes {listing(classes)}", "Correct the label.")
+    return codes

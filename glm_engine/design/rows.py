@@ -1,0 +1,274 @@
+"""The training set as solvers see it: blocks of rows, and what one pass learned about their columns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.data.shards import Shards, add_each
+from glm_engine.data.table import Table
+from glm_engine.design import kernels
+from glm_engine.design.matrix import Design
+from glm_engine.design.training import Encoded, Reading
+from glm_engine.errors import InputError
+from glm_engine.families.base import Family, Response
+
+_SAMPLE_RUN = 64
+
+
+class Block(NamedTuple):
+    design: Design
+    y: Response
+    weight: Array
+    offset: Array | None
+    clusters: Array | None
+    first: int
+    """The number of its first row in the user's data."""
+
+    def take(self, rows: slice | Array) -> "Block":
+        offset, clusters = (None if part is None else part[rows] for part in (self.offset, self.clusters))
+        y = tuple(part[..., rows] for part in self.y)
+        return Block(self.design.take(rows), y, self.weight[rows], offset, clusters, self.first)
+
+    def where(self, kept: Array) -> Iterator["Block"]:
+        if len(rows := np.flatnonzero(kept)):
+            yield self.take(rows)
+
+    def with_dense(self, dense: Array) -> "Block":
+        return self._replace(design=self.design._replace(dense=dense))
+
+    def times(self, theta: Array) -> Array:
+        """θ Xᵀ for θ of shape k × columns: `Design.times`, by the kernel."""
+        dense, codes, values = self.design
+        first_coded = 1 + dense.shape[1]
+        eta: Array = theta[:, 1:first_coded] @ dense.T
+        eta += theta[:, :1]
+        if len(codes):
+            for coefficients, row in zip(theta, eta, strict=True):
+                kernels.gather(codes, values, np.array(coefficients[first_coded:]), row)
+        return eta
+
+    def add_transposed(self, residuals: Array, total: Array) -> None:
+        """total += r X, for r of shape k × rows."""
+        dense, codes, values = self.design
+        first_coded = 1 + dense.shape[1]
+        total[:, 0] += residuals.sum(axis=1)
+        total[:, 1:first_coded] += np.dot(residuals, dense)
+        if len(codes):
+            for residual, row in zip(residuals, total, strict=True):
+                kernels.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
+
+
+@dataclass(frozen=True)
+class Moments:
+    weight: float
+    mean: Array
+    squares: Array
+    low: Array
+    high: Array
+
+    @staticmethod
+    def of(values: Array, weight: Array) -> "Moments":
+        total = float(weight.sum())
+        if not values.shape[1]:
+            return Moments(total, *np.empty((4, 0)))
+        low, high, linear, square = kernels.moments(kernels.frozen(values), kernels.frozen(weight))
+        return Moments(total, values[0] + linear / total, square - linear * linear / total, low, high)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        squares = self.squares + other.squares + gap * gap * (self.weight * other.weight / weight)
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Moments(weight, self.mean + gap * (other.weight / weight), squares, low, high)
+
+    @property
+    def variance(self) -> Array:
+        return np.maximum(self.squares / self.weight, 0)
+
+
+class Profile(NamedTuple):
+    """Weighted by prior weight times trials."""
+
+    rows: int
+    prior_weight: float
+    numbers: Moments
+    dense: Moments
+    values: Moments
+    target: Moments
+    offset: Moments
+    cell_weights: Array
+    cell_rows: Array
+
+
+def _unchanged(theta: Array) -> Array:
+    return theta
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The dense columns may have been centred or recombined; `restore` takes θ back to the encoding's columns."""
+
+    blocks: Shards[Block]
+    count: int
+    profile: Profile
+    dense: int
+    runs: list[int]
+    """How many coded columns each slot has."""
+    mean: Array
+    """Of each column; for a coded one, 0."""
+    spread: Array
+    """Each column's standard deviation; for a level, 1."""
+    reach: Array
+    """Each column's largest size."""
+    restore: Callable[[Array], Array] = _unchanged
+    """Takes and gives predictors × columns, with any further axis."""
+    origin: "Rows | None" = None
+
+    @property
+    def width(self) -> int:
+        return len(self.spread)
+
+    @property
+    def given(self) -> "Rows":
+        """The rows with the encoding's own columns."""
+        return self.origin or self
+
+    def centred(self, centre: Array) -> "Rows":
+        if not centre.any():
+            return self
+        shift = np.zeros(self.width)
+        shift[1 : 1 + self.dense] = centre
+
+        def restore(theta: Array) -> Array:
+            moved = theta.copy()
+            moved[:, 0] -= np.einsum("kc...,c->k...", theta, shift)
+            return self.restore(moved)
+
+        blocks = self.blocks.map(lambda block: block.with_dense(block.design.dense - centre))
+        reach = np.maximum(self.reach - np.abs(shift), self.spread * (shift != 0))
+        return replace(self, blocks=blocks, mean=self.mean - shift, reach=reach, restore=restore, origin=self.given)
+
+    def keeping(self, dense: Array) -> tuple["Rows", Array]:
+        """With only these dense columns; also, which of all columns are left."""
+        columns = np.concatenate([[0], 1 + dense, np.arange(1 + self.dense, self.width)])
+        if len(dense) == self.dense:
+            return self, columns
+        blocks = self.blocks.map(lambda block: block.with_dense(block.design.dense[:, dense]))
+        mean, spread, reach = self.mean[columns], self.spread[columns], self.reach[columns]
+        return Rows(blocks, self.count, self.profile, len(dense), self.runs, mean, spread, reach), columns
+
+    def extended(self, directions: Array) -> "Rows":
+        """With a further dense column X v for each direction v, worked out row by row so that no digit is lost."""
+        end, extra = 1 + self.dense, directions.shape[1]
+        blocks = self.blocks.map(lambda b: b.with_dense(np.hstack([b.design.dense, b.design.times(directions)])))
+        new = blocks.sum(lambda block: Moments.of(block.design.dense[:, -extra:], block.weight))
+
+        def restore(theta: Array) -> Array:
+            old = np.delete(theta, np.s_[end : end + extra], axis=1)
+            return self.restore(old + np.einsum("ce,ke...->kc...", directions, theta[:, end : end + extra]))
+
+        reach = np.maximum(-new.low, new.high)
+        columns = (self.mean, new.mean), (self.spread, reach), (self.reach, reach)
+        mean, spread, reach = (np.insert(old, end, more) for old, more in columns)
+        return Rows(
+            blocks, self.count, self.profile, self.dense + extra, self.runs, mean, spread, reach, restore, self.given
+        )
+
+    def intercept_only(self) -> "Rows":
+        def bare(block: Block) -> Block:
+            dense, codes, values = block.design
+            return block._replace(design=Design(dense[:, :0], codes[:0], values[:0]))
+
+        return Rows(self.blocks.map(bare), self.count, self.profile, 0, [], np.zeros(1), np.ones(1), np.ones(1))
+
+    def sample(self, period: int) -> "Rows":
+        """One short run of rows in every `period`, chosen by row number, so that sharding does not change it."""
+
+        def thin(block: Block) -> Iterator[Block]:
+            return block.where((block.first + np.arange(len(block.weight))) % (_SAMPLE_RUN * period) < _SAMPLE_RUN)
+
+        return self.of_blocks(self.blocks.expand(thin).packed(min(period, 16), join))
+
+    def of_blocks(self, blocks: Shards[Block]) -> "Rows":
+        return replace(self, blocks=blocks, count=sum(blocks.collect(lambda block: len(block.weight))))
+
+    def cell_sums(self, weigh: Callable[[Block], Array]) -> Array:
+        """For each coded column, the sum of a weight over the rows that have it."""
+        size = sum(self.runs)
+        return self.blocks.sum(lambda block: _cell_sums(block.design, weigh(block), size))
+
+    def for_family(self, family: Family, margin: float = 0.0) -> "Rows":
+        """With what this family derives from the target, which may first be moved off the edges."""
+        blocks = self.blocks.map(lambda block: block._replace(y=family.response(family.inside(block.y[0], margin))))
+        return replace(self, blocks=blocks)
+
+
+def encode_rows(tables: Shards[Table], reading: Reading, family: Family) -> Rows:
+    profiled = tables.expand(
+        lambda table: map(partial(_to_block, reading=reading, family=family), reading.encode(table))
+    )
+    profile = Profile(*profiled.sum(lambda pair: pair[1](), add_each))
+    encoding, values = reading.encoding, profile.values
+    runs = [placed.cells for placed in encoding.coded_terms for _ in range(placed.width)]
+
+    def by_column(dense: Array, valued: Array, other: float) -> Array:
+        slots = np.append(valued, np.full(len(runs) - len(valued), other))
+        return np.concatenate([[other], dense, np.repeat(slots, runs)])
+
+    spread = np.sqrt(by_column(profile.dense.variance, values.variance, 1))
+    reach = by_column(*(np.maximum(-part.low, part.high) for part in (profile.dense, values)), 1)
+    if ((reach > 0) & (reach < 1e-140)).any():
+        raise InputError("A column holds only numbers below 1e-140, too small to square. Rescale it.")
+    mean = by_column(profile.dense.mean, np.zeros_like(values.mean), 0)
+    spread = np.where(spread > 1e-15 * reach, spread, np.where(reach > 0, reach, 1))
+    return Rows(
+        profiled.map(lambda pair: pair[0]), profile.rows, profile, encoding.dense_width, runs, mean, spread, reach
+    )
+
+
+def _to_block(encoded: Encoded, reading: Reading, family: Family) -> tuple[Block, Callable[[], Profile]]:
+    """The profile is left for later, because a stream is encoded in every pass but profiled once."""
+    table, _, design, (y, prior, offset, trials), clusters = encoded
+    weight = prior if trials is None else prior * trials
+    block = Block(design, family.response(y, trials), weight, offset, clusters, int(table.row_numbers(np.array(0))))
+    return block, partial(_profile, block, encoded, reading, family)
+
+
+def _profile(block: Block, encoded: Encoded, reading: Reading, family: Family) -> Profile:
+    (dense, _, values), y, weight = block.design, block.y[0], block.weight
+    numbers = Moments.of(encoded.numbers, weight)
+    if family.target == "classes":
+        y = (y == np.arange(family.classes)[:, None]) * 1.0
+    moments = [
+        numbers,
+        numbers if dense is encoded.numbers else Moments.of(dense, weight),
+        Moments.of(values.T, weight),
+        Moments.of(np.atleast_2d(y).T, weight),
+        Moments.of(np.zeros((1, 1)) if block.offset is None else block.offset[:, None], weight),
+    ]
+    if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
+        reading.require_finite(encoded)
+    size, unweighted = reading.encoding.width - 1 - dense.shape[1], reading.spec.weights is reading.spec.trials is None
+    cell_weights = _cell_sums(block.design, weight, size)
+    cell_rows = cell_weights if unweighted else _cell_sums(block.design, np.ones(len(weight)), size)
+    return Profile._make([len(weight), float(encoded.outcome.weight.sum()), *moments, cell_weights, cell_rows])
+
+
+def _cell_sums(design: Design, weight: Array, size: int) -> Array:
+    sums = np.zeros(size)
+    if size:
+        kernels.scatter(design.codes, design.values[:0], np.array(weight), sums)
+    return sums
+
+
+def join(blocks: list[Block]) -> Block:
+    def joined(parts: Any, axis: int = -1) -> Any:
+        return None if parts[0] is None else np.concatenate(parts, axis)
+
+    designs, ys, weights, offsets, _, firsts = zip(*blocks, strict=True)
+    dense, codes, values = zip(*designs, strict=True)
+    design = Design(joined(dense, 0), joined(codes), joined(values))
+    return Block(design, tuple(map(joined, zip(*ys, strict=True))), joined(weights), joined(offsets), None, firsts[0])

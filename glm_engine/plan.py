@@ -1,0 +1,168 @@
+"""A request, checked against itself and against the names of the data's columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from glm_engine.data.table import require
+from glm_engine.design.formula import Formula, Variable, parse
+from glm_engine.errors import InputError, column_error, listing
+from glm_engine.families import FAMILIES, link_name
+from glm_engine.spec import Cluster, Limits, Spec
+
+
+class Needs(NamedTuple):
+    columns: list[str]
+    labels: list[str]
+    """Those that are labels whatever they look like."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: Spec
+    """As resolved."""
+    target: list[str]
+    terms: list[tuple[Variable, ...]]
+    swept: list[str]
+    """The features that the request did not name."""
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        return list(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    @cached_property
+    def features(self) -> list[str]:
+        return list(dict.fromkeys(column for variable in self.variables for column in variable.expression.columns()))
+
+    @cached_property
+    def needs(self) -> Needs:
+        factors = [variable.name for variable in self.variables if variable.function == "C"]
+        return training_needs(self.spec, self.target, Needs(self.features, factors))
+
+
+def training_needs(spec: Spec, target: list[str], features: Needs) -> Needs:
+    classes = target if len(target) == 1 and "classes" in FAMILIES[spec.family].target else []
+    clusters = [spec.covariance.cluster] if isinstance(spec.covariance, Cluster) else []
+    return Needs(list(dict.fromkeys(features.columns + target + roles(spec))), features.labels + classes + clusters)
+
+
+def needs(spec: Spec, names: Sequence[str], limits: Limits | None = None) -> Needs:
+    return plan_for(spec, names, limits or Limits()).needs
+
+
+def roles(spec: Spec) -> list[str]:
+    cluster = spec.covariance.cluster if isinstance(spec.covariance, Cluster) else None
+    return [name for name in (spec.weights, spec.offset, spec.exposure, spec.trials, cluster) if name is not None]
+
+
+def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
+    if len(names) > limits.columns:
+        raise InputError(f"The data has {len(names)} columns; the limit is {limits.columns}.")
+    resolved: dict[str, Any] = {"link": link_name(spec) if FAMILIES[spec.family].form else None}
+    if spec.penalty and spec.penalty.alpha == 0:
+        resolved["penalty"] = None
+    if "power" in FAMILIES[spec.family].options and spec.power is None:
+        resolved["power"] = 1.5
+    taken = set(roles(spec))
+    unused = [name for name in names if name not in taken]
+    if spec.formula is None:
+        formula = _from_fields(spec, unused)
+        require(spec.categorical, names)
+        resolved["features"] = [term[0].name for term in formula.terms]
+    elif spec.target is not None or spec.features is not None or spec.categorical:
+        raise InputError("`formula` stands in place of `target`, `features` and `categorical`. Leave those out.")
+    else:
+        formula = parse(spec.formula, unused, limits.terms)
+        resolved["intercept"] = spec.intercept and formula.intercept is not False
+    plan = Plan(spec.model_copy(update=resolved), formula.target, formula.terms, formula.swept)
+    _check_options(plan.spec)
+    _check_columns(plan, names)
+    return plan
+
+
+def _from_fields(spec: Spec, unused: list[str]) -> Formula:
+    if not spec.target and spec.target != "":
+        raise InputError("Name the column to predict in `target`, or give a `formula`.")
+    target = [spec.target] if isinstance(spec.target, str) else spec.target
+    features = [name for name in unused if name not in target] if spec.features is None else spec.features
+    labels = set(spec.categorical)
+    terms = [(Variable.of(name, "C" if name in labels else None),) for name in dict.fromkeys(features)]
+    return Formula(target, list(terms), None, features if spec.features is None else [])
+
+
+def _check_columns(plan: Plan, names: Sequence[str]) -> None:
+    family = FAMILIES[plan.spec.family]
+    require(plan.needs.columns, names)
+    several = len(plan.target) > 1
+    if len(set(plan.target)) < len(plan.target):
+        raise InputError("`target` names a column twice.")
+    if family.target == "shares" and not several:
+        raise InputError("The dirichlet family needs a list of at least two columns in `target`. For one, use beta.")
+    if several and family.target not in ("shares", "classes"):
+        raise InputError(f"The {family.name} family takes one target column, not {listing(plan.target)}.")
+    for name in plan.target:
+        if name in plan.features:
+            raise column_error(name, "is both the target and a feature. Leave it out of the features.")
+    if not plan.terms and not plan.spec.intercept:
+        raise InputError("The model has neither features nor an intercept, so there is nothing to fit.")
+
+
+def _check_options(spec: Spec) -> None:
+    family, solver, penalty = FAMILIES[spec.family], spec.solver, spec.penalty
+    for option in ("trials", "classes", "positive_class", "power", "theta", "firth"):
+        if getattr(spec, option) != Spec.model_fields[option].default and option not in family.options:
+            takers = [other.name for other in FAMILIES.values() if option in other.options]
+            raise InputError(f"`{option}` does not apply to the {family.name} family, only to {listing(takers)}.")
+    perceptron, literal, newton = family.form is None, solver.learning_rate is not None, solver.method == "newton"
+    sandwich = spec.covariance != "model"
+    conflicts = [
+        ("trials" in family.options and spec.trials is None, "The binomial family needs `trials`, a column of totals."),
+        (
+            not family.takes_offset and (spec.offset is not None or spec.exposure is not None),
+            f"The {family.name} family takes no `offset` or `exposure`: it has no single mean to shift.",
+        ),
+        (
+            spec.exposure is not None and spec.link != "log",
+            f"`exposure` multiplies the mean, so it needs the log link, not {spec.link}. Use `offset` instead.",
+        ),
+        (
+            family.name == "ordinal" and not spec.intercept,
+            "The ordinal family's thresholds are its intercepts, so `intercept` cannot be false.",
+        ),
+        (
+            perceptron and (penalty or sandwich),
+            "The perceptron has no likelihood, so `penalty` and `covariance` do not apply. Use bernoulli.",
+        ),
+        (
+            perceptron and solver.method == "gd" and not literal,
+            'The batch perceptron ("gd") needs `solver.learning_rate`. Leave `solver.method` out for the usual rule.',
+        ),
+        (
+            newton and not perceptron and (literal or solver.epochs or solver.shuffle),
+            'Newton\'s method has no `learning_rate`, `epochs` or `shuffle`. Set `solver.method` to "sgd" or "gd".',
+        ),
+        (
+            literal and (penalty or spec.power == "estimate"),
+            "With `solver.learning_rate` the textbook rule is applied literally, and it has no `penalty` and no "
+            "estimated `power`. Leave the rate out.",
+        ),
+        (
+            penalty and not newton and (penalty.l1_ratio > 0 or penalty.alpha == "cv"),
+            'A `penalty` with `l1_ratio` above 0 or `alpha` "cv" needs `solver.method` "newton": '
+            "gradient steps never land on exact zeros, and cannot follow a path.",
+        ),
+        (
+            penalty and sandwich,
+            "A penalised fit has no standard errors, so `covariance` does not apply. Leave it or `penalty` out.",
+        ),
+        (spec.firth and penalty, "`firth` is itself a penalty. Use it or `penalty`, not both."),
+        (spec.firth and not newton, '`firth` needs the curvature at each step, so `solver.method` must be "newton".'),
+        (
+            spec.firth and spec.link != family.canonical,
+            f"Firth's penalty removes the bias only under the canonical link. Set `link` to {family.canonical}.",
+        ),
+    ]
+    for conflict, reason in conflicts:
+        if conflict:
+            raise InputError(reason)
