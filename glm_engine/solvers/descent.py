@@ -1,0 +1,123 @@
+"""How the descent loop is driven: from a sample first, on a working set, or in from a boundary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.design.rows import Rows
+from glm_engine.solvers.likelihood import Likelihood, Point
+from glm_engine.solvers.newton import Control, Objective, Penalty, Solution, newton
+from glm_engine.solvers.stochastic import batch_steps, row_steps
+
+_SAMPLE_PERIOD = 16
+_SAMPLE_ROWS = range(4000, 500_000)
+_SCREEN_ABOVE = 600
+_MARGINS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
+_FIRST_ORDER_COST = 300
+
+
+def sample_of(rows: Rows, size: int) -> Rows:
+    """A small part of large data, if it says enough about each of `size` coefficients; else all the rows."""
+    period = max(_SAMPLE_PERIOD, rows.count // _SAMPLE_ROWS.stop)
+    levels = rows.profile.cell_rows[rows.profile.cell_rows > 0]
+    if rows.count // period < max(_SAMPLE_ROWS.start, 20 * size) or levels.min(initial=rows.count) // period < 30:
+        return rows
+    sample = rows.sample(period)
+    return sample if sample.count > 10 * size else rows
+
+
+@dataclass(frozen=True)
+class Descent:
+    control: Control
+    method: str = "newton"
+    seed: int = 0
+    objective: Callable[[Likelihood], Objective] = lambda likelihood: likelihood
+
+    def warm_start(self, likelihood: Likelihood, sample: Rows, theta: Array, penalty: Penalty) -> tuple[Point, bool]:
+        """The first point on all rows, after the early iterations on the sample; and whether its Hessian is fresh."""
+        if sample is not likelihood.rows and self.method == "newton":
+            share, small = sample.count / likelihood.count, likelihood.on(sample)
+            rough = Control(tolerance=0.3, iterations=10, progress=lambda _: self.control.tick())
+            if (point := small.at(theta, "observed")).hessian:
+                found = newton(small, point, Penalty(*(part * share for part in penalty)), rough)
+                # Rare levels make a sample's Hessian a poor guide, where dense columns do not.
+                reuse = not likelihood.rows.runs and found.point.hessian
+                point = self.objective(likelihood).at(found.theta, None if reuse else "observed")
+                if found.converged and point.loss < np.inf:
+                    return point._replace(hessian=reuse.scaled(1 / share)) if reuse else point, not reuse
+        wanted = self.method == "newton" and not _screened(likelihood, penalty) and not _too_wide(likelihood, penalty)
+        return self.objective(likelihood).at(theta, "observed" if wanted else None), True
+
+    def solve(self, likelihood: Likelihood, point: Point, penalty: Penalty, fresh: bool = True) -> Solution:
+        family = likelihood.family
+        if _screened(likelihood, penalty):
+            return self._on_working_set(likelihood, point, penalty)
+        if not (np.isfinite(family.edges).any() and np.isfinite([family.link.low, family.link.high]).any()):
+            return self._descend(likelihood, point, penalty, fresh)
+        hasty = replace(self, control=replace(self.control, iterations=min(self.control.iterations, 15)))
+        found = hasty._descend(likelihood, point, penalty, fresh)
+        edge = likelihood.total(found.theta, lambda _, eta: np.count_nonzero(np.abs(eta[0]) < 1e-7))
+        if found.converged and not found.blocked and not edge:
+            return found
+        return self._from_inside(likelihood, point.theta, penalty)
+
+    def _descend(self, likelihood: Likelihood, point: Point, penalty: Penalty, fresh: bool) -> Solution:
+        objective, control = self.objective(likelihood), self.control
+        if self.method == "newton" and not _too_wide(likelihood, penalty):
+            return newton(objective, point, penalty, control, fresh)
+        steps = partial(batch_steps, likelihood, penalty)
+        if self.method == "sgd":
+            steps = partial(row_steps, likelihood, penalty, self.seed)
+        # Without the Hessian the decrement is only a guess, and a low one.
+        strict = replace(control, tolerance=control.tolerance / 100, patient=True)
+        if self.method == "newton":
+            strict = replace(strict, iterations=5 * control.iterations)
+        found = newton(objective, point._replace(hessian=None), penalty, strict, first_order=steps)
+        return found if found.converged or self.method != "newton" else newton(objective, found.point, penalty, control)
+
+    def _from_inside(self, likelihood: Likelihood, theta: Array, penalty: Penalty) -> Solution:
+        """Where the optimum is on the domain's boundary, a line search stalls at the first wall that it meets.
+
+        Moving the target off its edge by a margin adds a logarithmic barrier, which then fades as the margin does.
+        """
+        for margin in _MARGINS:
+            inside = likelihood.on(likelihood.rows.for_family(likelihood.family, margin))
+            found = self._descend(inside, self.objective(inside).at(theta), penalty, True)
+            theta = found.point.theta
+        blocked = likelihood.total(theta, lambda _, eta: np.count_nonzero(np.abs(eta[0]) < 1e-4)) > 0
+        return found._replace(theta=theta if blocked else found.theta, blocked=blocked)
+
+    def _on_working_set(self, likelihood: Likelihood, point: Point, penalty: Penalty) -> Solution:
+        """Most coefficients of a wide lasso stay 0. Fit those that may not, and let in any whose gradient objects."""
+        chosen, found = (point.theta != 0) | (penalty.lasso == 0), None
+        while True:
+            pressure = np.where(chosen, 0, np.abs(point.gradient) / np.maximum(penalty.lasso, 1e-300))
+            if found and not (found.converged and (pressure > 1 + 1e-9).any()):
+                return Solution(point.theta, found.converged, point, found.blocked)
+            entering = np.argsort(-pressure)[: max(50, np.count_nonzero(chosen))]
+            chosen[entering[pressure[entering] > 0.9]] = True
+            free = likelihood.spread_out(chosen) > 0
+            rows, columns = likelihood.rows.keeping(np.flatnonzero(free.any(axis=0)[1 : 1 + likelihood.rows.dense]))
+            part = Likelihood(rows, likelihood.family, free[:, columns], likelihood.fixed[:, columns])
+            first = point._replace(theta=point.theta[chosen], gradient=point.gradient[chosen], hessian=None)
+            found = newton(part, first, Penalty(*(weights[chosen] for weights in penalty)), self.control)
+            theta = np.zeros(likelihood.size)
+            theta[chosen] = found.theta
+            point = likelihood.at(theta)
+
+
+def _screened(likelihood: Likelihood, penalty: Penalty) -> bool:
+    return likelihood.size > _SCREEN_ABOVE and bool(penalty.lasso.any())
+
+
+def _too_wide(likelihood: Likelihood, penalty: Penalty) -> bool:
+    """Whether a ridge fit is better off with hundreds of gradients than with one Hessian."""
+    return (
+        not penalty.lasso.any()
+        and bool(penalty.ridge.any())
+        and likelihood.cost > _FIRST_ORDER_COST
+        and not likelihood.lead
+    )

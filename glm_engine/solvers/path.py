@@ -1,0 +1,132 @@
+"""Penalty strengths, and their choice by cross-validation along a warm-started path."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine import spec
+from glm_engine.data.columns import Array
+from glm_engine.design.rows import Block, Rows
+from glm_engine.errors import FitError
+from glm_engine.families.base import Family
+from glm_engine.solvers.descent import Descent
+from glm_engine.solvers.likelihood import Likelihood, Point
+from glm_engine.solvers.newton import Control, Penalty
+
+# A fold's fit needs to be good only to a small part of a standard error.
+_FOLD_TOLERANCE = 0.03
+
+
+class Curve(NamedTuple):
+    alphas: Array
+    losses: Array
+    """Twice the held-out loss for each unit of weight: the mean deviance."""
+    errors: Array
+    nonzero: Array
+    best: int
+    theta: Array
+    """The folds' mean at the best alpha."""
+
+
+def penalty_at(likelihood: Likelihood, asked: spec.Penalty, strength: float, spread: Array) -> Penalty:
+    """`strength` is alpha times the total weight."""
+    column = likelihood.index[1]
+    scale = (spread[column] if asked.standardize else 1.0) * (column > 0)
+    return Penalty(strength * asked.l1_ratio * scale, strength * (1 - asked.l1_ratio) * np.square(scale))
+
+
+def cross_validate(likelihood: Likelihood, start: Array, asked: spec.Penalty, descent: Descent) -> Curve:
+    rows, family = likelihood.rows, likelihood.family
+    alphas = _alphas(likelihood, start, asked)
+    losses = np.full((asked.folds, len(alphas)), np.inf)
+    thetas, weights = np.zeros((asked.folds, len(alphas), likelihood.size)), np.zeros(asked.folds)
+    folded = rows.blocks.map(partial(_with_folds, family, _earlier(rows, family), asked.folds, descent.seed))
+    for fold in range(asked.folds):
+        held = rows.of_blocks(folded.expand(lambda pair, fold=fold: pair[0].where(pair[1] == fold)))  # type: ignore[misc]
+        kept = rows.of_blocks(folded.expand(lambda pair, fold=fold: pair[0].where(pair[1] != fold)))  # type: ignore[misc]
+        if not held.count:
+            continue
+        weights[fold] = held.blocks.sum(lambda block: block.weight.sum()) / rows.profile.target.weight
+        weight = rows.profile.prior_weight * (1 - weights[fold])
+        for at, theta in enumerate(_path(likelihood.on(kept), start, alphas * weight, asked, descent)):
+            deviance = likelihood.on(held).total(theta, lambda b, eta: b.weight @ family.derive(b.y, eta).loss) * 2
+            losses[fold, at], thetas[fold, at] = deviance / (rows.profile.prior_weight * weights[fold]), theta
+            descent.control.tick(fold=fold + 1, alpha=float(alphas[at]))
+    losses, thetas, weights = (
+        np.nan_to_num(losses[weights > 0], nan=np.inf, posinf=np.inf),
+        thetas[weights > 0],
+        weights[weights > 0],
+    )
+    mean = weights @ losses
+    if not np.isfinite(mean).any():
+        raise FitError("Cross-validation failed: at every alpha, some held-out row has no valid mean. Give `alpha`.")
+    errors, best = np.sqrt(weights @ np.square(losses - mean) / (len(weights) - 1)), int(mean.argmin())
+    nonzero = np.count_nonzero(thetas[:, :, likelihood.index[1] > 0], axis=2).mean(axis=0)
+    return Curve(alphas, mean, errors, nonzero, best, thetas[:, best].mean(axis=0))
+
+
+def _alphas(likelihood: Likelihood, null: Array, asked: spec.Penalty) -> Array:
+    """From where the penalty flattens every coefficient, down to where it hardly matters."""
+    family, rows = likelihood.family, likelihood.rows
+    unit = penalty_at(
+        likelihood, asked.model_copy(update={"l1_ratio": 1}), rows.profile.prior_weight, rows.spread
+    ).lasso
+    penalised, depth = unit > 0, 1e-4 if likelihood.count > likelihood.size else 1e-2
+    if not penalised.any():
+        return np.ones(1)
+    if asked.l1_ratio > 0:
+        steepest = np.max(np.abs(likelihood.at(null).gradient[penalised]) / unit[penalised]) or 1.0
+        return np.geomspace(steepest / max(asked.l1_ratio, 1e-3), steepest * depth, asked.n_alphas)
+    # A ridge competes with the curvature, not the gradient, so this range does not depend on the target's units.
+    curvature = likelihood.total(null, lambda b, eta: family.derive(b.y, eta, "expected").curvature[0, 0] @ b.weight)  # type: ignore[index]
+    sizes = curvature / rows.profile.prior_weight * (np.ones(1) if asked.standardize else np.square(rows.spread[1:]))
+    return np.geomspace(
+        sizes.max() * 1e2 * max(likelihood.size / likelihood.count, 1), sizes.min() * depth / 10, asked.n_alphas
+    )
+
+
+def _path(
+    likelihood: Likelihood, start: Array, strengths: Array, asked: spec.Penalty, descent: Descent
+) -> Iterator[Array]:
+    """Each fit starts from the last one's point, whose gradient and Hessian are still good. A failure ends the path."""
+    point: Point = likelihood.at(start)
+    for strength in strengths:
+        quiet = replace(descent, control=Control(_FOLD_TOLERANCE, descent.control.iterations))
+        penalty = penalty_at(likelihood, asked, strength, likelihood.rows.spread)
+        found = quiet.solve(likelihood, point, penalty, fresh=False)
+        if not found.converged:
+            return
+        yield found.theta
+        point = found.point
+
+
+def _strata(family: Family, block: Block) -> Array:
+    return block.y[0].astype(np.intp) if "classes" in family.target else np.zeros(len(block.weight), np.intp)
+
+
+def _earlier(rows: Rows, family: Family) -> dict[int, Array]:
+    """For each block, how many rows of each class come before it, with the classes laid end to end."""
+    counts = rows.blocks.collect(lambda b: (b.first, np.bincount(_strata(family, b), minlength=max(family.classes, 1))))
+    totals = np.sum([count for _, count in counts], axis=0)
+    before = accumulate((count for _, count in counts), initial=np.cumsum(totals) - totals)
+    return {first: count for (first, _), count in zip(counts, before, strict=False)}
+
+
+def _with_folds(family: Family, earlier: dict[int, Array], folds: int, seed: int, block: Block) -> tuple[Block, Array]:
+    """Each run of `folds` rows of a class is dealt over the folds, from a seeded random one on.
+
+    So folds are even and stratified, and do not depend on how the rows are sharded.
+    """
+    strata = _strata(family, block)
+    rank = np.empty(len(strata), np.intp)
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata == stratum)
+        rank[members] = earlier[block.first][stratum] + np.arange(len(members))
+    mixed = (rank // folds).astype(np.uint64) + np.uint64(seed << 32)
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(multiplier)
+    return block, ((rank + (mixed >> np.uint64(33)).astype(np.intp)) % folds).astype(np.uint8)

@@ -1,0 +1,77 @@
+"""A first θ at which the loss is finite and, if possible, already low."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.design.rows import Block
+from glm_engine.errors import FitError
+from glm_engine.solvers.hyperplane import hyperplane
+from glm_engine.solvers.likelihood import Likelihood
+from glm_engine.solvers.rank import Rank
+
+
+def constant_start(likelihood: Likelihood) -> Array:
+    """Intercepts that suit the target's moments, less what the offset already gives."""
+    family, profile = likelihood.family, likelihood.rows.profile
+    link, offset, shift = family.link, profile.offset, profile.offset.mean[0]
+    if np.isfinite(link.low) or np.isfinite(link.high):
+        shift = offset.low[0] if np.isfinite(link.low) else offset.high[0]
+    elif link.name == "log" and offset.low[0] < offset.high[0]:
+        sums = likelihood.rows.blocks.sum(lambda b: np.array([b.weight @ np.exp(b.offset - shift), b.weight.sum()]))
+        shift += np.log(sums[0] / sums[1])
+    table = likelihood.fixed.copy()
+    table[: family.predictors, 0] = (
+        family.start(profile.target.mean, profile.target.variance)[: family.predictors] - shift
+    )
+    return np.asarray(table[likelihood.index])
+
+
+def best_start(likelihood: Likelihood, constant: Array, rank: Rank | None) -> Array:
+    """The best of the constant and the least-squares guesses."""
+    guesses = [constant, *(_least_squares(likelihood, rank) if rank else ())]
+    if len(guesses) == 1:
+        return constant
+    trial = likelihood.on(rank.sample) if rank else likelihood
+    return min(guesses, key=lambda theta: trial.at(theta).loss)
+
+
+def feasible_start(likelihood: Likelihood, constant: Array) -> Array:
+    """For when no guess gives every row a valid mean."""
+    if likelihood.at(constant).loss < np.inf:
+        return constant
+    family, target = likelihood.family, likelihood.rows.profile.target
+    typical = family.start(target.mean, target.variance)[0]
+    table, side = likelihood.fixed.copy(), np.sign(typical)
+    theta = hyperplane(likelihood.rows, likelihood.free[0], lambda block: side, abs(typical) or 1, lambda: None)
+    if theta is not None:
+        table[0] = theta
+        if likelihood.at(table[likelihood.index]).loss < np.inf:
+            return np.asarray(table[likelihood.index])
+    raise FitError(
+        f"No coefficients give every row a valid mean under the {family.link.name} link. "
+        "Keep the `intercept`, check the `offset`, or use the default `link`."
+    )
+
+
+def _least_squares(likelihood: Likelihood, rank: Rank) -> Iterator[Array]:
+    """Regress a rough η on the columns: each row's own and, where there is no intercept to hold it, the mean's."""
+    family, target, width = likelihood.family, likelihood.rows.profile.target, likelihood.rows.width
+    typical = family.start(target.mean, target.variance)[: family.predictors, None]
+    has_intercept = 0 in rank.order
+
+    def products(block: Block) -> Array:
+        own = family.guess(block.y, target.mean)
+        guesses = [] if own is None else [own]
+        if not has_intercept:
+            guesses.append(typical * np.ones(len(block.weight)))
+        total = np.zeros((len(guesses), family.predictors, width))
+        for guess, into in zip(guesses, total, strict=True):
+            block.add_transposed(guess if block.offset is None else guess - block.offset, into)
+        return total
+
+    for total in rank.sample.blocks.sum(products):
+        table = likelihood.fixed.copy()
+        table[: family.predictors, rank.order] = rank.factor.solve(total.T[rank.order]).T
+        yield table[likelihood.index]
