@@ -1,21 +1,43 @@
 """Fit and serve perceptrons, generalized linear models and softmax regression."""
 
+from glm_engine.api import check, check_update, fit, train, update, warm_up
 from glm_engine.data.columns import Labels
+from glm_engine.data.sources import Files
 from glm_engine.data.table import Table
 from glm_engine.errors import EngineError, Fault, FitError, InputError, listing, quote, suggestion
+from glm_engine.families import FamilyDescription, describe_families
+from glm_engine.model.model import Input, Model
+from glm_engine.model.prediction import Prediction
+from glm_engine.model.summary import Summary
+from glm_engine.plan import Needs, needs
 from glm_engine.spec import Limits, PredictOptions, Spec
 
 __all__ = [
     "EngineError",
+    "FamilyDescription",
     "Fault",
+    "Files",
     "FitError",
+    "Input",
     "InputError",
     "Labels",
     "Limits",
+    "Model",
+    "Needs",
     "PredictOptions",
+    "Prediction",
     "Spec",
+    "Summary",
     "Table",
+    "check",
+    "check_update",
+    "describe_families",
+    "fit",
     "listing",
+    "needs",
     "quote",
     "suggestion",
+    "train",
+    "update",
+    "warm_up",
 ]

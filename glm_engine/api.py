@@ -1,0 +1,114 @@
+"""The library's entry points. The solvers are imported on first use, so that serving never loads numba."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from glm_engine.data.shards import InMemory, Shards, add_each, blas_threads
+from glm_engine.data.sources import Source, source_of
+from glm_engine.data.table import Table, require
+from glm_engine.design.outcome import Dropped, usable
+from glm_engine.design.training import Reading, counted, learn
+from glm_engine.errors import InputError
+from glm_engine.model.model import Model
+from glm_engine.plan import plan_for
+from glm_engine.spec import Limits, PredictOptions, Spec
+
+Progress = Callable[[dict[str, Any]], None]
+_LIMITS = Limits()
+
+
+def fit(data: Any, y: Any = None, /, **spec: Any) -> Model:
+    """Fit a table, or a matrix and its target. `spec` has the fields of `Spec`."""
+    if y is not None:
+        features = list(Table.of(data).names)
+        data, target = Table.of_xy(data, y)
+        spec = spec if "formula" in spec else {"target": target, "features": features} | spec
+    return train(data, Spec.parse(spec))
+
+
+def train(data: Any, spec: Spec, limits: Limits = _LIMITS, progress: Progress | None = None) -> Model:
+    """`progress` hears of each iteration, and stops the fit by raising."""
+    from glm_engine.fitting.training import train_on
+
+    source = source_of(data)
+    plan = plan_for(spec, source.names, limits)
+    with _opened(source, plan.needs.columns) as tables, blas_threads(1):
+        return train_on(tables, plan, limits, progress)
+
+
+def check(table: Table, spec: Spec, limits: Limits = _LIMITS) -> Spec:
+    """Raise what `train` would raise about the input, without fitting. Returns the request as resolved."""
+    source = source_of(table)
+    plan = plan_for(spec, source.names, limits)
+    with _opened(source, plan.needs.columns) as tables:
+        reading, _, tables = learn(tables, plan, limits)
+        tables.collect(reading.check)
+    return reading.spec
+
+
+def update(model: Model, data: Any, limits: Limits = _LIMITS, progress: Progress | None = None) -> Model:
+    """A new model that has also learned from these rows."""
+    from glm_engine.fitting.updating import update_on
+
+    with _further_rows(model, data, limits) as (tables, reading, dropped), blas_threads(1):
+        return update_on(tables, model, reading, dropped, limits, progress)
+
+
+def check_update(model: Model, table: Table, limits: Limits = _LIMITS) -> None:
+    """Raise what `update` would raise about the model or the rows, without fitting."""
+    with _further_rows(model, table, limits) as (tables, reading, _):
+        tables.collect(reading.check)
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache, most used first."""
+    random = np.random.default_rng(0)
+    matrix, y = random.normal(size=(40, 3)), np.arange(40) % 2
+    table = {"a": matrix[:, 0], "b": matrix[:, 1], "f": list("uvwx") * 10, "y": y}
+    solvers: list[dict[str, Any]] = [{}, {"penalty": {"alpha": 0.01, "l1_ratio": 1}}, {"solver": {"method": "sgd"}}]
+    for spec in [
+        *({"family": "bernoulli"} | more for more in solvers),
+        {"family": "perceptron", "solver": {"epochs": 1}},
+    ]:
+        for formula in ("y ~ a + b + f", "y ~ a + f"):
+            fit(table, formula=formula, **spec)
+        fit(matrix, y, **spec)
+        fit(matrix[:, :2], y, **spec)
+
+
+@contextmanager
+def _opened(source: Source, columns: list[str]) -> Iterator[Shards[Table]]:
+    with np.errstate(all="ignore"), source.open(columns) as tables:
+        if isinstance(tables, InMemory) and not tables.parts:
+            raise InputError("The data has no rows.")
+        yield tables
+
+
+@contextmanager
+def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[tuple[Shards[Table], Reading, Dropped]]:
+    file, spec = model.file, model.spec
+    needs_curvature = file.family.form is not None and spec.solver.learning_rate is None
+    if file.no_updates or not file.memory or (needs_curvature and not model.curvature):
+        reason = file.no_updates or "it was loaded without its curvature"
+        raise InputError(f"This model cannot be updated soundly: {reason}. Train on all the rows together.")
+    source = source_of(data)
+    require(model.training_needs.columns, source.names)
+
+    def count(table: Table) -> tuple[int, Dropped]:
+        table, dropped = usable(table, spec)
+        try:
+            model.predictor.linear(table, PredictOptions())
+        except InputError as error:
+            remedy = " An update keeps the model's levels and columns; to add any, train on all the rows together."
+            raise InputError(error.detail.split(" To ")[0] + remedy * (" To " in error.detail), error.faults) from None
+        return table.rows, dropped
+
+    with _opened(source, model.training_needs.columns) as tables:
+        rows, dropped = tables.sum(count, add_each)
+        if not 0 < rows <= limits.rows:
+            raise InputError(f"An update needs from 1 to {limits.rows} rows that count, not {rows}.")
+        classes = file.classes if "classes" in file.family.target else None
+        yield counted(tables, spec), Reading(spec, file.target, classes, file.encoding), dropped

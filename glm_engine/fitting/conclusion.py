@@ -1,0 +1,106 @@
+"""The last pass over a fit, and what follows from it: statistics, covariance and the verdict on convergence."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.design.rows import Block
+from glm_engine.errors import FitError
+from glm_engine.families.base import Derivatives, Family, Predictors
+from glm_engine.fitting.estimate import Estimate, require_converged
+from glm_engine.inference.covariance import sandwich_root
+from glm_engine.inference.separation import Separation, drifts, find_separation
+from glm_engine.solvers.hessian import Cholesky
+from glm_engine.solvers.likelihood import Likelihood, Point
+from glm_engine.solvers.newton import Penalty
+from glm_engine.spec import Spec
+
+# How far from the optimum, in squared standard errors, the gradient rules may stop and still have converged.
+_NEAR = 1e-4
+
+
+class Residuals(NamedTuple):
+    deviance: float
+    pearson: float
+    spread: float
+    """Σ(r² − 1)² over the Pearson residuals."""
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    estimate: Estimate
+    point: Point
+    """With the expected information, unless that is too large to keep."""
+    residuals: Residuals
+    converged: bool
+    factor: Cholesky | None = None
+    separation: Separation | None = None
+
+
+def last_pass(likelihood: Likelihood, theta: Array, with_hessian: bool = True) -> tuple[Point, Residuals]:
+    if not with_hessian:
+        held = replace(likelihood, free=np.zeros_like(likelihood.free), fixed=likelihood.table(theta))
+        point, residuals = last_pass(held, theta[:0])
+        return Point(theta, point.loss, np.zeros(len(theta)), None), residuals
+    point = likelihood.at(theta, "expected", partial(_residuals, likelihood.family))
+    if point.loss == np.inf:
+        raise FitError("The fit ended where some row has no valid mean. Use the default `link`.")
+    return point, Residuals(*point.watched)
+
+
+def conclude(estimate: Estimate, spec: Spec, with_hessian: bool) -> Conclusion:
+    likelihood, solution = estimate.likelihood, estimate.solution
+    point, residuals = last_pass(likelihood, estimate.theta, with_hessian or not spec.penalty)
+    if spec.penalty or point.hessian is None:
+        return Conclusion(estimate, point, residuals, bool(solution and solution.converged))
+    factor = Cholesky.forced(point.hessian.full())
+    step, separation = -factor.solve(point.gradient), None
+    if solution and solution.converged and not spec.firth and drifts(likelihood, step, factor):
+        separation = find_separation(likelihood, estimate.theta, step)
+        control = estimate.descent.control
+        if not (separation or solution.blocked or control.patient):
+            # A far-out row can hide the others' curvature, so that the loss seems to settle before it has.
+            descent = replace(estimate.descent, control=replace(control, patient=True, tolerance=control.tolerance**2))
+            further = descent.solve(likelihood, point._replace(hessian=None), Penalty.none(likelihood.size))
+            further = require_converged(further, spec, descent)
+            return conclude(replace(estimate, theta=further.theta, solution=further, descent=descent), spec, True)
+    unit = (abs(point.loss) + 1e-6 * likelihood.least_scale) / likelihood.count
+    rounding = 1e-24 * (point.hessian.diagonal() @ np.square(estimate.theta))
+    converged = -(step @ point.gradient) <= _NEAR * unit + rounding
+    if solution and (spec.solver.method == "newton" or separation or solution.blocked or spec.solver.tol):
+        converged = solution.converged
+    elif solution:
+        require_converged(solution._replace(converged=converged), spec, estimate.descent)
+    return Conclusion(estimate, point, residuals, bool(converged), factor, separation)
+
+
+def covariance_root(conclusion: Conclusion, spec: Spec, dispersion: float, clusters: int | None) -> Array:
+    """Predictors × the encoding's columns × rank."""
+    likelihood, theta, factor = conclusion.estimate.likelihood, conclusion.estimate.theta, conclusion.factor
+    assert factor is not None
+    if likelihood.family.holds_shape:
+        # The expected information has no terms across the two, so the coefficients' factor is a corner of the whole.
+        held = likelihood.holding_shape(theta)
+        shapes = likelihood.size - held.size
+        likelihood, theta, factor = (
+            held,
+            theta[shapes:],
+            Cholesky(factor.lower[shapes:, shapes:], factor.scale[shapes:]),
+        )
+    root = factor.root()
+    if spec.covariance == "model":
+        root *= np.sqrt(dispersion)
+    else:
+        root = sandwich_root(likelihood, theta, root, clusters)
+    return likelihood.family.present(likelihood.rows.restore(likelihood.spread_out(root)), False)
+
+
+def _residuals(family: Family, block: Block, eta: Predictors, found: Derivatives) -> Array:
+    deviance = block.weight @ family.deviance(block.y, eta, found.loss)
+    if not (family.estimates_dispersion or family.too_dispersed):
+        return np.array([deviance, 0, 0])
+    squares = family.pearson(block.y, eta, found) * block.weight
+    return np.array([deviance, total := squares.sum(), squares @ squares - 2 * total + len(squares)])

@@ -1,0 +1,176 @@
+"""Find θ as the request asks: by the textbook rule, or at the optimum with or without a penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.design.encoding import Encoding
+from glm_engine.design.rows import Rows
+from glm_engine.errors import FitError, InputError
+from glm_engine.families.base import Family, Predictors, Response
+from glm_engine.solvers.descent import Descent, sample_of
+from glm_engine.solvers.likelihood import Likelihood
+from glm_engine.solvers.newton import Control, Penalty, Progress, Solution
+from glm_engine.solvers.objectives import Firth
+from glm_engine.solvers.path import Curve, cross_validate, penalty_at
+from glm_engine.solvers.rank import Rank, settle_rank
+from glm_engine.solvers.start import best_start, constant_start, feasible_start
+from glm_engine.solvers.stochastic import textbook
+from glm_engine.spec import Spec
+
+_OFF_CENTRE = 30
+_EPOCHS = 5000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    likelihood: Likelihood
+    theta: Array
+    descent: Descent
+    centre: Array
+    """What was taken off each dense column."""
+    rank: Rank | None = None
+    alpha: float | None = None
+    curve: Curve | None = None
+    solution: Solution | None = None
+    """None for the textbook rule, which aims at no optimum."""
+
+    def total(self, read: Callable[[Response, Predictors, Array], Any]) -> Any:
+        return self.likelihood.total(self.theta, lambda block, eta: read(block.y, eta, block.weight))
+
+
+def descent_for(spec: Spec, progress: Progress | None) -> Descent:
+    solver = spec.solver
+    iterations = solver.epochs or solver.max_iter or (Control.iterations if solver.method == "newton" else _EPOCHS)
+    descent = Descent(Control(solver.tol or Control.tolerance, iterations, progress), solver.method, solver.seed)
+    return replace(descent, objective=Firth) if spec.firth else descent
+
+
+def coefficient_columns(encoding: Encoding, spec: Spec) -> Array:
+    """In the formula's order."""
+    return np.concatenate([np.zeros(int(spec.intercept), np.intp), *encoding.term_columns])
+
+
+def marks(columns: Array, width: int) -> Array:
+    return np.bincount(columns, minlength=width) > 0
+
+
+def estimate(rows: Rows, family: Family, encoding: Encoding, spec: Spec, descent: Descent) -> Estimate:
+    order, raw = coefficient_columns(encoding, spec), rows
+    mean, spread = rows.mean[1 : 1 + rows.dense], rows.spread[1 : 1 + rows.dense]
+    # Centring copies the columns, so Newton's method does it only for those whose digits it saves.
+    centre = mean * (spec.intercept and (np.abs(mean) > (_OFF_CENTRE if descent.method == "newton" else 0) * spread))
+    rows = rows.centred(centre)
+    sample, rank = sample_of(rows, len(order) * family.predictors), None
+    if not spec.penalty:
+        norms = raw.reach * np.sqrt(np.append(np.full(1 + raw.dense, raw.count), raw.profile.cell_rows))
+        rank = settle_rank(rows, sample, order, norms)
+        if not len(rank.order):
+            raise InputError(
+                "Every column of the model is all zeros, so there is nothing to fit. Keep the `intercept`."
+            )
+    if spec.solver.learning_rate is not None:
+        likelihood = Likelihood.of(raw, family, marks(order, raw.width), "rule")
+        theta = textbook(likelihood, likelihood.fixed[likelihood.index], spec.solver, descent.control)
+        return Estimate(likelihood, theta, descent, 0 * centre, rank)
+    if rank:
+        rows, sample, order = rank.rows, sample if rank.rows is rows else rank.rows, rank.order
+    return _Search(rows, sample, family, marks(order, rows.width), spec, descent, centre, rank).run()
+
+
+@dataclass
+class _Search:
+    """A family may fit several times to settle a parameter of its own. Each fit starts from the last."""
+
+    rows: Rows
+    sample: Rows
+    family: Family
+    columns: Array
+    spec: Spec
+    descent: Descent
+    centre: Array
+    rank: Rank | None
+    alpha: float | None = None
+    last: Estimate | None = None
+
+    def run(self) -> Estimate:
+        asked, curve = self.spec.penalty, None
+        target = self.rows.profile.target
+        if asked and target.low[0] == target.high[0] and target.low[0] in self.family.edges:
+            raise InputError(f"The target is {target.low[0]:g} in every row, so even the intercept has no estimate.")
+        if asked and asked.alpha == "cv":
+            curve = self._choose_alpha(self.family)
+        elif asked:
+            self.alpha = float(asked.alpha)
+        family = self.family.tuned(self.fit)
+        if curve and family != self.family:
+            curve = self._choose_alpha(family)
+        return replace(self.fit(family), curve=curve)
+
+    def fit(self, family: Family) -> Estimate:
+        likelihood = self._likelihood(family)
+        constant, penalty, sample = constant_start(likelihood), self._penalty(likelihood), likelihood.rows
+        if self.last:
+            table = likelihood.fixed.copy()
+            table[: family.predictors] = self.last.likelihood.table(self.last.theta)[: family.predictors]
+            start = table[likelihood.index]
+        else:
+            start = best_start(likelihood, constant, self.rank)
+            if self.sample is not self.rows:
+                sample = self.sample if family == self.family else self.sample.for_family(family)
+        point, fresh = self.descent.warm_start(likelihood, sample, start, penalty)
+        if point.loss == np.inf:
+            point, fresh = self.descent.objective(likelihood).at(feasible_start(likelihood, constant)), True
+        solution = require_converged(self.descent.solve(likelihood, point, penalty, fresh), self.spec, self.descent)
+        self.last = Estimate(
+            likelihood, solution.theta, self.descent, self.centre, self.rank, self.alpha, None, solution
+        )
+        return self.last
+
+    def _likelihood(self, family: Family) -> Likelihood:
+        rows = self.rows if family == self.family else self.rows.for_family(family)
+        return Likelihood.of(rows, family, self.columns, "penalty" if self.spec.penalty else None)
+
+    def _penalty(self, likelihood: Likelihood) -> Penalty:
+        if self.spec.penalty is None or self.alpha is None:
+            return Penalty.none(likelihood.size)
+        return penalty_at(likelihood, self.spec.penalty, self.alpha * self.rows.profile.prior_weight, self.rows.spread)
+
+    def _choose_alpha(self, family: Family) -> Curve:
+        assert self.spec.penalty is not None
+        likelihood = self._likelihood(family)
+        if family.holds_shape:
+            likelihood = likelihood.holding_shape()
+        null, table = likelihood.null(self.spec.intercept), likelihood.fixed.copy()
+        if flat := fit_null(null):
+            table[:, :1] = null.table(flat.theta)
+        start = feasible_start(likelihood, table[likelihood.index])
+        curve = cross_validate(likelihood, start, self.spec.penalty, self.descent)
+        self.alpha = float(curve.alphas[curve.best])
+        self.last = Estimate(likelihood, curve.theta, self.descent, self.centre)
+        return curve
+
+
+def fit_null(null: Likelihood) -> Solution | None:
+    """None if the null model has no valid mean."""
+    if (point := null.at(constant_start(null), "observed")).loss == np.inf:
+        return None
+    solution = Descent(Control()).solve(null, point, Penalty.none(null.size))
+    return solution if solution.converged else None
+
+
+def require_converged(solution: Solution, spec: Spec, descent: Descent) -> Solution:
+    """A caller who sets the epochs gets what they reach, marked as such. Any other fit converges or fails."""
+    if solution.converged or spec.solver.epochs:
+        return solution
+    done, newton = len(descent.control.losses), descent.method == "newton"
+    if done >= descent.control.iterations:
+        remedy = "Raise `solver.max_iter`, or add a `penalty`" if newton else 'Set `solver.method` to "newton"'
+        raise FitError(f"The fit did not converge in {done} {'iterations' if newton else 'epochs'}. {remedy}.")
+    raise FitError(
+        f"The fit did not converge: after {done} iterations no step lowers the loss, though its gradient is not 0. "
+        "The likelihood may have no maximum, as when the model fits exactly. Use fewer terms, or the default `link`."
+    )

@@ -1,0 +1,54 @@
+"""Train a model from its first row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glm_engine.data.shards import Shards
+from glm_engine.data.table import Table
+from glm_engine.design.rows import encode_rows
+from glm_engine.design.training import learn
+from glm_engine.fitting.assembly import Baseline, Seen, glm_model, likelihood_dispersion, perceptron_model
+from glm_engine.fitting.conclusion import Conclusion, conclude
+from glm_engine.fitting.estimate import coefficient_columns, descent_for, estimate, fit_null, marks
+from glm_engine.inference import findings
+from glm_engine.inference.undetermined import undetermined
+from glm_engine.model.model import Model
+from glm_engine.plan import Plan
+from glm_engine.solvers.likelihood import Likelihood
+from glm_engine.solvers.newton import Progress
+from glm_engine.solvers.perceptron import train_perceptron
+from glm_engine.spec import Limits
+
+
+def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progress | None) -> Model:
+    descent = descent_for(plan.spec, progress)
+    reading, census, tables = learn(tables, plan, limits)
+    spec, encoding, family = reading.spec, reading.encoding, reading.family
+    descent.control.tick()
+    rows = encode_rows(tables, reading, family)
+    found = [*findings.rows_dropped(census.dropped), *findings.similar_levels(encoding)]
+    if family.form is None:
+        likelihood = Likelihood.of(rows, family, marks(coefficient_columns(encoding, spec), rows.width))
+        result = train_perceptron(likelihood, np.zeros(rows.width), spec.solver, descent.control)
+        return perceptron_model(reading, Seen.of(rows, found), likelihood, result, descent.control.losses, rows.count)
+
+    fitted = estimate(rows, family, encoding, spec, descent)
+    conclusion = conclude(fitted, spec, fitted.likelihood.size <= min(limits.curvature, rows.count))
+    fitted, seen = conclusion.estimate, Seen.of(rows, found)
+    if rank := fitted.rank:
+        found += findings.aliased(encoding, rank.aliased, dropped=fitted.solution is not None)
+        found += findings.thin_levels(encoding, rows.profile.cell_rows, rows.count)
+        table = fitted.likelihood.rows.restore(fitted.likelihood.table(fitted.theta))
+        coefficients = family.present(table, False)[: family.predictors]
+        seen = replace(seen, aliased=rank.aliased, undetermined=undetermined(rank, rows, coefficients))
+    return glm_model(reading, seen, conclusion, _baseline(conclusion, seen, spec.intercept), limits.curvature)
+
+
+def _baseline(conclusion: Conclusion, seen: Seen, intercept: bool) -> Baseline:
+    fitted = conclusion.estimate
+    likelihood, family = fitted.likelihood, fitted.likelihood.family
+    dispersion = likelihood_dispersion(family, conclusion.residuals.deviance, seen)
+    saturated = likelihood.rows.blocks.sum(lambda block: family.saturated(block.y, block.weight, dispersion))
+    null = fit_null(likelihood.null(intercept, fitted.theta)) if family.has_deviance else None
+    return Baseline.with_null(dispersion, saturated, conclusion, null)

@@ -1,0 +1,115 @@
+"""Learn from further rows, without the earlier ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glm_engine.data.shards import Shards
+from glm_engine.data.table import Table
+from glm_engine.design.outcome import Dropped
+from glm_engine.design.rows import Rows, encode_rows
+from glm_engine.design.training import Reading
+from glm_engine.errors import FitError
+from glm_engine.fitting.assembly import Baseline, Seen, glm_model, likelihood_dispersion, perceptron_model
+from glm_engine.fitting.conclusion import Conclusion, Residuals, last_pass
+from glm_engine.fitting.estimate import Estimate, descent_for, require_converged
+from glm_engine.inference.findings import rows_dropped
+from glm_engine.model.file import Memory
+from glm_engine.model.model import Model
+from glm_engine.solvers.hessian import Cholesky, Hessian
+from glm_engine.solvers.likelihood import Likelihood, Point
+from glm_engine.solvers.newton import Control, Penalty, Progress, Solution, newton
+from glm_engine.solvers.objectives import WithPrior
+from glm_engine.solvers.path import penalty_at
+from glm_engine.solvers.perceptron import train_perceptron
+from glm_engine.solvers.stochastic import textbook
+from glm_engine.spec import Limits
+
+_STILL_TRUE = ("aliased", "similar_levels", "rows_dropped")
+
+
+def update_on(
+    tables: Shards[Table], model: Model, reading: Reading, dropped: Dropped, limits: Limits, progress: Progress | None
+) -> Model:
+    spec, family, memory = model.spec, model.file.family, model.file.memory
+    assert memory is not None
+    rows, centre, table = encode_rows(tables, reading, family), np.array(memory.centre), np.array(memory.table)
+    free = np.isin(np.arange(table.size), memory.free).reshape(table.shape)
+    likelihood = Likelihood(rows.centred(centre), family, free, np.where(free, 0, table))
+    descent, seen, theta = descent_for(spec, progress), _seen(model, memory, rows, dropped), table[likelihood.index]
+    if family.form is None:
+        result = train_perceptron(likelihood, table[0], spec.solver, descent.control)
+        result = result._replace(updates=result.updates + int(model.summary.parameters.get("updates", 0)))
+        return perceptron_model(reading, seen, likelihood, result, descent.control.losses, rows.count)
+
+    alpha, solution = model.summary.parameters.get("alpha"), None
+    if spec.solver.learning_rate is not None:
+        theta = textbook(likelihood, theta, spec.solver, descent.control)
+        point, residuals = last_pass(likelihood, theta, with_hessian=False)
+        # The earlier rows' loss at the new θ is unknown, so the statistics that need it are left undefined.
+        residuals = Residuals(np.nan, residuals.pearson * seen.rows / rows.count, np.nan)
+        conclusion = Conclusion(Estimate(likelihood, theta, descent, centre), point, residuals, converged=False)
+        return glm_model(reading, seen, conclusion, Baseline(np.nan, np.nan, np.nan, None), limits.curvature)
+
+    assert model.curvature is not None
+    prior = Point(theta, memory.loss, model.curvature.gradient, Hessian.dense(model.curvature.hessian))
+    objective, penalty = WithPrior(likelihood, prior), Penalty.none(likelihood.size)
+    if spec.penalty:
+        penalty = penalty_at(likelihood, spec.penalty, float(alpha or 0) * seen.prior_weight, seen.spread)
+    exact = replace(descent.control, iterations=spec.solver.max_iter or Control.iterations)
+    solution = require_converged(
+        _solve(objective, penalty, exact), spec, replace(descent, control=exact, method="newton")
+    )
+    new, residuals = last_pass(likelihood, solution.theta)
+    point = objective.added(new)
+    rise = 2 * (point.loss - new.loss - memory.loss)
+    earlier = np.nan if model.summary.deviance is None else model.summary.deviance
+    residuals = Residuals(earlier + rise + residuals.deviance, memory.pearson + rise + residuals.pearson, np.nan)
+    assert point.hessian is not None
+    factor = None if spec.penalty else Cholesky.forced(point.hessian.full())
+    fitted = Estimate(likelihood, solution.theta, descent, centre, None, alpha, None, solution)
+    conclusion = Conclusion(fitted, point, residuals, solution.converged, factor)
+    return glm_model(reading, seen, conclusion, _baseline(model, memory, conclusion, seen), limits.curvature)
+
+
+def _solve(objective: WithPrior, penalty: Penalty, control: Control) -> Solution:
+    if (point := objective.at(objective.prior.theta, "observed")).loss == np.inf:
+        raise FitError("The model gives some of the new rows no valid mean, so it cannot start there. Train anew.")
+    return newton(objective, point, penalty, control)
+
+
+def _seen(model: Model, memory: Memory, rows: Rows, dropped: Dropped) -> Seen:
+    file, new = model.file, Seen.of(rows, list(rows_dropped(dropped)))
+    return Seen(
+        model.summary.rows + new.rows,
+        memory.weight + new.weight,
+        memory.prior_weight + new.prior_weight,
+        np.minimum(file.low, new.low),
+        np.maximum(file.high, new.high),
+        file.cell_weights + new.cell_weights,
+        np.array(memory.spread),
+        [finding for finding in model.summary.findings if finding.code in _STILL_TRUE] + new.findings,
+        np.array(file.aliased, np.intp),
+        file.undetermined,
+    )
+
+
+def _baseline(model: Model, memory: Memory, conclusion: Conclusion, seen: Seen) -> Baseline:
+    fitted, summary = conclusion.estimate, model.summary
+    likelihood, family = fitted.likelihood, fitted.likelihood.family
+    dispersion = likelihood_dispersion(family, conclusion.residuals.deviance, seen)
+    saturated = likelihood.rows.blocks.sum(lambda block: family.saturated(block.y, block.weight, dispersion))
+    before = model.file.likelihood_dispersion
+    if summary.log_likelihood is None or not before:
+        saturated = np.nan
+    else:
+        # The earlier rows' share moves with φ as −½ log φ each: exactly so for the Gaussian, else nearly.
+        saturated += summary.log_likelihood + memory.loss / before
+        saturated -= 0.5 * family.observations(summary.rows, memory.weight) * np.log(dispersion / before)
+    null = likelihood.null(model.spec.intercept, fitted.theta)
+    if memory.null is None or len(memory.null.theta) != null.size:
+        return Baseline(dispersion, saturated, np.nan, None)
+    theta, hessian = np.array(memory.null.theta), np.reshape(memory.null.hessian, (null.size, null.size))
+    prior = Point(theta, memory.null.loss, 0 * theta, Hessian.dense(hessian))
+    solution = _solve(WithPrior(null, prior), Penalty.none(null.size), Control())
+    return Baseline.with_null(dispersion, saturated, conclusion, solution)

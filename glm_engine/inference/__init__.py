@@ -1,0 +1,1 @@
+"""What a fit means: standard errors, tests and findings."""

@@ -1,0 +1,169 @@
+"""The stored model: a versioned JSON document that holds no training rows, and its curvature as a binary value."""
+
+import io
+import zipfile
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from glm_engine.data.columns import Array
+from glm_engine.design.encoding import Encoding
+from glm_engine.errors import InputError
+from glm_engine.families import FAMILIES, Family, family_for
+from glm_engine.model.summary import Summary
+from glm_engine.plan import Needs, training_needs
+from glm_engine.spec import Level, Spec
+from glm_engine.stored import Stored
+
+Matrix = list[list[float]]
+_MAX_WIDTH = 10**7
+
+
+class Undetermined(Stored):
+    probe: list[float] = Field(description="The training data does not determine a row x with |xᵀprobe| > 1.")
+    shift: Matrix = Field(description="Added to the coefficients, it gives such rows the average effect.")
+
+
+class Expansion(Stored):
+    """A small model's loss, to second order about its optimum."""
+
+    theta: list[float]
+    loss: float
+    hessian: Matrix
+
+
+class Memory(Stored):
+    """What an update needs to know of the earlier rows, besides the curvature."""
+
+    table: Matrix = Field(description="θ as the solver holds it: predictors × centred columns.")
+    free: list[int] = Field(description="Positions in the flattened table.")
+    centre: list[float]
+    spread: list[float]
+    weight: float = Field(gt=0)
+    prior_weight: float = Field(gt=0)
+    loss: float = 0.0
+    pearson: float = 0.0
+    null: Expansion | None = None
+
+
+class ModelFile(Stored):
+    format: Literal["glm-service-model"] = "glm-service-model"
+    format_version: Literal[1] = 1
+    spec: Spec
+    summary: Summary
+    target: list[str] = Field(min_length=1)
+    encoding: Encoding
+    coefficients: Matrix = Field(description="Predictors × design columns, on the columns' own scale.")
+    shape: list[float]
+    low: list[float] = Field(description="Of each numeric column in training.")
+    high: list[float]
+    cell_weights: list[float] = Field(description="The training weight of each coded column.")
+    aliased: list[int] = []
+    undetermined: Undetermined | None = None
+    likelihood_dispersion: float | None = Field(None, description="The φ at which the log-likelihood is taken.")
+    no_intervals: str | None = Field(None, description="Why there are none.")
+    no_updates: str | None = None
+    memory: Memory | None = None
+    curvature: str | None = Field(None, description="The binary value in base64, in an exported file.")
+
+    @property
+    def classes(self) -> list[Level] | None:
+        return self.summary.classes
+
+    @property
+    def family(self) -> Family:
+        return family_for(self.spec, len(self.classes or self.target), power=self.summary.parameters.get("power"))
+
+    @cached_property
+    def needs(self) -> Needs:
+        """What a prediction reads."""
+        spec, encoding = self.spec, self.encoding
+        others = [name for name in (spec.offset, spec.exposure, spec.trials) if name is not None]
+        labels = [v.expression.column for v in encoding.variables if v.kind == "factor" and v.breaks is None]
+        return Needs(list(dict.fromkeys(encoding.columns + others)), labels)
+
+    def training_needs(self, spec: Spec) -> Needs:
+        return training_needs(spec, self.target, self.needs)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        """An imported file is untrusted: once it passes, no index or shape in it can fail a prediction."""
+        encoding, kind, classes = self.encoding, FAMILIES[self.spec.family].target, self.classes or []
+        power = self.summary.parameters.get("power", None if self.spec.power == "estimate" else 1.5)
+        _require(isinstance(power, float) and 1 < power < 2, "power")
+        _require(len(set(classes)) == len(classes) and (len(classes) > 1) == (kind != "number"), "classes")
+        _require(kind != "two classes" or len(classes) == 2, "classes")
+        _require(
+            len(self.target) in ({len(classes)} if kind == "shares" else {1, len(classes) * (kind == "classes")}),
+            "target",
+        )
+        _require(encoding.width <= _MAX_WIDTH and not encoding.spare, "encoding")
+        family, width = self.family, encoding.width
+        _require(_is_matrix(self.coefficients, family.predictors, width), "coefficients")
+        _require(len(self.shape) == family.shapes and (family.shapes < 2 or self.shape == sorted(self.shape)), "shape")
+        _require(len(self.low) == len(self.high) == len(encoding.numeric_columns), "low and high")
+        _require(len(self.cell_weights) == width - 1 - encoding.dense_width, "cell_weights")
+        _require(all(0 <= column < width for column in self.aliased), "aliased")
+        _require((self.summary.dispersion or 0) >= 0 and (self.summary.df_residual or 0) >= 0, "dispersion")
+        if found := self.undetermined:
+            _require(len(found.probe) == width and _is_matrix(found.shift, family.predictors, width), "undetermined")
+        if memory := self.memory:
+            size, null = family.predictors + family.shapes, memory.null
+            _require(_is_matrix(memory.table, size, width) and len(memory.spread) == width, "memory")
+            _require(len(memory.centre) == encoding.dense_width and min(memory.spread) > 0, "memory")
+            _require(memory.free == sorted({at for at in memory.free if 0 <= at < size * width}), "memory")
+            _require(not null or _is_matrix(null.hessian, len(null.theta), len(null.theta)), "memory")
+        return self
+
+
+class Curvature(NamedTuple):
+    root: Array
+    """Predictors × columns × rank; its product with its transpose is the covariance. Empty if there is none."""
+    gradient: Array
+    positions: Array
+    """Of the entries that are not 0 in the flattened upper triangle of the solver's Hessian."""
+    entries: Array
+
+    @staticmethod
+    def of(root: Array | None, gradient: Array, hessian: Array) -> "Curvature":
+        positions = np.flatnonzero(np.triu(hessian))
+        return Curvature(np.empty((0, 0, 0)) if root is None else root, gradient, positions, hessian.take(positions))
+
+    @property
+    def hessian(self) -> Array:
+        upper = np.zeros((len(self.gradient),) * 2)
+        np.put(upper, self.positions, self.entries)
+        return np.asarray(upper + np.triu(upper, 1).T)
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez(buffer, **self._asdict())
+        return buffer.getvalue()
+
+    @staticmethod
+    def from_bytes(value: bytes, file: ModelFile) -> "Curvature":
+        try:
+            with zipfile.ZipFile(io.BytesIO(value)) as archive:
+                _require(all(entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist()), "curvature")
+                arrays = [np.lib.format.read_array(archive.open(f"{name}.npy")) for name in Curvature._fields]
+            found, size = Curvature(*arrays), len(file.memory.free) if file.memory else 0
+            table = len(file.coefficients) + len(file.shape), file.encoding.width
+            _require([array.dtype.kind for array in found] == list("ffif"), "curvature")
+            _require(all(np.isfinite(array).all() for array in found), "curvature")
+            _require(found.root.ndim == 3 and (file.no_intervals is not None or found.root.shape[:2] == table), "root")
+            _require(found.gradient.shape == (size,) and found.positions.shape == found.entries.shape, "curvature")
+            _require(bool(((found.positions >= 0) & (found.positions < size * size)).all()), "curvature")
+        except (ValueError, KeyError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile) as error:
+            raise InputError("The model's `curvature` is damaged. Export the model again.") from error
+        return found
+
+
+def _is_matrix(values: Matrix, rows: int, columns: int) -> bool:
+    return len(values) == rows and all(len(row) == columns for row in values)
+
+
+def _require(holds: bool, part: str) -> None:
+    if not holds:
+        raise ValueError(f"its {part} does not fit the rest of the model")

@@ -1,0 +1,129 @@
+"""The immutable fitted model."""
+
+import base64
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+
+from glm_engine.data.columns import Array, Label
+from glm_engine.data.table import Table, require
+from glm_engine.errors import InputError, quote
+from glm_engine.model.file import Curvature, ModelFile
+from glm_engine.model.prediction import Prediction, Predictor
+from glm_engine.model.scores import evaluate
+from glm_engine.spec import PredictOptions
+
+_DEFAULTS = PredictOptions()
+
+
+class Input(NamedTuple):
+    name: str
+    levels: list[Label] | None
+    """None for a number."""
+
+
+class Model:
+    def __init__(self, file: ModelFile, curvature: Callable[[], Curvature | None]) -> None:
+        self.file, self.spec, self.summary = file, file.spec, file.summary
+        self.needs, self.training_needs = file.needs, file.training_needs(file.spec)
+        self._load_curvature = curvature
+
+    def __repr__(self) -> str:
+        return f"<Model {self.spec.family}: {len(self.summary.coefficients)} coefficients, {self.summary.rows} rows>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model.from_json, (self.to_json(with_curvature=True),)
+
+    def predict(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> Prediction:
+        """E[y|x] for each row. The options are those of `PredictOptions`, as an object or by name."""
+        table = Table.of(data)
+        try:
+            return self.predictor.predict(table, PredictOptions.parse(fields) if fields else options or _DEFAULTS)
+        except InputError:
+            require(self.needs.columns, table.names)  # Names all the missing columns, at no cost to a good request.
+            raise
+
+    def evaluate(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> dict[str, Any]:
+        with np.errstate(all="ignore"):
+            return evaluate(self.predictor, Table.of(data), options or PredictOptions.parse(fields))
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        factors = {v.expression.column: v for v in self.file.encoding.variables if v.kind == "factor" and not v.bands}
+        known = {name: [level for level in factor.levels if level is not None] for name, factor in factors.items()}
+        return [Input(name, known.get(name)) for name in self.needs.columns]
+
+    def input_schema(self) -> dict[str, Any]:
+        """The JSON Schema of one input row."""
+        file, spec = self.file, self.spec
+        ranges = dict(zip(file.encoding.numeric_columns, zip(file.low, file.high, strict=True), strict=True))
+        nullable = {v.name for v in file.encoding.variables if v.kind == "factor" and None in v.levels}
+        properties: dict[str, Any] = {}
+        for name, levels in self.inputs:
+            null = ["null"] * (name in nullable or (levels is None and name in file.encoding.fills))
+            kind = "string" if levels and isinstance(levels[0], str) else "number"
+            properties[name] = {"type": [kind, *null] if null else kind}
+            if levels is not None:
+                properties[name]["enum"] = levels + [None] * len(null)
+            elif name in (spec.exposure, spec.trials):
+                properties[name] |= {"minimum": 0} | ({"type": "integer"} if name == spec.trials else {})
+            elif name in ranges:
+                properties[name]["description"] = "Trained from {:g} to {:g}.".format(*ranges[name])
+        return {
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "type": "object",
+            "properties": properties,
+            "required": list(properties),
+        }
+
+    def to_json(self, with_curvature: bool = False) -> bytes:
+        value = self.curvature_bytes() if with_curvature else None
+        file = self.file.model_copy(update={"curvature": base64.b64encode(value).decode()}) if value else self.file
+        return file.model_dump_json().encode()
+
+    def curvature_bytes(self) -> bytes | None:
+        return self.curvature.to_bytes() if self.curvature else None
+
+    @staticmethod
+    def from_json(document: bytes | str, curvature: Callable[[], bytes | None] | None = None) -> "Model":
+        """The document is untrusted. `curvature` fetches the binary value, if intervals or an update need it."""
+        try:
+            file = ModelFile.model_validate_json(document)
+            embedded = file.curvature and Curvature.from_bytes(base64.b64decode(file.curvature), file)
+        except ValueError as error:
+            raise _not_a_model(error) from None
+        if not {"format", "format_version"} <= file.model_fields_set:
+            raise InputError("This is not a model file: it lacks `format` or `format_version`.")
+
+        def load() -> Curvature | None:
+            value = curvature() if curvature and not embedded else None
+            return Curvature.from_bytes(value, file) if value else embedded or None
+
+        return Model(file.model_copy(update={"curvature": None}) if embedded else file, load)
+
+    @cached_property
+    def curvature(self) -> Curvature | None:
+        return self._load_curvature()
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.file, self._root)
+
+    def _root(self) -> Array:
+        if self.file.no_intervals or not self.curvature:
+            reason = self.file.no_intervals or "it was loaded without its curvature"
+            raise InputError(f"This model gives no intervals: {reason}.")
+        return self.curvature.root
+
+
+def _not_a_model(error: ValueError) -> InputError:
+    if not isinstance(error, ValidationError):
+        return error if isinstance(error, InputError) else InputError("The model's `curvature` is not base64.")
+    first = error.errors(include_url=False)[0]
+    if first["loc"] == ("format_version",):
+        return InputError("The model file has a `format_version` that this release does not know. Upgrade glm-service.")
+    place = f" at {quote('.'.join(map(str, first['loc'])))}" if first["loc"] else ""
+    return InputError(f"This is not a valid model file{place}: {first['msg'].removeprefix('Value error, ')[:200]}.")
