@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 serve: $(VENV)/.serve
 	$(BIN)/glm-service serve $(ARGS)
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/.clients
 	$(BIN)/pytest $(ARGS)
 
 lint: $(VENV)/.dev
@@ -25,4 +25,10 @@ $(VENV)/.serve: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+# KServe's pins clash with ours, so the protocol clients that the tests drive live apart.
+$(VENV)/.clients: tests/service/clients/requirements.txt | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/clients
+	$(VENV)/clients/bin/pip install --quiet --requirement $<
 	touch $@

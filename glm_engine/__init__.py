@@ -10,7 +10,7 @@ from glm_engine.model.model import Input, Model
 from glm_engine.model.prediction import Prediction
 from glm_engine.model.summary import Summary
 from glm_engine.plan import Needs, needs
-from glm_engine.spec import Limits, PredictOptions, Spec
+from glm_engine.spec import Limits, PredictOptions, Spec, Strict
 
 __all__ = [
     "EngineError",
@@ -27,6 +27,7 @@ __all__ = [
     "PredictOptions",
     "Prediction",
     "Spec",
+    "Strict",
     "Summary",
     "Table",
     "check",
