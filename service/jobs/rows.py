@@ -79,6 +79,15 @@ def find_files(settings: Settings, pattern: str) -> list[Path]:
     return files
 
 
+def column_names(file: Path) -> list[str]:
+    import pyarrow as pa
+
+    try:
+        return formats.column_names(file)
+    except (OSError, pa.ArrowException):
+        raise InputError(f"{quote(file.name)} cannot be read as Parquet. Narrow the glob, or rewrite it.") from None
+
+
 def warm_up() -> None:
     """Load the file readers before the first request needs them."""
     importlib.import_module("service.formats.datasets")

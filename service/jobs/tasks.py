@@ -67,7 +67,7 @@ class Tasks:
         self._column_names(request, table)
         source, table = self._locate(request, table, model.training_needs, model)
         if table is not None:
-            check_update(model, table)
+            check_update(model, table, self.settings.engine_limits)
         # A copy, so that the job does not depend on its parent being kept.
         (self.folder / rows.PARENT).write_bytes(model.to_json(with_curvature=True))
         return self._job(model.spec, request.name, source, table, parent=model_id)
@@ -126,7 +126,7 @@ class Tasks:
             return list(table.names)
         if stock.dataset is not None:
             return list(self._description(stock.dataset)["columns"])
-        return list(Files(rows.find_files(self.settings, stock.files or "")).names)
+        return rows.column_names(rows.find_files(self.settings, stock.files or "")[0])
 
     def _description(self, dataset: str) -> Any:
         try:

@@ -2,7 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
-from time import monotonic
+from time import monotonic, time
 from typing import Annotated, Any
 
 import orjson
@@ -96,7 +96,8 @@ async def await_document(shared: Services, model_id: str, seconds: float = 0) ->
         document = await asyncio.to_thread(read_document, shared.store, model_id)
         if document["status"] not in UNFINISHED:
             # We may be ahead of the announcement, and the client's next request must find this version.
-            changes.count += 1
+            if time() - document["finished_at"].timestamp() < 1:
+                changes.count += 1
             return document
         if (left := min(deadline, shared.closes_at) - monotonic()) <= 0:
             return document
