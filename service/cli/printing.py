@@ -130,7 +130,7 @@ def families_text(listing: Document) -> str:
 
 def document_text(document: Document) -> str:
     """Single values a line each, and then any tables."""
-    values = [(name, value) for name, value in document.items() if _is_brief(value)]
+    values = [(name, value) for name, value in document.items() if _is_brief(value) and value not in (None, [])]
     width = max((len(name) for name, _ in values), default=0)
     parts = ["\n".join(f"{name:<{width}}  {cell(value)}" for name, value in values)]
     for name, value in document.items():

@@ -6,8 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from glm_engine import quote
-from glm_engine.spec import Strict
+from glm_engine import Strict, quote
 from service.problems import TooLarge
 
 Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl"]
