@@ -13,6 +13,7 @@ FROM ${BASE}
 COPY --from=build /opt/glm /opt/glm
 ENV PATH=/opt/glm/bin:/usr/local/bin:/usr/bin:/bin \
     NUMBA_CACHE_DIR=/var/cache/glm \
+    MPLCONFIGDIR=/var/cache/glm/matplotlib \
     GLM_HOST=0.0.0.0 \
     GLM_PORT=8000 \
     GLM_DATA_DIR=/data
@@ -21,7 +22,7 @@ RUN /usr/sbin/useradd --uid 10001 --create-home glm \
 USER 10001:10001
 WORKDIR /home/glm
 # Compiled in this stage because the cache is tied to the files' times. It stays writable for other processors.
-RUN python -c "import glm_engine; glm_engine.warm_up()"
+RUN python -c "import glm_engine, matplotlib.font_manager; glm_engine.warm_up()"
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=10s \

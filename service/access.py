@@ -17,7 +17,7 @@ from service.settings import Settings, entries
 from service.store.folders import write_once
 
 _OPEN = re.compile(r"/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json")
-_PREDICTING = re.compile(r"/models/[^/]+/(predict|schema)|/(v[12](/.*)?)?|/families(/.*)?|/metrics")
+_PREDICTING = re.compile(r"/models/[^/]+/(predict|schema)|/v[12](/.*)?|/families(/.*)?|/metrics")
 
 
 def with_required_key(settings: Settings) -> Settings:
@@ -59,8 +59,11 @@ class Access:
         key = headers.get(b"x-api-key") or _authorization(headers)
         if _among(key, self._full_keys) or _OPEN.fullmatch(path):
             return
+        browser = b"text/html" in headers.get(b"accept", b"")
+        if path == "/" and not browser:  # It is then KServe's health check.
+            return
         if not _among(key, self._predict_keys):
-            scheme = "Basic" if b"text/html" in headers.get(b"accept", b"") else "Bearer"
+            scheme = "Basic" if browser else "Bearer"
             raise Problem(
                 401,
                 "The API key is missing or wrong. Send `Authorization: Bearer KEY`; "

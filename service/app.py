@@ -32,13 +32,21 @@ def create_api() -> FastAPI:
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={HTTPException: _refuse_route, RequestValidationError: _refuse_parameters},
+        exception_handlers={
+            HTTPException: _refuse_route,
+            RequestValidationError: _refuse_parameters,
+            Exception: _leave_to_gateway,
+        },
     )
     for router in ROUTERS:
         api.include_router(router)
     generate = api.openapi
     api.openapi = lambda: describe(generate())  # type: ignore[method-assign]
     return api
+
+
+async def _leave_to_gateway(request: Request, error: Exception) -> NoReturn:
+    raise error
 
 
 async def _refuse_route(request: Request, error: HTTPException) -> NoReturn:

@@ -40,7 +40,8 @@ class Gateway:
             self._log.flush()
             return
         began, status = perf_counter(), 0
-        method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
+        method, path = scope["method"], scope["path"]
+        headers = dict(scope["headers"][::-1])  # Of two with one name, the routes too read the first.
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _SAFE_REQUEST_ID.fullmatch(request_id):
             request_id = next(self._request_ids)

@@ -14,12 +14,11 @@ from typing import Any
 
 from service.jobs import rows
 from service.jobs.process import TICK_SECONDS, Child, Died, Message, Parent
-from service.jobs.tasks import Tasks
+from service.jobs.tasks import SMALL_BYTES, Heavy, Tasks
 from service.problems import Problem, TooLarge, Unavailable
 from service.settings import Settings
 from service.store import Store
 
-_SMALL_BYTES = 512 * 1024
 _HELPERS = 2
 
 
@@ -38,8 +37,9 @@ class Helpers:
 
     async def run(self, task: str, folder: Path, size: int, **arguments: Any) -> Message:
         request = {"task": task, "folder": str(folder), "arguments": arguments}
-        if size <= _SMALL_BYTES:
-            return await asyncio.to_thread(_perform, self._settings, self._store, request)
+        if size <= SMALL_BYTES:
+            with contextlib.suppress(Heavy):
+                return await asyncio.to_thread(_perform, self._settings, self._store, request, in_helper=False)
         if self._slots <= self._busy and self._slots < _HELPERS:
             self.start()
         result: Future[Message] = Future()
@@ -87,8 +87,9 @@ class Helpers:
         return reply
 
 
-def _perform(settings: Settings, store: Store, request: Message) -> Message:
-    result: Message = getattr(Tasks(settings, store, Path(request["folder"])), request["task"])(**request["arguments"])
+def _perform(settings: Settings, store: Store, request: Message, in_helper: bool) -> Message:
+    tasks = Tasks(settings, store, Path(request["folder"]), in_helper)
+    result: Message = getattr(tasks, request["task"])(**request["arguments"])
     return result
 
 
@@ -98,7 +99,7 @@ def _help() -> None:
 
     def handle(request: Message) -> Message:
         try:
-            return _perform(parent.settings, store, request)
+            return _perform(parent.settings, store, request, in_helper=True)
         finally:
             rows.release_memory()
 

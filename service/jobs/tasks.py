@@ -1,8 +1,9 @@
 """The blocking part of each request that brings rows or a model. It reads the store and never writes to it."""
 
 import dataclasses
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
@@ -17,6 +18,12 @@ from service.jobs.results import fitted
 from service.problems import NotFound
 from service.settings import Settings
 from service.store import Store
+
+SMALL_BYTES = 512 * 1024
+
+
+class Heavy(Exception):
+    """The task turns out to be too large for a thread, and has changed nothing yet."""
 
 
 class Stock(Strict):
@@ -38,6 +45,13 @@ class Updating(Naming, Stock):
     pass
 
 
+class Evaluating(Stock):
+    unseen: Literal["error", "average"] = Field("error", description="As in prediction.")
+
+
+Request = TypeVar("Request", bound=Stock)
+
+
 @dataclasses.dataclass
 class Tasks:
     """Each public method takes JSON and returns a message, so that it can run in a thread or in a helper."""
@@ -45,6 +59,7 @@ class Tasks:
     settings: Settings
     store: Store
     folder: Path
+    in_helper: bool
 
     def prepare_training(self) -> Message:
         """Refuse what can be checked cheaply, and leave the job's rows in the folder."""
@@ -55,16 +70,14 @@ class Tasks:
             fields["target"] = target
         request = Training.parse(fields)
         asked = {key: value for key, value in fields.items() if key not in Stock.model_fields}
-        spec = Spec.parse(asked)
-        source, table = self._locate(request, table, needs(spec, self._column_names(request, table)), None)
-        resolved = spec if table is None else check(table, spec, self.settings.engine_limits)
+        spec, limits = Spec.parse(asked), self.settings.engine_limits
+        source, table = self._locate(request, table, needs(spec, self._column_names(request, table), limits), None)
+        resolved = spec if table is None else check(table, spec, limits)
         return self._job(resolved, request.name, source, table, spec=spec.model_dump(mode="json", exclude_unset=True))
 
     def prepare_update(self, model_id: str, content_type: str, query: dict[str, str]) -> Message:
         model = self._model(model_id)
-        fields, table = self._labelled_rows(model, content_type, query)
-        request = Updating.parse({key: query[key] for key in query.keys() & Naming.model_fields} | fields)
-        self._column_names(request, table)
+        request, table = self._labelled_rows(Updating, model, content_type, query)
         source, table = self._locate(request, table, model.training_needs, model)
         if table is not None:
             check_update(model, table, self.settings.engine_limits)
@@ -74,11 +87,12 @@ class Tasks:
 
     def evaluate(self, model_id: str, content_type: str, query: dict[str, str]) -> Message:
         model = self._model(model_id)
-        fields, table = self._labelled_rows(model, content_type, query)
-        request = Stock.parse(fields)
-        self._column_names(request, table)
+        request, table = self._labelled_rows(Evaluating, model, content_type, query)
         source, table = self._locate(request, table, model.training_needs, model)
-        return {"model": model_id, **model.evaluate(self._reopen(source, model) if table is None else table)}
+        if table is None:
+            self._weigh(math.inf)
+        data = self._reopen(source, model) if table is None else table
+        return {"model": model_id, **model.evaluate(data, unseen=request.unseen)}
 
     def ingest(self, query: dict[str, str]) -> Message:
         options = formats.ReadOptions.parse(query)
@@ -97,31 +111,43 @@ class Tasks:
             return {"content": model.to_json(with_curvature=True)}
         return {"content": glm_engine.to_onnx(model) if form == "onnx" else glm_engine.to_sql(model).encode()}
 
+    def report(self, model_id: str) -> Message:
+        from service.report.page import report_page  # Loads matplotlib.
+
+        models = self.store.models
+        page = report_page(self._model(model_id), models.get(model_id), models.artifact(model_id, "report"))
+        return {"content": page.encode()}
+
+    def _weigh(self, size: float) -> None:
+        if size > SMALL_BYTES and not self.in_helper:
+            raise Heavy
+
     def _body(self) -> bytes:
-        file = self.folder / rows.BODY
-        body = file.read_bytes()
-        file.unlink()
-        return body
+        return (self.folder / rows.BODY).read_bytes()
 
     def _model(self, model_id: str) -> Model:
         if (document := self.store.models.artifact(model_id, "model")) is None:
             raise NotFound(f"Model {model_id} has just been deleted.")
+        self._weigh(len(document))
         return Model.from_json(document, lambda: self.store.models.artifact(model_id, "curvature"))
 
     def _labelled_rows(
-        self, model: Model, content_type: str, query: dict[str, str]
-    ) -> tuple[dict[str, Any], Table | None]:
-        body = self._body()
+        self, shape: type[Request], model: Model, content_type: str, query: dict[str, str]
+    ) -> tuple[Request, Table | None]:
+        """With a file as the body, the request's own fields come in the query, among the file's options."""
+        body, own = self._body(), {key: query[key] for key in query.keys() & shape.model_fields}
+        options = formats.ReadOptions.parse({key: query[key] for key in query.keys() - own})
         if is_json(content_type, body):
             parsed = read_json(body, self.settings.max_nesting)
-            return parsed.fields, _with_target(parsed, model)
-        options = formats.ReadOptions.parse({key: query[key] for key in query.keys() - Naming.model_fields})
-        limits = dataclasses.replace(self.settings.file_limits, decompressed_bytes=self.settings.max_body_bytes)
-        return {}, formats.read(body, options, limits, model.training_needs, model)
+            request, table = shape.parse(own | parsed.fields), _with_target(parsed, model)
+        else:
+            limits = dataclasses.replace(self.settings.file_limits, decompressed_bytes=self.settings.max_body_bytes)
+            request, table = shape.parse(own), formats.read(body, options, limits, model.training_needs, model)
+        _require_one_source(request, table)
+        return request, table
 
     def _column_names(self, stock: Stock, table: Table | None) -> list[str]:
-        if sum(source is not None for source in (table, stock.dataset, stock.files)) != 1:
-            raise InputError("Give the rows in exactly one way: `data`, `X` with `y`, `dataset` or `files`.")
+        _require_one_source(stock, table)
         if table is not None:
             return list(table.names)
         if stock.dataset is not None:
@@ -139,27 +165,36 @@ class Tasks:
     ) -> tuple[rows.Source, Table | None]:
         """The source, and its rows unless they are too many to hold."""
         source = rows.Source(list(wanted.columns), list(wanted.labels), stock.dataset, stock.files)
+        if stock.files is not None:
+            rows.find_files(self.settings, stock.files)
         if stock.dataset is None:
             return source, table
-        if self._description(stock.dataset)["rows"] * len(wanted.columns) > self.settings.stream_cells:
+        if (cells := self._description(stock.dataset)["rows"] * len(wanted.columns)) > self.settings.stream_cells:
             return source._replace(streamed=True), None
+        self._weigh(cells)
         return source, Table.of(self._reopen(source, model))
 
     def _reopen(self, source: rows.Source, model: Model | None) -> Table | Files:
         return rows.reopen(self.settings, self.store.folders, self.folder, source, model)
 
     def _job(self, shown: Spec, name: str | None, source: rows.Source, table: Table | None, **task: Any) -> Message:
+        (self.folder / rows.BODY).unlink()
         if table is not None and source.dataset is None:
             rows.keep(table.select(source.columns), self.folder)
         task |= {"name": name, "source": source._asdict(), "dataset": source.dataset}
         return {"spec": shown.model_dump(mode="json") | {"name": name}, "task": task}
 
 
+def _require_one_source(stock: Stock, table: Table | None) -> None:
+    if sum(source is not None for source in (table, stock.dataset, stock.files)) != 1:
+        raise InputError("Give the rows in exactly one way: `data`, `X` with `y`, `dataset` or `files`.")
+
+
 def _with_target(body: JsonBody, model: Model) -> Table | None:
     """`y` under the name by which the model knows its target."""
-    if body.table is None or body.target is None or not (target := model.spec.target):
+    if body.table is None or body.target is None:
         return body.table
-    known, given = ([names] if isinstance(names, str) else names for names in (target, body.target))
+    known, given = model.target, [body.target] if isinstance(body.target, str) else body.target
     if len(known) != len(given):
         raise InputError(f"Each row of `y` must hold {len(known)} value(s), as in training, not {len(given)}.")
     return body.table.with_columns({name: body.table[sent] for name, sent in zip(known, given, strict=True)})

@@ -11,7 +11,7 @@ import time
 import httpx
 import psutil
 
-PATIENCE = 180
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 180))
 
 
 def until(condition, seconds=PATIENCE):

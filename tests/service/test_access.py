@@ -45,7 +45,7 @@ def test_without_a_key_its_own_pages_are_served(server, client, name):
     assert client.get("/models", headers={"Host": host, "Origin": f"http://{host}"}).status_code == 200
 
 
-@pytest.mark.parametrize("path", ["/models", "/models/m/report", "/metrics", "/families", "/", "/absent"])
+@pytest.mark.parametrize("path", ["/models", "/models/m/report", "/metrics", "/families", "/absent"])
 @pytest.mark.parametrize("value", [None, "Bearer", "Bearer full-secre", "Basic !", "Basic Og==", "full-secret"])
 def test_a_key_is_required(keyed, path, value):
     reply = keyed.stranger.get(path, headers={"Authorization": value} if value else {})
@@ -53,7 +53,7 @@ def test_a_key_is_required(keyed, path, value):
     assert reply.headers["www-authenticate"].startswith("Bearer")
 
 
-@pytest.mark.parametrize("path", ["/health/live", "/health/ready", "/v2/health/ready", "/docs", "/openapi.json"])
+@pytest.mark.parametrize("path", ["/", "/health/live", "/health/ready", "/v2/health/ready", "/docs", "/openapi.json"])
 def test_health_and_docs_stay_open(keyed, path):
     assert keyed.stranger.get(path).status_code == 200
 
@@ -74,6 +74,9 @@ def test_a_predict_key_only_predicts(keyed):
 def test_a_browser_gives_the_key_as_a_password_and_other_pages_cannot_borrow_it(keyed):
     challenge = keyed.stranger.get("/models", headers={"Accept": "text/html"})
     assert challenge.headers["www-authenticate"].startswith("Basic")
+    for accept in ([("Accept", "text/html")], [("Accept", "text/html"), ("Accept", "*/*")]):
+        refused(keyed.stranger.get("/", headers=accept), 401)
+        refused(keyed.stranger.get("/", headers=accept, auth=("anyone", "lesser-secret")), 403)
     send = {"url": "/models/m/pin", "auth": ("anyone", "second-secret")}
     assert keyed.stranger.delete(**send, headers={"Origin": keyed.url}).status_code == 204
     refused(keyed.stranger.delete(**send, headers={"Origin": "https://page.example"}), 403, "origin")
