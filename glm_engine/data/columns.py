@@ -30,7 +30,7 @@ Column = Array | Labels
 def as_column(name: str, values: Any) -> Column:
     if isinstance(values, Labels):
         return values
-    if isinstance(values, list | tuple | range):
+    if isinstance(values, (list, tuple, range)):
         return _from_objects(name, values)
     if isinstance(values, np.ndarray):
         return _from_numpy(name, values)
@@ -89,6 +89,8 @@ def _from_objects(name: str, values: Sequence[Any]) -> Column:
     types = set(map(type, values))
     if types == {float}:
         return np.array(values)
+    if types == {int}:
+        return _numbers(name, values, exact=True)
     if not types <= {str, _NONE}:
         kinds = {_kind(kind) for kind in types} - {None}
         if kinds == {"text", "number"}:  # pandas marks missing text as NaN
@@ -97,7 +99,7 @@ def _from_objects(name: str, values: Sequence[Any]) -> Column:
         if len(kinds) > 1 or "other" in kinds:
             raise _mixed(name, values)
         if kinds != {"text"}:
-            return _numbers(name, values, exact=types == {int})
+            return _numbers(name, values, exact=False)
     if types <= {_NONE}:
         return np.full(len(values), np.nan)
     levels = [str(level) for level in dict.fromkeys(values) if level is not None]

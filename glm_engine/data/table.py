@@ -10,6 +10,8 @@ import numpy as np
 from glm_engine.data.columns import MISSING, Array, Column, Labels, as_column, take
 from glm_engine.errors import MAX_FAULTS, Fault, InputError, column_error, listing, quote, suggestion
 
+_FEW_ROWS = 32
+
 
 class Table:
     """A column is converted when it is first read, so an odd one that nobody uses does no harm."""
@@ -19,7 +21,7 @@ class Table:
     def __init__(
         self, sources: Mapping[str, Any], rows: int, origin: int | Array = 0, matrix: "_Matrix | None" = None
     ) -> None:
-        self.names: Sequence[str] = tuple(sources)
+        self.names: Sequence[str] = matrix.names if matrix is not None and sources is matrix else tuple(sources)
         self.rows = rows
         self._sources = sources
         self._columns: dict[str, Column] = {}
@@ -31,12 +33,12 @@ class Table:
         """From a dict of columns, a list of row objects, a matrix, or a pandas, polars or Arrow table."""
         if isinstance(data, Table):
             return data
-        if isinstance(data, Mapping):
-            return _from_columns(data)
-        if isinstance(data, list | tuple):
-            return _from_records(data) if data and isinstance(data[0], Mapping) else _from_lists(data)
         if isinstance(data, np.ndarray):
             return _from_array(data)
+        if isinstance(data, (list, tuple)):
+            return _from_records(data) if data and isinstance(data[0], (dict, Mapping)) else _from_lists(data)
+        if isinstance(data, (dict, Mapping)):
+            return _from_columns(data)
         if hasattr(data, "column_names"):
             return Table(_Lookup(data.column_names, data.column), data.num_rows)
         if hasattr(data, "iloc") and hasattr(data, "columns"):
@@ -77,6 +79,11 @@ class Table:
             column = self._columns[name] = as_column(name, self._sources[name])
         return column
 
+    def few(self, name: str) -> Sequence[Any] | None:
+        """A short column that is still a Python list, whose cells are cheaper to read than to convert."""
+        cells = self._sources.get(name) if self.rows <= _FEW_ROWS else None
+        return cells if type(cells) is list else None
+
     def numbers(self, name: str) -> Array:
         column = self[name]
         if isinstance(column, Labels):
@@ -88,8 +95,15 @@ class Table:
 
     def matrix(self, names: tuple[str, ...]) -> Array:
         """These columns side by side as floats, in place where they already lie so."""
-        if self._matrix and (view := self._matrix.run(names)) is not None:
+        if self._matrix is not None and (view := self._matrix.run(names)) is not None:
             return view
+        if self.rows <= _FEW_ROWS:
+            cells = [cell for name in names for cell in self.few(name) or (None,)]
+            if {int, float}.issuperset(map(type, cells)):
+                try:
+                    return np.array(cells, np.float64).reshape(len(names), self.rows).T
+                except OverflowError:
+                    pass  # Named below.
         return np.array([self.numbers(name) for name in names]).reshape(len(names), self.rows).T
 
     def with_columns(self, columns: Mapping[str, Any]) -> "Table":
@@ -196,8 +210,10 @@ class _Lookup(Mapping[str, Any]):
 
 class _Matrix(_Lookup):
     def __init__(self, values: Array, names: tuple[str, ...]) -> None:
-        super().__init__(names, values.T.__getitem__)
-        self.values = values
+        self.values, self.names, self.positions = values, names, _positions(names)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.values[:, self.positions[name]]
 
     def run(self, names: tuple[str, ...]) -> Array | None:
         """A view of these columns, if they are neighbours in this order."""
@@ -227,7 +243,7 @@ def _from_columns(data: Mapping[Any, Any]) -> Table:
     columns, rows = {}, None
     for key, values in data.items():
         name = str(key)
-        if isinstance(values, str | Mapping) or not hasattr(values, "__len__"):
+        if type(values) is not list and (isinstance(values, str | Mapping) or not hasattr(values, "__len__")):
             raise column_error(name, "must be a list of values. Send one row as a list that holds one object.")
         length = len(values.codes if isinstance(values, Labels) else values)
         if rows is not None and length != rows:
@@ -259,7 +275,7 @@ def _from_lists(lists: Sequence[Any], field: str = "X") -> Table:
 def _from_array(values: Array) -> Table:
     if values.ndim != 2:
         raise InputError(f"`X` must have two dimensions, rows and columns, not {values.ndim}.")
-    if values.dtype == np.float64 and not np.ma.is_masked(values):
+    if values.dtype == np.float64 and (type(values) is np.ndarray or not np.ma.is_masked(values)):
         return Table.from_matrix(np.asarray(values))
     return Table(_Lookup(default_names(values.shape[1]), values.T.__getitem__), len(values))
 

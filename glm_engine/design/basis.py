@@ -30,7 +30,8 @@ class Basis(Stored):
 
     @cached_property
     def _arrays(self) -> tuple[Array, Array, Array]:
-        return np.array(self.breaks), np.array(self.origins), np.ascontiguousarray(np.array(self.coefficients).T)
+        by_power = np.array(self.coefficients, ndmin=3).transpose(1, 2, 0)
+        return np.array(self.breaks), np.array(self.origins), np.ascontiguousarray(by_power)
 
     @property
     def width(self) -> int:
@@ -40,11 +41,12 @@ class Basis(Stored):
         """One row for each column of the basis."""
         breaks, origins, coefficients = self._arrays
         piece = breaks.searchsorted(x, "right")
-        local = (x - origins.take(piece)) / self.scale
+        # NumPy broadcasts a lone number in half the time that it takes for an array of one.
+        local = (x[0] - origins[piece[0]] if len(x) == 1 else x - origins.take(piece)) / self.scale
         table = coefficients.take(piece, 2)
-        value: Array = table[:, -1]
-        for power in range(table.shape[1] - 2, -1, -1):
-            value = value * local + table[:, power]
+        value: Array = table[-1]
+        for power in range(len(table) - 2, -1, -1):
+            value = value * local + table[power]
         return value
 
 
@@ -75,6 +77,7 @@ def spline(knots: Sequence[float], low: float, high: float, degree: int, natural
         value, slope, bend = (np.polynomial.polynomial.polyval(last, derivative) for derivative in slopes)
         ends = np.zeros((2, *pieces.shape[1:]))
         ends[0, :2], ends[1, :2] = pieces[0, :2], (value, slope)
+        bend[:-3] = 0  # Exactly so, or the sign of the rounding would pick another basis than R's.
         straight_at_ends = np.linalg.qr(np.stack([2 * pieces[0, 2], bend], axis=1), "complete").Q[:, 2:]
         pieces = np.concatenate([ends[:1], pieces, ends[1:]]) @ straight_at_ends
         starts = np.concatenate([[low], starts, [high]])

@@ -161,21 +161,26 @@ class Encoding(Stored):
         dense = numbers
         if not self.is_plain:
             dense = np.concatenate([np.empty((0, rows)), *map(encoded.product, self.dense_terms)]).T
-        codes = np.empty((sum(placed.width for placed in self.coded_terms), rows), np.int32)
-        slot, values = 0, []
+        cells: list[Array] = []
+        values = []
         for placed in self.coded_terms:
-            cell, first = encoded.cell(placed), placed.start - 1 - self.dense_width
-            for run in range(placed.width):
-                np.add(cell, first + run * placed.cells, out=codes[slot + run])
-            slot += placed.width
+            cells += [encoded.cell(placed)] * placed.width
             if placed.numbers:
                 values.append(encoded.product(placed))
+        codes = np.array(cells, np.int32).reshape(len(cells), rows)
+        codes += self._first_codes
         return Design(dense, codes, np.concatenate(values) if values else np.empty((0, rows)))
 
     def _terms_at(self, design_columns: Array) -> list[Placed]:
         terms = self.dense_terms + self.coded_terms
         found = np.searchsorted([placed.start for placed in terms], design_columns, "right") - 1
         return [terms[at] for at in found.tolist() if at >= 0]
+
+    @cached_property
+    def _first_codes(self) -> Array:
+        """For each slot, the first of its coded columns."""
+        starts = [placed.start + run * placed.cells for placed in self.coded_terms for run in range(placed.width)]
+        return np.array(starts, np.int32)[:, None] - np.int32(1 + self.dense_width)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -200,6 +205,9 @@ class _Encoded(dict[int, Array]):
         return self[at]
 
     def product(self, placed: Placed) -> Array:
+        if len(placed.numbers) == 1:
+            return self[placed.numbers[0]]
+
         def join(faster: Array, slower: Array) -> Array:
             return (slower[:, None] * faster).reshape(len(slower) * len(faster), self.table.rows)
 

@@ -20,10 +20,12 @@ class Design(NamedTuple):
     def times(self, coefficients: Array) -> Array:
         """X θ, for θ of shape columns × k."""
         first_coded = 1 + self.dense.shape[1]
-        product: Array = self.dense @ coefficients[1:first_coded] + coefficients[0]
+        product: Array = self.dense @ coefficients[1:first_coded] + coefficients[:1]
+        if not len(self.codes):
+            return product
         coded = coefficients[first_coded:]
-        for codes, values in zip(self.codes, self.values, strict=False):
-            product += coded.take(codes, 0) * values[:, None]
+        for slot in range(len(self.values)):
+            product += coded.take(self.codes[slot], 0) * self.values[slot, :, None]
         plain = self.codes[len(self.values) :]
         if plain.size * coefficients.shape[1] > 4096:
             for codes in plain:

@@ -9,7 +9,7 @@ import numpy as np
 from glm_engine.data.columns import MISSING, Array, Label, as_labels, is_missing
 from glm_engine.data.table import Table
 from glm_engine.design.levels import LevelIndex
-from glm_engine.design.variables import require_finite
+from glm_engine.design.variables import all_finite, require_finite
 from glm_engine.errors import listing
 from glm_engine.families import FAMILIES
 from glm_engine.families.special import is_whole
@@ -76,7 +76,7 @@ def read_offset(table: Table, spec: Spec, zero_exposure: bool) -> Array | None:
         return offset
     exposure = table.numbers(spec.exposure)
     log: Array = np.log(exposure)
-    if not np.isfinite(np.add.reduce(log)):
+    if not all_finite(log):
         _at_least_zero(table, spec.exposure, "exposure")
         if not zero_exposure:
             raise table.refuse(spec.exposure, exposure == 0, "must hold an exposure above 0", "Leave such rows out.")

@@ -17,6 +17,7 @@ from glm_engine.spec import Level
 from glm_engine.stored import Stored
 
 Reader = Callable[[str], Array]
+_ONE_TYPE = ({str}, {int}, {float})
 FILL_IN = 'Fill it in, or train with `missing` set to "impute" (or to "drop", for training rows).'
 
 
@@ -76,6 +77,10 @@ class Factor(Stored):
 
     def codes(self, table: Table, read: Reader, spare: bool) -> Array:
         """With `spare`, an unseen level gets the code after the last."""
+        if not self.bands and (cells := table.few(self.expression.column)) and set(map(type, cells)) in _ONE_TYPE:
+            known = [self.index.get(cell, MISSING) for cell in cells]
+            if MISSING not in known:
+                return np.array(known, np.int32)
         if self.bands:
             labels = self.bands.cut(calculate(self.name, self.expression, table, read))
         else:
@@ -121,7 +126,7 @@ def calculate(name: str, expression: Expression, table: Table, read: Reader) -> 
 
 
 def all_finite(values: Array) -> bool:
-    return bool(np.logical_and.reduce(np.isfinite(values), None))
+    return bool(np.count_nonzero(finite := np.isfinite(values)) == finite.size)
 
 
 def require_finite(table: Table, column: str, values: Array, remedy: str = FILL_IN) -> None:

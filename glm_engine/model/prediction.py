@@ -49,27 +49,27 @@ class Predictor:
         self.file, self.family, self.spec, self.root = file, file.family, file.spec, root
         self.coefficients = np.ascontiguousarray(np.array(file.coefficients).T)
         self.shape = np.array(file.shape)
-        self.low, self.high = np.array(file.low), np.array(file.high)
+        self.low, self.high = np.array([file.low]), np.array([file.high])
         self.probe = np.array(file.undetermined.probe)[:, None] if file.undetermined else None
         self.classes = file.classes
         self.labels = _label_array(file.classes) if "classes" in self.family.target else None
         self.length = float(np.linalg.norm(self.coefficients[1:]))
 
+    @np.errstate(all="ignore")
     def predict(self, table: Table, options: PredictOptions) -> Prediction:
         if table.rows > _ROWS_AT_ONCE:
-            parts = InMemory(blocks_of(table.select(self.file.needs.columns), len(self.low) + 1))
+            parts = InMemory(blocks_of(table.select(self.file.needs.columns), self.low.size + 1))
             return _joined(parts.collect(lambda part: self.predict(part, options)))
-        with np.errstate(all="ignore"):
-            found = self.linear(table, options)
-            mean, trials = self.family.mean(found.eta), read_trials(table, self.spec)
-            self.require_valid(table, found, mean)
-            prediction = Prediction(_scaled(mean, trials), self.classes, extrapolated=found.extrapolated)
-            if self.labels is not None:
-                prediction.label = self._named(mean.argmax(axis=1) if mean.ndim == 2 else mean >= 0.5)
-            if self.family.form is None:
-                prediction.signed_distance = found.eta[0] / self.length if self.length else np.zeros(table.rows)
-            if options.include or options.quantiles:
-                self._add_options(prediction, table, found, mean, trials, options)
+        found = self.linear(table, options)
+        mean, trials = self.family.mean(found.eta), read_trials(table, self.spec)
+        self.require_valid(table, found, mean)
+        prediction = Prediction(_scaled(mean, trials), self.classes, extrapolated=found.extrapolated)
+        if self.labels is not None:
+            prediction.label = self._named(mean.argmax(axis=1) if mean.ndim == 2 else mean >= 0.5)
+        if self.family.form is None:
+            prediction.signed_distance = found.eta[0] / self.length if self.length else np.zeros(table.rows)
+        if options.include or options.quantiles:
+            self._add_options(prediction, table, found, mean, trials, options)
         return prediction
 
     def linear(self, table: Table, options: PredictOptions) -> "Linear":
@@ -79,9 +79,7 @@ class Predictor:
         numbers, extrapolated = encoding.numbers(table), None
         inside = (numbers >= self.low) & (numbers <= self.high)
         if np.count_nonzero(inside) < inside.size:
-            if not all_finite(numbers):
-                encoding.require_finite(table, numbers)
-            extrapolated = _outside(table, encoding, inside)
+            extrapolated = _outside(table, encoding, numbers, inside)
         design = encoding.design(table, numbers)
         if self.probe is not None and (not encoding.spare or "interval" in options.include):
             self._require_determined(table, design, encoding)
@@ -145,7 +143,7 @@ class Predictor:
     def _named(self, positions: Array) -> Any:
         assert self.labels is not None
         labels = self.labels.take(positions)
-        return labels.tolist() if labels.dtype == object else labels
+        return labels.tolist() if labels.dtype.hasobject else labels
 
     @cached_property
     def _averaging(self) -> tuple[Encoding, Array]:
@@ -210,8 +208,11 @@ def _row_error(table: Table, bad: Array, columns: list[str], problem: str, remed
     return InputError(f"Row {rows[0]} {problem}{f' (see {listing(columns[:1])})' if columns else ''}. {remedy}", faults)
 
 
-def _outside(table: Table, encoding: Encoding, inside: Array) -> list[dict[str, Any]]:
-    rows, columns = np.divmod(np.flatnonzero(~inside), inside.shape[1])
+def _outside(table: Table, encoding: Encoding, numbers: Array, inside: Array) -> list[dict[str, Any]]:
+    rows, columns = np.divmod((~inside).ravel().nonzero()[0], inside.shape[1])
+    # What is not finite is never inside.
+    if not all_finite(numbers[rows, columns]):
+        encoding.require_finite(table, numbers)
     found: dict[int, list[int]] = {}
     for column, row in zip(columns.tolist(), table.row_numbers(rows).tolist(), strict=True):
         found.setdefault(column, []).append(row)
