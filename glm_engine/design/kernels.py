@@ -50,39 +50,67 @@ def scatter(codes: Array, values: Array, residual: Array, total: Array) -> None:
 @kernel
 def scatter_pairs(dense: Array, codes: Array, values: Array, weight: Array, lower: Array, diagonal: Array) -> None:
     """Add the coded rows of XᵀWX to its strict lower triangle and its diagonal."""
-    columns, slots, valued = dense.shape[1], len(codes), len(values)
-    first = np.uint32(1 + columns)
-    at = np.empty(slots, np.uint32)
-    value = np.ones(slots)
-    numbers = np.ones(1 + columns)
-    for row in range(len(weight)):
-        for column in range(columns):
-            numbers[1 + column] = dense[row, column]
-        for slot in range(valued):
-            value[slot] = values[slot, row]
-        for slot in range(slots):
-            here = at[slot] = first + np.uint32(codes[slot, row])
-            weighted = weight[row] * value[slot]
-            diagonal[here] += weighted * value[slot]
-            for column in range(1 + columns):
-                lower[here, column] += weighted * numbers[column]
-            for earlier in range(slot):
-                lower[here, at[earlier]] += weighted * value[earlier]
+    rows, columns = dense.shape
+    weighted = np.empty(rows)
+    for slot in range(len(codes)):
+        code = codes[slot]
+        for row in range(rows):
+            value = values[slot, row] if slot < len(values) else 1.0
+            weighted[row] = weight[row] * value
+            lower[np.uint32(code[row]), 0] += weighted[row]
+            diagonal[np.uint32(code[row])] += weighted[row] * value
+        # Four columns at a time hide the wait for the last row's sum at the same level.
+        for column in range(0, columns - 3, 4):
+            into, four = lower[:, 1 + column :], dense[:, column:]
+            for row in range(rows):
+                at, share = np.uint32(code[row]), weighted[row]
+                for step in range(4):
+                    into[at, step] += share * four[row, step]
+        for column in range(columns - columns % 4, columns):
+            for row in range(rows):
+                lower[np.uint32(code[row]), 1 + column] += weighted[row] * dense[row, column]
+        among = lower[:, 1 + columns :]
+        for earlier in range(slot):
+            for row in range(rows):
+                value = values[earlier, row] if earlier < len(values) else 1.0
+                among[np.uint32(code[row]), np.uint32(codes[earlier, row])] += weighted[row] * value
 
 
 @kernel
-def moments(values: Array, weight: Array) -> Array:
+def merge_codes(codes: Array, strides: Array, starts: Array, merged: Array) -> None:
+    for into in range(len(merged)):
+        for row in range(merged.shape[1]):
+            merged[into, row] = starts[into]
+        for slot in range(len(codes)):
+            stride = strides[into, slot]
+            if stride != 0:
+                for row in range(merged.shape[1]):
+                    merged[into, row] += stride * codes[slot, row]
+
+
+@kernel
+def multiply_pairs(columns: Array, products: Array) -> None:
+    """Each column times itself and each earlier one, in the order of a lower triangle."""
+    for first in range(len(columns)):
+        for second in range(first + 1):
+            product = products[first * (first + 1) // 2 + second]
+            for row in range(len(product)):
+                product[row] = columns[first, row] * columns[second, row]
+
+
+@kernel
+def moments(values: Array, weight: Array) -> tuple[Array, Array, Array, Array]:
     """Each column's minimum and maximum, and Σ w d and Σ w d² for d its distance from the first row."""
-    found = np.zeros((4, values.shape[1]))
-    low, high, linear, square = found[0], found[1], found[2], found[3]
-    for column in range(values.shape[1]):
-        low[column] = high[column] = values[0, column]
+    first, low, high = np.empty(values.shape[1]), np.empty(values.shape[1]), np.empty(values.shape[1])
+    linear, square = np.zeros(len(first)), np.zeros(len(first))
+    for column in range(len(first)):
+        first[column] = low[column] = high[column] = values[0, column]
     for row in range(len(values)):
+        share = weight[row]
         for column in range(values.shape[1]):
             value = values[row, column]
-            low[column] = value if value < low[column] else low[column]
-            high[column] = value if value > high[column] else high[column]
-            distance = value - values[0, column]
-            linear[column] += weight[row] * distance
-            square[column] += weight[row] * distance * distance
-    return found
+            low[column], high[column] = min(low[column], value), max(high[column], value)
+            distance = value - first[column]
+            linear[column] += share * distance
+            square[column] += share * distance * distance
+    return low, high, linear, square

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.data.shards import Shards, add_each
+from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
 from glm_engine.design import kernels
 from glm_engine.design.matrix import Design
+from glm_engine.design.merging import Merging, merging_for
 from glm_engine.design.training import Encoded, Reading
 from glm_engine.errors import InputError
 from glm_engine.families.base import Family, Response
@@ -117,6 +118,7 @@ class Rows:
     dense: int
     runs: list[int]
     """How many coded columns each slot has."""
+    merging: Merging | None
     mean: Array
     """Of each column; for a coded one, 0."""
     spread: Array
@@ -158,7 +160,7 @@ class Rows:
             return self, columns
         blocks = self.blocks.map(lambda block: block.with_dense(block.design.dense[:, dense]))
         mean, spread, reach = self.mean[columns], self.spread[columns], self.reach[columns]
-        return Rows(blocks, self.count, self.profile, len(dense), self.runs, mean, spread, reach), columns
+        return Rows(blocks, self.count, self.profile, len(dense), self.runs, self.merging, mean, spread, reach), columns
 
     def extended(self, directions: Array) -> "Rows":
         """With a further dense column X v for each direction v, worked out row by row so that no digit is lost."""
@@ -174,15 +176,24 @@ class Rows:
         columns = (self.mean, new.mean), (self.spread, reach), (self.reach, reach)
         mean, spread, reach = (np.insert(old, end, more) for old, more in columns)
         return Rows(
-            blocks, self.count, self.profile, self.dense + extra, self.runs, mean, spread, reach, restore, self.given
+            blocks, self.count, self.profile, self.dense + extra, self.runs, self.merging, mean, spread, reach, restore, self.given
         )
 
-    def intercept_only(self) -> "Rows":
+    def intercept_only(self, family: Family) -> "Rows":
         def bare(block: Block) -> Block:
             dense, codes, values = block.design
             return block._replace(design=Design(dense[:, :0], codes[:0], values[:0]))
 
-        return Rows(self.blocks.map(bare), self.count, self.profile, 0, [], np.zeros(1), np.ones(1), np.ones(1))
+        target, offset, count = self.profile.target, self.profile.offset, family.classes
+        if "classes" in family.target and not (offset.low.any() or offset.high.any()):
+            # Rows of one class are then all alike, so one row can stand for them.
+            shares = target.mean if family.target == "classes" else np.array([1 - target.mean[0], target.mean[0]])
+            design = Design(np.empty((count, 0)), np.empty((0, count), np.int32), np.empty((0, count)))
+            y = family.response(np.arange(count))
+            blocks: Shards[Block] = InMemory([Block(design, y, shares * target.weight, None, None, 0)])
+        else:
+            blocks = self.blocks.map(bare)
+        return Rows(blocks, self.count, self.profile, 0, [], None, np.zeros(1), np.ones(1), np.ones(1))
 
     def sample(self, period: int) -> "Rows":
         """One short run of rows in every `period`, chosen by row number, so that sharding does not change it."""
@@ -225,7 +236,7 @@ def encode_rows(tables: Shards[Table], reading: Reading, family: Family) -> Rows
     mean = by_column(profile.dense.mean, np.zeros_like(values.mean), 0)
     spread = np.where(spread > 1e-15 * reach, spread, np.where(reach > 0, reach, 1))
     return Rows(
-        profiled.map(lambda pair: pair[0]), profile.rows, profile, encoding.dense_width, runs, mean, spread, reach
+        profiled.map(lambda pair: pair[0]), profile.rows, profile, encoding.dense_width, runs, merging_for(encoding, profile.rows), mean, spread, reach
     )
 
 

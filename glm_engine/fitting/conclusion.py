@@ -41,11 +41,7 @@ class Conclusion:
 
 
 def last_pass(likelihood: Likelihood, theta: Array, with_hessian: bool = True) -> tuple[Point, Residuals]:
-    if not with_hessian:
-        held = replace(likelihood, free=np.zeros_like(likelihood.free), fixed=likelihood.table(theta))
-        point, residuals = last_pass(held, theta[:0])
-        return Point(theta, point.loss, np.zeros(len(theta)), None), residuals
-    point = likelihood.at(theta, "expected", partial(_residuals, likelihood.family))
+    point = likelihood.at(theta, "expected", partial(_residuals, likelihood.family), with_hessian)
     if point.loss == np.inf:
         raise FitError("The fit ended where some row has no valid mean. Use the default `link`.")
     return point, Residuals(*point.watched)
@@ -53,7 +49,10 @@ def last_pass(likelihood: Likelihood, theta: Array, with_hessian: bool = True) -
 
 def conclude(estimate: Estimate, spec: Spec, with_hessian: bool) -> Conclusion:
     likelihood, solution = estimate.likelihood, estimate.solution
-    point, residuals = last_pass(likelihood, estimate.theta, with_hessian or not spec.penalty)
+    canonical = spec.link == likelihood.family.canonical
+    known = solution.point.hessian if solution and solution.quadratic and canonical else None
+    point, residuals = last_pass(likelihood, estimate.theta, (with_hessian or not spec.penalty) and not known)
+    point = point._replace(hessian=known or point.hessian)
     if spec.penalty or point.hessian is None:
         return Conclusion(estimate, point, residuals, bool(solution and solution.converged))
     factor = Cholesky.forced(point.hessian.full())
@@ -74,6 +73,9 @@ def conclude(estimate: Estimate, spec: Spec, with_hessian: bool) -> Conclusion:
         converged = solution.converged
     elif solution:
         require_converged(solution._replace(converged=converged), spec, estimate.descent)
+    if solution and converged and not (spec.firth or solution.blocked or drifts(likelihood, step, factor)):
+        # The last pass yields one more step for free. It is too short to change the statistics.
+        estimate, point = replace(estimate, theta=estimate.theta + step), point._replace(gradient=0 * step)
     return Conclusion(estimate, point, residuals, bool(converged), factor, separation)
 
 

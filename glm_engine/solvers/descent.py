@@ -40,7 +40,7 @@ class Descent:
         """The first point on all rows, after the early iterations on the sample; and whether its Hessian is fresh."""
         if sample is not likelihood.rows and self.method == "newton":
             share, small = sample.count / likelihood.count, likelihood.on(sample)
-            rough = Control(tolerance=0.3, iterations=10, progress=lambda _: self.control.tick())
+            rough = Control(tolerance=0.3, iterations=10, slack=0, progress=lambda _: self.control.tick())
             if (point := small.at(theta, "observed")).hessian:
                 found = newton(small, point, Penalty(*(part * share for part in penalty)), rough)
                 # Rare levels make a sample's Hessian a poor guide, where dense columns do not.
@@ -72,7 +72,7 @@ class Descent:
         if self.method == "sgd":
             steps = partial(row_steps, likelihood, penalty, self.seed)
         # Without the Hessian the decrement is only a guess, and a low one.
-        strict = replace(control, tolerance=control.tolerance / 100, patient=True)
+        strict = replace(control, tolerance=control.tolerance / 100, patient=True, slack=0)
         if self.method == "newton":
             strict = replace(strict, iterations=5 * control.iterations)
         found = newton(objective, point._replace(hessian=None), penalty, strict, first_order=steps)

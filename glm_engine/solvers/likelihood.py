@@ -1,8 +1,9 @@
 """The one pass: a family's loss, gradient and curvature, summed over blocks of rows."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import add_each
 from glm_engine.design.gram import Gram
+from glm_engine.design.merging import Merging
 from glm_engine.design.rows import Block, Rows
 from glm_engine.families.base import Curvature, Derivatives, Family, Predictors, SettledBy
 from glm_engine.solvers.hessian import Hessian
 
 Watch = Callable[[Block, Predictors, Derivatives], Any]
 """Sees each block's derivatives before they are weighted, may overwrite them, and returns something to sum."""
-_LEAD_LEVELS = 128
+_LEAD_LEVELS = 500
 
 
 class Point(NamedTuple):
@@ -82,7 +84,7 @@ class Likelihood:
 
     def null(self, intercept: bool, theta: Array | None = None) -> "Likelihood":
         """The model with only the offset and, if asked, the intercept."""
-        null = Likelihood.of(self.rows.intercept_only(), self.family, np.array([intercept]))
+        null = Likelihood.of(self.rows.intercept_only(self.family), self.family, np.array([intercept]))
         if self.family.holds_shape:
             return replace(null.holding_shape(), fixed=self.holding_shape(theta).fixed[:, :1])
         return null
@@ -96,6 +98,7 @@ class Likelihood:
     def cost(self) -> float:
         """Roughly how many gradient passes it takes to form and factor the Hessian. Terms are in nanoseconds."""
         rows, dense, slots, linear = self.rows.count, self.rows.dense, len(self.rows.runs), self.family.predictors
+        slots = len(self.rows.merging.starts) if self.rows.merging and not self.lead else slots
         gradient = 200_000 + rows * (10 + linear * (10 + 0.6 * dense + 2 * slots))
         pairs = linear * (linear + 1) / 2
         hessian = rows * pairs * (3 + dense + dense * dense / 25 + slots * (dense + slots / 2 + 2))
@@ -112,38 +115,41 @@ class Likelihood:
         profile = self.rows.profile
         return 0.0 if self.family.estimates_dispersion else profile.prior_weight * self.count / profile.rows
 
-    def at(self, theta: Array, curvature: Curvature = None, watch: Watch | None = None) -> Point:
-        active = np.flatnonzero(self.free[: self.family.predictors].any(axis=1)).tolist()
-        pairs = list(combinations_with_replacement(active, 2)) if curvature else []
-        task = partial(_sum_blocks, self.family, self.table(theta), curvature, watch, pairs, self.lead)
-        loss, gradient, border, watched, *grams = reduce(add_each, self.rows.blocks.each(task))
-        if not (np.isfinite(loss) and np.isfinite(gradient).all()):
+    def at(self, theta: Array, curvature: Curvature = None, watch: Watch | None = None, summed: bool = True) -> Point:
+        """Unless `summed`, the rows' curvature is only shown to `watch`."""
+        family, table, merging = self.family, self.table(theta), None if self.lead else self.rows.merging
+        active = np.flatnonzero(self.free[: family.predictors].any(axis=1)).tolist()
+        pairs = list(combinations_with_replacement(active, 2)) if curvature and summed else []
+        task = _Pass(family, merging.widen(table) if merging else table, merging, curvature, watch, pairs, self.lead)
+        loss, sums, watched, gram = reduce(add_each, self.rows.blocks.each(task))
+        if not (math.isfinite(loss) and np.isfinite(sums[0]).all()):
             return Point(theta, np.inf, theta, None)
-        hessian = self._assemble(border, dict(zip(pairs, grams, strict=True))) if curvature else None
-        return Point(theta, float(loss), gradient[self.index], hessian, watched)
+        if merging:
+            sums = np.array([merging.fold(part) for part in sums])
+        hessian = self._assemble(sums[1:], gram, pairs, merging) if curvature and summed else None
+        return Point(theta, float(loss), sums[0][self.index], hessian, watched)
 
     def total(self, theta: Array, read: Callable[[Block, Predictors], Any]) -> Any:
         family, table = self.family, self.table(theta)
         return self.rows.blocks.sum(lambda block: read(block, predictors(family, table, block)))
 
-    def _assemble(self, border: Array, grams: dict[tuple[int, int], Gram]) -> Hessian:
-        predictor, column = self.index
-        leading = column >= self.rows.width - self.lead
-        size = self.size - np.count_nonzero(leading)
-        shapes = predictor[predictor >= self.family.predictors] - self.family.predictors
-        tall = np.empty((self.size, size))
-        tall[:, : len(shapes)] = border[shapes[:, None], predictor, column].T
-        tall[: len(shapes)] = tall[:size, : len(shapes)].T
-        lead = np.empty(0)
-        for (first, second), gram in grams.items():
-            upper, lower = (np.flatnonzero(predictor[:size] == at) for at in (first, second))
-            if len(upper):
-                here, there = slice(upper[0], upper[-1] + 1), slice(lower[0], lower[-1] + 1)
-                tall[here, there] = gram.square(column[upper], column[lower])
+    def _assemble(self, border: Array, gram: Gram, pairs: list[tuple[int, int]], merging: Merging | None) -> Hessian:
+        (predictor, column), linear = self.index, self.family.predictors
+        size = self.size - np.count_nonzero(column >= self.rows.width - self.lead)
+        shapes = predictor[predictor >= linear] - linear
+        tall, lead = np.empty((self.size, size)), np.empty(0)
+        if len(shapes):
+            tall[:, : len(shapes)] = border[shapes[:, None], predictor, column].T
+            tall[: len(shapes)] = tall[:size, : len(shapes)].T
+        edges = (len(shapes) + np.searchsorted(predictor[len(shapes) : size], np.arange(linear + 1))).tolist()
+        for at, (first, second) in enumerate(pairs):
+            here, there = slice(*edges[first : first + 2]), slice(*edges[second : second + 2])
+            tall[here, there] = gram.square(at, merging).take(column[here], 0).take(column[there], 1)
+            if first != second:
                 tall[there, here] = tall[here, there].T
             if size < self.size:
-                tall[size:, len(shapes) :] = gram.lower.take(column[size:], 0).take(column[upper], 1)
-                lead = gram.diagonal[column[size:]]
+                tall[size:, here] = gram.lower[at].take(column[size:], 0).take(column[here], 1)
+                lead = gram.diagonal[at, column[size:]]
         return Hessian(tall[:size], tall[size:], lead)
 
 
@@ -154,35 +160,37 @@ def predictors(family: Family, table: Array, block: Block, offset: bool = True) 
     return [*eta, *table[family.predictors :, :1]] if family.shapes else eta
 
 
-def _sum_blocks(
-    family: Family,
-    table: Array,
-    curvature: Curvature,
-    watch: Watch | None,
-    pairs: list[tuple[int, int]],
-    lead: int,
-    blocks: Iterable[Block],
-) -> tuple[Any, ...]:
-    linear = family.predictors
-    loss, watched, gradient = 0.0, 0, np.zeros(table.shape)
-    border = np.zeros((family.shapes if curvature else 0, *table.shape))
-    grams = [Gram(table.shape[1], lead) for _ in pairs]
+class _Pass(NamedTuple):
+    """All that travels to where the blocks are."""
 
-    def add_transposed(block: Block, values: Array, total: Array) -> None:
-        block.add_transposed(values[:linear] * block.weight, total[:linear])
-        if family.shapes:
-            total[linear:, 0] += values[linear:] @ block.weight
+    family: Family
+    table: Array
+    merging: Merging | None
+    curvature: Curvature
+    watch: Watch | None
+    pairs: list[tuple[int, int]]
+    lead: int
 
-    for block in blocks:
-        eta = predictors(family, table, block)
-        found = family.derive(block.y, eta, curvature)
-        if watch:
-            watched = watched + watch(block, eta, found)
-        loss += found.loss @ block.weight
-        add_transposed(block, found.slope, gradient)
-        if found.curvature is not None:
-            for values, total in zip(found.curvature[linear:], border, strict=True):
-                add_transposed(block, values, total)
-            for pair, gram in zip(pairs, grams, strict=True):
-                gram.add(block.design, found.curvature[pair] * block.weight)
-    return loss, gradient, border, watched, *grams
+    def __call__(self, blocks: Iterable[Block]) -> tuple[float, Array, Any, Gram]:
+        """The sums are the gradient and then, for each shape parameter, its row of the Hessian."""
+        family, table, linear = self.family, self.table, self.family.predictors
+        sums = np.zeros((1 + family.shapes * bool(self.curvature), *table.shape))
+        loss, watched, gram = 0.0, 0, Gram(len(self.pairs), table.shape[1], self.lead)
+        for given in blocks:
+            block = given._replace(design=self.merging.merge(given.design)) if self.merging else given
+            eta = predictors(family, table, block)
+            found = family.derive(block.y, eta, self.curvature)
+            if self.watch:
+                watched = watched + self.watch(given, eta, found)
+            loss += found.loss @ block.weight
+            for at, total in enumerate(sums):
+                values = found.curvature[linear + at - 1] if at and found.curvature is not None else found.slope
+                block.add_transposed(values[:linear] * block.weight, total[:linear])
+                if family.shapes:
+                    total[linear:, 0] += values[linear:] @ block.weight
+            if found.curvature is not None and self.pairs:
+                weights = np.empty((len(self.pairs), len(block.weight)))
+                for pair, row in zip(self.pairs, weights, strict=True):
+                    np.multiply(found.curvature[pair], block.weight, out=row)
+                gram.add(block.design, weights)
+        return loss, sums, watched, gram

@@ -53,6 +53,8 @@ class Control:
     progress: Progress | None = None
     patient: bool = False
     """Go on even when the loss has settled."""
+    slack: float = 0.01
+    """With many rows, θ may instead end within a tenth of `tolerance` in units of the residuals."""
     losses: list[float] = field(default_factory=list)
 
     def record(self, loss: float) -> None:
@@ -72,6 +74,8 @@ class Solution(NamedTuple):
     """The last point evaluated, one short step before θ, with the last Hessian formed."""
     blocked: bool = False
     """Whether the last full step left the family's domain."""
+    quadratic: bool = False
+    """Whether one Newton step gained all there was, so that the Hessian does not depend on θ."""
 
 
 def newton(
@@ -89,6 +93,7 @@ def newton(
     floor = min(objective.least_scale, abs(point.loss))
     patience = min(math.exp(-14 / objective.cost), 0.25) if objective.cost > 2 else 0
     model, previous, blocked = _Model(objective, point, penalty, fresh, first_order), math.inf, False
+    first = False
     for _ in range(control.iterations):
         loss = point.loss + penalty.at(point.theta)
         control.record(loss)
@@ -98,11 +103,12 @@ def newton(
         unit, ratio = scale / objective.count, abs(decrement) / min(previous, scale or 1)
         # The step is still taken, and leaves about `ratio` of what it covers.
         left = abs(decrement) * (min(ratio, 1) if previous < math.inf and decrement < 1e-4 * unit else 1)
-        close = left <= control.tolerance**2 * unit or abs(decrement) <= 1e-29 * model.magnitude(point.theta)
+        close = left <= control.tolerance**2 * max(unit, scale * control.slack) or abs(decrement) <= 1e-29 * model.magnitude(point.theta)
         settled = model.fresh and ratio > 0.1 and decrement <= _SETTLED * scale and not control.patient
         if close or settled:
             theta = point.theta if blocked else point.theta + step
-            return Solution(theta, True, point._replace(hessian=model.hessian), blocked)
+            return Solution(theta, True, point._replace(hessian=model.hessian), blocked, close and ratio < 1e-18 and first)
+        first = fresh and previous == math.inf
         refresh = not first_order and ratio >= patience
         noise = 1e-8 * (scale + model.magnitude(np.abs(point.theta) + 1))
         found, blocked = _search(objective, point, step, penalty, "observed" if refresh else None, noise)

@@ -69,15 +69,16 @@ def settle_rank(rows: Rows, sample: Rows, order: Array, norms: Array) -> Rank:
 
 
 def _gram(rows: Rows, order: Array) -> Array:
-    width = rows.width
+    merging = rows.merging
+    width = merging.widen(np.zeros((1, rows.width))).shape[1] if merging else rows.width
 
     def total(blocks: Iterable[Block]) -> Gram:
-        gram = Gram(width)
+        gram = Gram(1, width)
         for block in blocks:
-            gram.add(block.design, np.ones(len(block.weight)))
+            gram.add(merging.merge(block.design) if merging else block.design, np.ones((1, len(block.weight))))
         return gram
 
-    return reduce(add, rows.blocks.each(total)).square(order, order)
+    return reduce(add, rows.blocks.each(total)).square(0, merging).take(order, 0).take(order, 1)
 
 
 def _vanish(rows: Rows, directions: Array, kept: Array, factor: Cholesky, norms: Array) -> Array:

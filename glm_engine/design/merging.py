@@ -1,0 +1,83 @@
+"""Several small factors, treated as one factor of their combinations for the length of a pass.
+
+The work on a row grows with the square of its slots. Five factors merged into two cost a fifth as much, and the sums
+over combinations are folded back onto the levels afterwards.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.design import kernels
+from glm_engine.design.encoding import Encoding, Placed
+from glm_engine.design.matrix import Design
+
+_CELLS = 256
+_ROWS_PER_CELL = 100
+
+
+class Merging(NamedTuple):
+    strides: Array
+    """Merged slots × slots. A merged code is its slot's start plus the codes times these."""
+    starts: Array
+    columns: Any
+    """A sparse matrix, merged columns × coded columns, that marks the levels in each combination."""
+
+    def merge(self, design: Design) -> Design:
+        merged = np.empty((len(self.starts), len(design.dense)), np.int32)
+        kernels.merge_codes(design.codes, self.strides, self.starts, merged)
+        return design._replace(codes=merged)
+
+    def widen(self, theta: Array) -> Array:
+        """From predictors × columns to predictors × merged columns."""
+        first = theta.shape[1] - self.columns.shape[1]
+        return np.hstack([theta[:, :first], theta[:, first:] @ self.columns.T])
+
+    def fold(self, sums: Array) -> Array:
+        """From rows × merged columns to rows × columns."""
+        first = sums.shape[1] - self.columns.shape[0]
+        return np.hstack([sums[:, :first], sums[:, first:] @ self.columns])
+
+
+def merging_for(encoding: Encoding, rows: int) -> Merging | None:
+    """None where it would save less than it costs."""
+    from scipy.sparse import csr_array
+
+    terms = encoding.coded_terms
+    plain = [placed for placed in terms if not placed.numbers]
+    # A term needs no slot if another holds all its factors, as a:b holds a.
+    hosts = {placed.start: next(h for h in plain[::-1] if set(placed.factors) <= set(h.factors)) for placed in plain}
+    groups: list[list[Placed]] = []
+    for placed in (placed for placed in plain[::-1] if hosts[placed.start] is placed):
+        roomy = (group for group in groups if placed.cells * math.prod(other.cells for other in group) <= _CELLS)
+        if (group := next(roomy, None)) is None:
+            groups.append(group := [])
+        group.append(placed)
+    sizes = [math.prod(placed.cells for placed in group) for group in groups]
+    if len(groups) == len(plain) or rows < _ROWS_PER_CELL * sum(sizes) or rows < sum(sizes) ** 2 / 4:
+        return None
+
+    first, valued = 1 + encoding.dense_width, sum(placed.width for placed in terms if placed.numbers)
+    start = plain[0].start - first
+    strides = np.eye(valued + len(groups), valued + len(plain), dtype=np.int32) * (np.arange(valued + len(plain)) < valued)
+    starts, pairs = np.zeros(len(strides), np.int32), [np.tile(np.arange(start), (2, 1))]
+    for slot, (group, size) in enumerate(zip(groups, sizes, strict=True), valued):
+        cells, stride, starts[slot] = np.arange(size), 1, start
+        for host in group:
+            strides[slot, valued + plain.index(host)] = stride
+            starts[slot] -= stride * (host.start - first)
+            for placed in (placed for placed in plain if hosts[placed.start] is host):
+                within = _columns_within(encoding, placed, host) - first
+                pairs.append(np.array([start + cells, within[cells // stride % host.cells]]))
+            stride *= host.cells
+        start += size
+    marked = np.hstack(pairs)
+    return Merging(strides, starts, csr_array((np.ones(marked.shape[1]), tuple(marked)), (start, encoding.width - first)))
+
+
+def _columns_within(encoding: Encoding, placed: Placed, host: Placed) -> Array:
+    """The term's design column at each of the host's cells."""
+    levels = np.unravel_index(np.arange(host.cells), [encoding.size_of(at) for at in host.factors], order="F")
+    return np.asarray(encoding.grid(placed)[tuple(levels[host.factors.index(at)] for at in placed.factors)])
