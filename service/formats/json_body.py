@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from glm_engine import InputError, Table
-from service.formats.json_decoding import decode
+from service.formats.json_decoding import as_matrix, decode
 
 _UNTYPED = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain")
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
@@ -29,9 +29,9 @@ def read_json(body: bytes, max_nesting: int) -> JsonBody:
     if y is not None:
         if features is None:
             raise InputError("`y` needs `X`, a list of rows with one for each entry of `y`.")
-        return JsonBody(fields, *Table.of_xy(features, y))
+        return JsonBody(fields, *Table.of_xy(as_matrix(features), y))
     rows = features if data is None else data
-    return JsonBody(fields, None if rows is None else Table.of(rows), None)
+    return JsonBody(fields, None if rows is None else Table.of(as_matrix(rows)), None)
 
 
 def is_json(content_type: str, body: bytes) -> bool:

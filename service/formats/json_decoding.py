@@ -5,7 +5,7 @@ import math
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,25 @@ def decode(body: bytes, max_nesting: int) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError('The body must be a JSON object, such as {"data": [{"age": 31}]}.')
     return value
+
+
+def as_floats(cells: Any) -> Any:
+    """A list of numbers as a float64 array, where that loses nothing. Anything else is left as it is."""
+    if type(cells) is not list:
+        return cells
+    types = set(map(type, cells))
+    if types == {float} or (types in ({int}, {int, float}) and max(map(abs, cells)) < _EXACT_INTEGERS):
+        return np.array(cells, np.float64)
+    return cells
+
+
+def as_matrix(rows: Any) -> Any:
+    """Rows of equal length as one array, if `as_floats` takes their cells. A table reads that at once."""
+    if type(rows) is list and set(map(type, rows)) == {list} and len(set(map(len, rows))) == 1:
+        values = as_floats(list(chain.from_iterable(rows)))
+        if isinstance(values, np.ndarray):
+            return values.reshape(len(rows), -1)
+    return rows
 
 
 class _ArrayReader:

@@ -1,26 +1,84 @@
 """The Open Inference Protocol (REST v2), and the v1 protocol that KServe's client speaks by default."""
 
 import asyncio
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
-from pydantic import Field, create_model
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, Field
 
+from glm_engine import PredictOptions
 from service.problems import Conflict
-from service.routes.direct import DirectRoute
 from service.routes.documentation import json_body, problems
 from service.routes.health import require_ready
-from service.routes.predict import EXAMPLE_ROW, PredictionReply
+from service.routes.predict import EXAMPLE_ROW, Numbers, PredictionFields
 from service.services import services
-from service.serving import messages, protocol
-from service.serving.prediction import answer, json_reply, receive
+from service.serving import protocol
+from service.serving.endpoints import INFER, INFER_VERSION, PREDICT_V1
+from service.serving.messages import Datatype, InferRequest
 
-router = APIRouter(tags=["Open Inference Protocol"], route_class=DirectRoute)
+router = APIRouter(tags=["Open Inference Protocol"])
+
+
+class V1Request(PredictOptions):
+    model_config = ConfigDict(extra="ignore")
+
+    instances: list[dict[str, Any]] | list[list[Any]]
+
+
+class V1Reply(PredictionFields):
+    predictions: Numbers = Field(description="The `mean` of /models/{id}/predict.")
+
+
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: Datatype
+    shape: list[int]
+
+
+class OutputTensor(TensorMetadata):
+    parameters: dict[str, str | int] = {}
+    data: list[float | str | bool] = Field([], description="Flat in row-major order. Absent if the tensor is binary.")
+
+
+class InferResponse(BaseModel):
+    model_name: str
+    model_version: str = ""
+    id: str = ""
+    parameters: dict[str, str] = Field(description="`model` is the id; `extrapolated` a JSON list of columns.")
+    outputs: list[OutputTensor]
+
+
+class ModelMetadata(BaseModel):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+class ServerMetadata(BaseModel):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class Liveness(BaseModel):
+    live: bool
+
+
+class ServerHealth(Liveness):
+    ready: bool
+
+
+class ModelHealth(BaseModel):
+    name: str
+    ready: bool
+
 
 _NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}, "example": "claims"}
 _VERSION = {**_NAME, "name": "version", "example": "1"}
+_BY_NAME, _BY_VERSION = {"parameters": [_NAME]}, {"parameters": [_NAME, _VERSION]}
 _JSON_LENGTH = {
     "name": "Inference-Header-Content-Length",
     "in": "header",
@@ -32,104 +90,70 @@ _TENSORS = [
     {"name": name, "datatype": "BYTES" if isinstance(cell, str) else "FP64", "shape": [1], "data": [cell]}
     for name, cell in EXAMPLE_ROW.items()
 ]
-_INFER = json_body(messages.InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
-_INFERRED = {200: {"model": messages.InferResponse, "content": _BINARY}, **problems(404, 409, 422)}
-_MEAN = PredictionReply.model_fields["mean"]
-V1Reply = create_model(
-    "V1Reply",
-    predictions=(_MEAN.annotation, Field(description="The `mean` of /models/{id}/predict.")),
-    **{name: (field.annotation, field) for name, field in PredictionReply.model_fields.items() if field is not _MEAN},
-)
+_NOT_READY = problems(404, 409)
 
+for route, parameters in ((INFER, [_NAME]), (INFER_VERSION, [_NAME, _VERSION])):
+    router.post(
+        route.path,
+        name=route.name,
+        responses={200: {"model": InferResponse, "content": _BINARY}, **problems(404, 409, 422)},
+        openapi_extra=json_body(InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
+        | {"parameters": [*parameters, _JSON_LENGTH]},
+    )(route.endpoint)
 
-def _route(method: str, path: str, reply: Any, **options: Any) -> Any:
-    """Registers a v2 route of a model twice: for its current version, and for a given one."""
-
-    def register(endpoint: Any) -> Any:
-        for suffix, infix, parameters in (("", "", [_NAME]), ("_version", "/versions/{version}", [_NAME, _VERSION])):
-            extra = {**options, "parameters": parameters + options.get("parameters", [])}
-            route, name = f"/v2/models/{{name}}{infix}{path}", endpoint.__name__ + suffix
-            router.add_api_route(route, endpoint, methods=[method], name=name, responses=reply, openapi_extra=extra)
-        return endpoint
-
-    return register
-
-
-def _reference(request: Request) -> str:
-    path = request.scope["path_params"]
-    return f"{path['name']}@{path['version']}" if "version" in path else str(path["name"])
-
-
-@_route("POST", "/infer", _INFERRED, **_INFER, parameters=[_JSON_LENGTH])
-async def infer(request: Request) -> Response:
-    """Predict from one tensor `X`, or one tensor for each column. The outputs are the fields of /predict."""
-    body, headers = await receive(request)
-    read = partial(protocol.read_v2, request.scope["path_params"]["name"], headers.get(protocol.JSON_LENGTH))
-    return await answer(request, _reference(request), body, read)
-
-
-@router.post(
-    "/v1/models/{name}:predict",
+router.post(
+    PREDICT_V1.path,
     responses={200: {"model": V1Reply}, **problems(404, 409, 422)},
-    openapi_extra=json_body(messages.V1Request, {"one row": {"instances": [EXAMPLE_ROW]}}) | {"parameters": [_NAME]},
-)
-async def predict_v1(request: Request) -> Response:
-    """Predict from `instances`: row objects, or lists in the order of the model's inputs."""
-    body, headers = await receive(request)
-    return await answer(
-        request, _reference(request), body, partial(protocol.read_v1, headers.get(protocol.JSON_LENGTH))
-    )
-
-
-@_route("GET", "/ready", {200: {"model": messages.ModelHealth}, **problems(404, 409)})
-async def model_ready(request: Request) -> Response:
-    """200 once the model is loaded."""
-    await services(request).cache.get(_reference(request))
-    return json_reply({"name": request.path_params["name"], "ready": True})
+    openapi_extra=json_body(V1Request, {"one row": {"instances": [EXAMPLE_ROW]}}) | _BY_NAME,
+)(PREDICT_V1.endpoint)
 
 
 @router.get(
-    "/v1/models/{name}",
-    responses={200: {"model": messages.ModelHealth}, **problems(404)},
-    openapi_extra={"parameters": [_NAME]},
+    "/v2/models/{name}/versions/{version}/ready", name="version_ready", responses=_NOT_READY, openapi_extra=_BY_VERSION
 )
-async def model_ready_v1(request: Request) -> Response:
+@router.get("/v2/models/{name}/ready", responses=_NOT_READY, openapi_extra=_BY_NAME)
+async def model_ready(request: Request) -> ModelHealth:
+    """200 once the model is loaded."""
+    await services(request).cache.get(protocol.reference(request))
+    return ModelHealth(name=request.path_params["name"], ready=True)
+
+
+@router.get("/v1/models/{name}", responses=problems(404), openapi_extra=_BY_NAME)
+async def model_ready_v1(request: Request) -> ModelHealth:
     """Whether the model is ready."""
     try:
-        return await model_ready(request)  # type: ignore[no-any-return]
+        return await model_ready(request)
     except Conflict:
-        return json_reply({"name": request.path_params["name"], "ready": False})
+        return ModelHealth(name=request.path_params["name"], ready=False)
 
 
-@_route("GET", "", {200: {"model": messages.ModelMetadata}, **problems(404, 409)})
-async def model_metadata(request: Request) -> Response:
+@router.get(
+    "/v2/models/{name}/versions/{version}", name="version_metadata", responses=_NOT_READY, openapi_extra=_BY_VERSION
+)
+@router.get("/v2/models/{name}", responses=_NOT_READY, openapi_extra=_BY_NAME)
+async def model_metadata(request: Request) -> ModelMetadata:
     """The model's versions, and the tensors that it takes and makes."""
-    shared = services(request)
-    served = await shared.cache.get(_reference(request))
-
-    def describe() -> messages.ModelMetadata:
-        by_name = served.name == request.path_params["name"]
-        versions = shared.store.models.ready_versions(request.path_params["name"]) if by_name else []
-        return protocol.describe(request.path_params["name"], served.model, versions)
-
-    return json_reply((await asyncio.to_thread(describe)).model_dump())
+    shared, name = services(request), request.path_params["name"]
+    served = await shared.cache.get(protocol.reference(request))
+    versions = await asyncio.to_thread(shared.store.models.ready_versions, name)
+    return ModelMetadata(name=name, versions=list(map(str, versions)), **protocol.describe(served.model))
 
 
-@router.get("/v2", response_model=messages.ServerMetadata)
 @router.get("/v2/", include_in_schema=False)
-async def server_metadata(request: Request) -> Response:
+@router.get("/v2")
+async def server_metadata() -> ServerMetadata:
     """The server's name, version and extensions."""
-    return json_reply({"name": "glm-service", "version": version("glm-service"), "extensions": ["binary_tensor_data"]})
+    return ServerMetadata(name="glm-service", version=version("glm-service"), extensions=["binary_tensor_data"])
 
 
-@router.get("/v2/health/live", response_model=messages.Liveness)
-async def server_live(request: Request) -> Response:
+@router.get("/v2/health/live")
+async def server_live() -> Liveness:
     """As /health/live."""
-    return json_reply({"live": True})
+    return Liveness(live=True)
 
 
-@router.get("/v2/health/ready", response_model=messages.ServerHealth)
-async def server_ready(request: Request) -> Response:
+@router.get("/v2/health/ready")
+async def server_ready(request: Request) -> ServerHealth:
     """As /health/ready. The specification names the field `live`, and KServe's client reads `ready`."""
     await require_ready(request)
-    return json_reply({"live": True, "ready": True})
+    return ServerHealth(live=True, ready=True)

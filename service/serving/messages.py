@@ -1,10 +1,10 @@
-"""The JSON objects of the Open Inference Protocol."""
+"""The JSON part of a request in the Open Inference Protocol."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from glm_engine import PredictOptions, Strict
+from glm_engine import Strict
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
@@ -15,7 +15,7 @@ Size = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 class Lenient(BaseModel):
     """Clients add fields and parameters of their own, which the protocol lets a server pass over."""
 
-    model_config = ConfigDict(extra="ignore", frozen=True)
+    model_config = ConfigDict(extra="ignore", frozen=True, defer_build=True)
 
 
 class InputParameters(Lenient):
@@ -49,55 +49,3 @@ class InferRequest(Lenient):
     outputs: list[RequestedOutput] | None = Field(None, max_length=32)
 
     parse = classmethod(Strict.parse.__func__)
-
-
-class V1Request(PredictOptions):
-    model_config = ConfigDict(extra="ignore")
-
-    instances: list[dict[str, Any]] | list[list[Any]]
-
-
-class TensorMetadata(BaseModel):
-    name: str
-    datatype: Datatype
-    shape: list[int]
-
-
-class OutputTensor(TensorMetadata):
-    parameters: dict[str, str | int] = {}
-    data: list[float | str | bool] = Field([], description="Flat in row-major order. Absent if the tensor is binary.")
-
-
-class InferResponse(BaseModel):
-    model_name: str
-    model_version: str = ""
-    id: str = ""
-    parameters: dict[str, str] = Field(description="`model` is the id; `extrapolated` a JSON list of columns.")
-    outputs: list[OutputTensor]
-
-
-class ModelMetadata(BaseModel):
-    name: str
-    versions: list[str]
-    platform: str
-    inputs: list[TensorMetadata]
-    outputs: list[TensorMetadata]
-
-
-class ServerMetadata(BaseModel):
-    name: str
-    version: str
-    extensions: list[str]
-
-
-class Liveness(BaseModel):
-    live: bool
-
-
-class ServerHealth(Liveness):
-    ready: bool
-
-
-class ModelHealth(BaseModel):
-    name: str
-    ready: bool

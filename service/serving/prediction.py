@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import orjson
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from glm_engine import InputError, Model, Prediction, PredictOptions, Table
@@ -19,6 +19,16 @@ from service.settings import Settings
 INLINE_BYTES = 512 * 1024
 _INLINE_VALUES = 100_000
 _DEFAULTS = PredictOptions()
+
+
+class Reply(Response):
+    """A 200 whose headers are given as they are sent."""
+
+    status_code, background = 200, None
+
+    def __init__(self, body: bytes, media_type: bytes, *headers: tuple[bytes, bytes]) -> None:
+        self.body = body
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", media_type), *headers]
 
 
 class Question(NamedTuple):
@@ -46,8 +56,9 @@ async def answer(request: Request, ref: str, body: bytes, read: Reader, slow: bo
             f"The reply would hold about {values:,} numbers, and the limit is {settings.max_reply_values:,}. "
             "Send fewer rows at a time, or ask for less."
         )
+    large = values + rows * len(model.inputs) > _INLINE_VALUES
     # Intervals may read the store, and they and quantiles may import SciPy.
-    if question.slow or options.quantiles or "interval" in options.include or _is_large(model, rows, values):
+    if question.slow or large or options.quantiles or "interval" in options.include:
         response = await asyncio.to_thread(_predict, model, question)
     else:
         response = _predict(model, question)
@@ -62,18 +73,21 @@ def _predict(model: Model, question: Question) -> Response:
 def _values_per_row(model: Model, options: PredictOptions) -> int:
     outputs = 1 + len(options.quantiles) + len(options.include)
     if "contributions" in options.include:
-        outputs += len(model.inputs)
-    target = model.spec.target
-    return outputs * (len(target) if isinstance(target, list) else max(len(model.summary.classes or ()) - 1, 1))
-
-
-def _is_large(model: Model, rows: int, values: int) -> bool:
-    return values + rows * len(model.inputs) > _INLINE_VALUES
+        outputs += len(model.summary.terms) or len(model.inputs)
+    classes = len(model.summary.classes or ())
+    return outputs * classes if classes > 2 else outputs
 
 
 async def receive(request: Request) -> tuple[bytes, dict[bytes, bytes]]:
     """The body as it was before any Content-Encoding, and the headers."""
-    body, headers = await request.body(), dict(request.scope["headers"])
+    chunks, more = [], True
+    while more:  # `request.body()` does the same through a generator, at several times the cost.
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        more = message.get("more_body", False)
+    body, headers = b"".join(chunks), dict(request.scope["headers"][::-1])
     if (encoding := headers.get(b"content-encoding")) in (b"gzip", b"deflate"):
         body = await _inflated(body, encoding.decode(), services(request).settings)
     return body, headers
@@ -113,4 +127,4 @@ def to_json(value: Any) -> bytes:
 
 
 def json_reply(value: Any) -> Response:
-    return Response(to_json(value), media_type="application/json")
+    return Reply(to_json(value), b"application/json")

@@ -1,34 +1,63 @@
 """What the inference protocol's tensors mean to a model: its columns going in, its reply's fields coming out."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from starlette.requests import Request
 from starlette.responses import Response
 
 from glm_engine import InputError, Labels, Model, Prediction, PredictOptions, Table, listing, quote, suggestion
-from service.formats.json_decoding import decode
+from service.formats.json_decoding import as_floats, as_matrix, decode
 from service.serving.cache import Served
-from service.serving.messages import InferRequest, InputTensor, ModelMetadata, TensorMetadata
-from service.serving.prediction import Question, json_reply, option_fields, parse_options, to_json
-from service.serving.tensors import Elements, as_tensor, datatype, read_tensors, write_tensor
+from service.serving.messages import InferRequest, InputTensor
+from service.serving.prediction import (
+    Question,
+    Reply,
+    answer,
+    json_reply,
+    option_fields,
+    parse_options,
+    receive,
+    to_json,
+)
+from service.serving.tensors import as_tensor, datatype, read_tensors, write_tensor
 from service.settings import Settings
 
-JSON_LENGTH = b"inference-header-content-length"
+_JSON_LENGTH = b"inference-header-content-length"
+_OPTIONS = frozenset(PredictOptions.model_fields)
 # Asking for one of these outputs is asking for the option that makes it.
 _INCLUDES = {"lower": "interval", "upper": "interval"} | {name: name for name in ("eta", "variance", "contributions")}
 
 
-def read_v2(ref: str, json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
+async def infer(request: Request) -> Response:
+    """Predict from one tensor `X`, or one tensor for each column. The outputs are the fields of /predict."""
+    body, headers = await receive(request)
+    read = partial(_read_v2, request.scope["path_params"]["name"], headers.get(_JSON_LENGTH))
+    return await answer(request, reference(request), body, read)
+
+
+async def predict_v1(request: Request) -> Response:
+    """Predict from `instances`: row objects, or lists in the order of the model's inputs."""
+    body, headers = await receive(request)
+    return await answer(request, reference(request), body, partial(_read_v1, headers.get(_JSON_LENGTH)))
+
+
+def reference(request: Request) -> str:
+    path = request.scope["path_params"]
+    return f"{path['name']}@{path['version']}" if "version" in path else str(path["name"])
+
+
+def _read_v2(ref: str, json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
     fields, binary = _split(body, json_length, settings)
     request = InferRequest.parse(fields)
     table, options = _table(request.inputs, binary, served.model), _options(request)
     return Question(table, options, lambda prediction: _write_v2(ref, request, served, prediction))
 
 
-def read_v1(json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
+def _read_v1(json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
     def write(prediction: Prediction) -> Response:
         fields = prediction.fields()
         return json_reply({"predictions": fields.pop("mean"), "model": served.id, **fields})
@@ -41,10 +70,10 @@ def read_v1(json_length: bytes | None, body: bytes, served: Served, settings: Se
     if "instances" not in fields and isinstance(rows, list) and rows and _is_tensor(rows[0]):
         request = InferRequest.parse(fields)
         return Question(_table(request.inputs, binary, served.model), _options(request), write)
-    table = Table.of(rows)
+    table = Table.of(rows := as_matrix(rows))
     if not isinstance(rows, dict) and len(rows) and not isinstance(rows[0], dict):
         table = _by_position(rows if isinstance(rows, np.ndarray) else table, served.model)
-    options = {name: value for name, value in fields.items() if name in PredictOptions.model_fields}
+    options = {name: value for name, value in fields.items() if name in _OPTIONS}
     return Question(table, parse_options(options), write)
 
 
@@ -62,7 +91,9 @@ def _split(body: bytes, json_length: bytes | None, settings: Settings) -> tuple[
 
 
 def _options(request: InferRequest) -> PredictOptions:
-    given = [entry for entry in (request.parameters or {}).items() if entry[0] in PredictOptions.model_fields]
+    if not request.outputs and _OPTIONS.isdisjoint(request.parameters or ()):
+        return parse_options({})
+    given = [entry for entry in (request.parameters or {}).items() if entry[0] in _OPTIONS]
     implied = [("include", _INCLUDES[output.name]) for output in request.outputs or () if output.name in _INCLUDES]
     return parse_options(option_fields(given + implied))
 
@@ -73,9 +104,9 @@ def _table(tensors: Sequence[InputTensor], binary: memoryview, model: Model) -> 
     # Other servers' examples call the one matrix "input-0" and the like, so any name will do for a wide one.
     if len(tensors) == 1 and len(shape) == 2 and (shape[1] > 1 or first.name == "X"):
         _require_width(shape[1], model)
-        if isinstance(contents[0], np.ndarray):
-            return _by_position(contents[0].reshape(shape), model)
-        columns = {column.name: contents[0][at :: shape[1]] for at, column in enumerate(model.inputs)}
+        if isinstance(cells := as_floats(contents[0]), np.ndarray):
+            return _by_position(cells.reshape(shape), model)
+        columns = {name: cells[at :: shape[1]] for at, name in enumerate(model.needs.columns)}
         return Table.of(columns) if columns else Table({}, shape[0])
     columns = {}
     for tensor, elements in zip(tensors, contents, strict=True):
@@ -85,18 +116,7 @@ def _table(tensors: Sequence[InputTensor], binary: memoryview, model: Model) -> 
                 "Send one tensor for each column, or one matrix X alone."
             )
         columns[tensor.name] = elements
-    for column in model.inputs:
-        if column.levels and not isinstance(column.levels[0], str) and column.name in columns:
-            columns[column.name] = _numbered(columns[column.name])
     return Table.of(columns)
-
-
-def _numbered(elements: Elements) -> Any:
-    """Labels may always come as BYTES, even those that were numbers in training."""
-    if isinstance(elements, list) and set(map(type, elements)) == {str}:
-        with suppress(ValueError):
-            return [int(text) if text.lstrip("-").isdecimal() else float(text) for text in elements]
-    return elements
 
 
 def _require_width(width: int, model: Model) -> None:
@@ -110,7 +130,7 @@ def _require_width(width: int, model: Model) -> None:
 def _by_position(rows: NDArray[Any] | Table, model: Model) -> Table:
     """Rows without names, as the model's inputs in their order."""
     _require_width(len(rows.names) if isinstance(rows, Table) else rows.shape[1], model)
-    names = [column.name for column in model.inputs]
+    names = model.needs.columns
     if not isinstance(rows, Table) and rows.dtype == np.float64:
         return Table.from_matrix(rows, names)
     table = Table.of(rows)
@@ -160,16 +180,14 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
     if not any(wanted.values()):
         return json_reply(reply)
     head = to_json(reply)
-    return Response(
-        b"".join([head, *contents]), 200, {JSON_LENGTH.decode(): str(len(head))}, "application/octet-stream"
-    )
+    return Reply(b"".join([head, *contents]), b"application/octet-stream", (_JSON_LENGTH, b"%d" % len(head)))
 
 
-def describe(ref: str, model: Model, versions: list[int]) -> ModelMetadata:
+def describe(model: Model) -> dict[str, Any]:
     """A model trained on a matrix takes one; any other is described column by column."""
     inputs = model.inputs
     if inputs and all(column.name == f"x{at}" and column.levels is None for at, column in enumerate(inputs)):
-        taken = [TensorMetadata(name="X", datatype="FP64", shape=[-1, len(inputs)])]
+        taken = [_metadata("X", np.empty(0), [-1, len(inputs)])]
     else:
         taken = [_metadata(column.name, as_tensor(column.levels or [0.0]), [-1]) for column in inputs]
     no_rows = Table.of({c.name: Labels(np.empty(0, np.int32), c.levels) if c.levels else np.empty(0) for c in inputs})
@@ -177,8 +195,8 @@ def describe(ref: str, model: Model, versions: list[int]) -> ModelMetadata:
         _metadata(name, values, [len(values) or -1, *values.shape[1:]])
         for name, values in _outputs(model.predict(no_rows)).items()
     ]
-    return ModelMetadata(name=ref, versions=list(map(str, versions)), platform="glm_json", inputs=taken, outputs=made)
+    return {"platform": "glm_json", "inputs": taken, "outputs": made}
 
 
-def _metadata(name: str, example: NDArray[Any], shape: list[int]) -> TensorMetadata:
-    return TensorMetadata.model_validate({"name": name, "datatype": datatype(example), "shape": shape})
+def _metadata(name: str, example: NDArray[Any], shape: list[int]) -> dict[str, Any]:
+    return {"name": name, "datatype": datatype(example), "shape": shape}

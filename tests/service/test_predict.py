@@ -130,7 +130,7 @@ def test_a_classifier_answers_a_matrix_with_classes_and_labels(client, train):
         ({"content": CSV, "params": {"levl": "0.9"}}, "Did you mean 'level'"),
         ({"content": CSV, "params": {"quantiles": "nan"}}, "quantiles"),
         ({"json": {"data": COLUMNS | {"region": ["S", "South"]}}}, "South"),
-        ({"json": {"data": COLUMNS | {"age": [30, 1e308]}}}, "ow 1"),
+        ({"json": {"data": COLUMNS | {"age": [-1e9, 1e9]}}}, "overflows"),
         ({"json": {"data": {"age": [30], "region": ["S"]}}}, "no column 'years'"),
         ({"content": b'{"data": {"age": [1, NaN]}}'}, "Row 1 of column 'age'"),
         ({"content": b"{}", "headers": {"Content-Encoding": "gzip"}}, "not gzip"),
