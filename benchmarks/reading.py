@@ -101,7 +101,7 @@ def small(write: Writer, folder: Path) -> dict[str, float]:
     table = pa.table({f"x{at}": column for at, column in enumerate(numbers)})
     write([table], folder / "body")
     body, names = (folder / "body").read_bytes(), tuple(table.column_names)
-    needs = Needs(names, frozenset())
+    needs = Needs(list(names), [])
 
     def read() -> np.ndarray:
         return formats.read(body, OPTIONS, LIMITS, needs).matrix(names)
@@ -125,7 +125,7 @@ def upload(folder: Path) -> dict[str, float]:
     size, start = (folder / "upload").stat().st_size, time.perf_counter()
     description = formats.ingest(folder / "upload", folder / "stored", OPTIONS, LIMITS)
     stored, peak = time.perf_counter(), peak_bytes()
-    table = formats.load(folder / "stored", Needs(tuple(description.columns), frozenset()))
+    table = formats.load(folder / "stored", Needs(description.columns, []))
     table.select(table.names)
     return {
         "rows": table.rows,

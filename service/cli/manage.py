@@ -1,5 +1,6 @@
 """The commands that list, show, move, pin and delete models."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -67,7 +68,7 @@ def export(client: "Client", model: str, kind: str | None, output: Path | None) 
     """
     ending = output.suffix[1:].lower() if output else ""
     kind = kind or (ending if ending in _EXPORTS else "json")
-    if kind == "onnx" and output is None and click.get_text_stream("stdout").isatty():
+    if kind == "onnx" and output is None and sys.stdout.isatty():
         raise click.UsageError("ONNX is binary. Name a file with --output.")
     if kind == "html":
         reply = client.request("GET", model_path(model, "report"))

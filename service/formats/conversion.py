@@ -38,13 +38,14 @@ class Conversion:
         self.converters: dict[str, Converter] = {}
         self.labels: list[str] = []
         known = _known_levels(model) if model and readings else {}
+        labels = set(needs.labels)
         for name in self.names:
             if (reading := readings.get(name)) is None:
                 if is_date(schema.field(name).type):
                     self.converters[name] = lambda cells, _: dates_as_text(cells)
-            elif name in known or name in needs.labels or (reading.type == "label" and model is None):
+            elif name in known or name in labels or (reading.type == "label" and model is None):
                 levels = known.get(name)
-                as_json = name in needs.labels and not any(isinstance(level, str) for level in levels or ())
+                as_json = name in labels and not any(isinstance(level, str) for level in levels or ())
                 numeric = as_json and reading.only_numbers and _plain_numbers(distinct(name), reading.decimal)
                 if numeric or (as_json and reading.type == "boolean"):
                     self.converters[name] = _Numbers(name, reading, model is not None)
@@ -66,13 +67,10 @@ class Conversion:
         return Table(unread | dict(zip(converted.column_names, converted.columns, strict=True)), rows)
 
 
-def _known_levels(model: Model) -> dict[str, Sequence[Any]]:
+def _known_levels(model: Model) -> Mapping[str, Sequence[Any]]:
     levels = {name: levels for name, levels in model.inputs if levels is not None}
-    if model.summary.classes:
-        targets = set(model.training_needs.labels) - set(model.needs.columns)
-        cluster = getattr(model.spec.covariance, "cluster", None)
-        levels |= dict.fromkeys(targets - {cluster}, model.summary.classes)
-    return levels
+    targets = set(model.training_needs.labels) - {*levels, getattr(model.spec.covariance, "cluster", None)}
+    return levels | dict.fromkeys(targets, model.summary.classes or [])
 
 
 def is_date(kind: pa.DataType) -> bool:

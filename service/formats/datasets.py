@@ -18,13 +18,12 @@ from glm_engine import Files, InputError, Model, Needs, Table
 from service.formats.conversion import Conversion, is_date
 from service.formats.options import ColumnType, Description, FileLimits, ReadOptions
 from service.formats.readers import open_rows, parquet
-from service.formats.readers.rows import Decoding
+from service.formats.readers.rows import Decoding, gathered
 from service.formats.readers.source import Source
 from service.formats.survey import Reading, Survey
 
 _READINGS_KEY = b"glm-service.readings"
 _READINGS = TypeAdapter(dict[str, Reading])
-_GROUP_BYTES = 2**25
 _GROUP_ROWS = 2**18
 
 
@@ -135,7 +134,7 @@ class _Writer(pq.ParquetWriter):  # type: ignore[misc]
         rows = 0
         writing: Future[None] | None = None
         with ThreadPoolExecutor(1) as thread:
-            for group in _groups(batches):
+            for group in map(pa.Table.from_batches, gathered(batches, _GROUP_ROWS)):
                 if writing:
                     writing.result()
                 writing = thread.submit(self.write_table, group, _GROUP_ROWS * 2)
@@ -143,15 +142,3 @@ class _Writer(pq.ParquetWriter):  # type: ignore[misc]
             if writing:
                 writing.result()
         return rows
-
-
-def _groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, rows, size = [], 0, 0
-    for batch in batches:
-        held.append(batch)
-        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
-        if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, rows, size = [], 0, 0
-    if held:
-        yield pa.Table.from_batches(held)

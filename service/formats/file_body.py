@@ -35,7 +35,7 @@ def read(body: bytes, options: ReadOptions, limits: FileLimits, needs: Needs, mo
 
 def _as_matrix(batch: pa.RecordBatch, names: list[str], needs: Needs) -> Table | None:
     """Numbers alone reach NumPy in one call, and not column by column."""
-    wanted = list(needs.columns)
+    wanted = needs.columns
     if needs.labels or not wanted:
         return None
     try:

@@ -274,6 +274,7 @@ BAD_FILES = {
     "broken json lines": (b'{"a": 1}\n{"a": \n', {}, "Row 1 is not valid JSON"),
     "mixed json lines": (b'{"a": 1}\n{"a": "x"}\n', {}, "row 1 holds 'x'"),
     "deep json lines": (b'{"a": 1}\n' * 30 + b'{"a": ' + b"[" * 200_000 + b"]" * 200_000 + b"}", {}, "Row 30"),
+    "sparse json lines": (json_lines({f"k{row}": 1} for row in range(9000)), {}, "9,000 different fields"),
     "a form": (b'--x\r\nContent-Disposition: form-data; name="f"\r\n\r\na\n1\n', {}, "--data-binary"),
     "cut parquet": (FORMS["parquet"][:-20], {}, "Parquet"),
     "cut arrow": (FORMS["arrow stream"][:-100], {}, "Arrow"),
@@ -295,7 +296,7 @@ def test_files_past_a_limit_are_refused(start_server):
     client = start_server(max_decompressed_bytes=200_000, max_rows=5000, max_columns=50, fit_workers=0).client
     long, heavy = pa.table({"a": [0] * 6000}), pa.table({"a": [f"{row:0999}" for row in range(500)]})
     far = openpyxl.Workbook()
-    far.active["A1"], far.active["XFD1048576"] = "a", 1
+    far.active["A1"], far.active["CA1000000"] = "a", 1
     far.save(stray := io.BytesIO())
     files = {
         "5,000 rows": [b"a\n" + b"0\n" * 6000, b'{"a":0}\n' * 6000, parquet(long), arrow(long)],

@@ -18,7 +18,7 @@ seeded = settings(max_examples=150, derandomize=True, deadline=None, database=No
 
 
 def read(content, columns, labels=(), **options):
-    return formats.read(content, formats.ReadOptions(**options), LIMITS, Needs(tuple(columns), frozenset(labels)))
+    return formats.read(content, formats.ReadOptions(**options), LIMITS, Needs(list(columns), list(labels)))
 
 
 def values(table, name):
@@ -82,7 +82,7 @@ def test_loading_streaming_and_reading_agree_across_batches(tmp_path):
         .encode()
     )
     (upload := tmp_path / "upload").write_bytes(content)
-    stored, needs = tmp_path / "stored", Needs(("x", "zone"), frozenset({"zone"}))
+    stored, needs = tmp_path / "stored", Needs(["x", "zone"], ["zone"])
     assert formats.ingest(upload, stored, formats.ReadOptions(), LIMITS).rows == rows + 1
 
     streamed = pq.read_table(formats.stream(stored, needs, tmp_path / "scratch").paths[0])
@@ -91,4 +91,4 @@ def test_loading_streaming_and_reading_agree_across_batches(tmp_path):
         np.testing.assert_array_equal(table["x"], np.append(x, np.nan))
         np.testing.assert_array_equal(table["zone"], np.append(zone, np.nan))
     with pytest.raises(InputError, match=f"row {rows} holds 'one'"):
-        formats.load(stored, Needs(("late",), frozenset()))
+        formats.load(stored, Needs(["late"], []))

@@ -12,7 +12,7 @@ from glm_engine import Fault, InputError, quote
 from service.formats.options import Description, ReadOptions
 from service.formats.readers import layout
 from service.formats.readers.encoding import undecodable
-from service.formats.readers.rows import Rows, is_blank
+from service.formats.readers.rows import Rows, gathered, is_blank
 from service.formats.readers.source import Source
 
 _SEPARATORS = [",", ";", "\t", "|"]
@@ -20,6 +20,8 @@ _NO_SEPARATOR = "\x1f"
 _SNIFFED_BYTES = 1024
 _SNIFFED_LINES = 12
 _BLOCK = 2**21
+_ENOUGH_ROWS = 4096
+_MOST_BLANK_LINES = 100_000
 
 
 def read(source: Source, options: ReadOptions, description: Description) -> Rows:
@@ -40,7 +42,7 @@ def read(source: Source, options: ReadOptions, description: Description) -> Rows
 
     body = _Body(source, separator, header, first_rows, names)
     end = layout.bottom(source, separator, header.end, options.footer_rows)
-    return Rows(description, body.schema, body.batches(end), untyped=True)
+    return Rows(description, body.schema, body.batches(end) if first_rows and end > header.end else [], untyped=True)
 
 
 def _sniff(source: Source, skipped: int) -> str:
@@ -76,14 +78,14 @@ class _Body:
         later_cells = [cell for line in (header, *first_rows) for cell in line.cells[1:] if cell]
         self.padded = bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)
         self.ragged: Any = None
+        self.blank_lines = 0
 
     def batches(self, end: int) -> Iterator[pa.RecordBatch]:
-        if not (end > self.header.end and self.source.part(self.header.end, 2**16).strip(b"\r\n")):
-            return
         rows, last = 0, None
         try:
-            for batch in self._parse(end):
-                if (batch := self._tidy(batch)).num_rows:
+            # A block of a wide file has few rows, and every batch costs time for each column.
+            for run in gathered(self._parse(end), _ENOUGH_ROWS):
+                if (batch := self._tidy(pa.concat_batches(run) if run[1:] else run[0])).num_rows:
                     rows, last = rows + batch.num_rows, batch
                     self.source.limits.check_shape(rows, self.width)
                     yield batch
@@ -114,7 +116,9 @@ class _Body:
         return pa.csv.read_csv(*arguments).to_batches() if size < block else pa.csv.open_csv(*arguments)
 
     def _on_ragged(self, row: Any) -> str:
-        if not row.text.strip(' \t"' + self.separator):
+        """A line of spaces is an empty row. Each costs a call from pyarrow, so their number is capped."""
+        self.blank_lines += 1
+        if not row.text.strip(' \t"' + self.separator) and self.blank_lines <= _MOST_BLANK_LINES:
             return "skip"
         self.ragged = row
         return "error"

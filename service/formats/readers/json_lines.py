@@ -20,26 +20,52 @@ _KINDS = {bool: "booleans", int: "numbers", float: "numbers", str: "text", list:
 
 
 def read(source: Source, description: Description) -> Rows:
-    """pyarrow's own guess at the types would turn labels into timestamps, so a first pass settles them."""
+    """A field may first appear, or first hold a fraction, in the last row. So the rows wait as Arrow until then."""
     types = _Types()
-    rows, only = 0, None
-    for number, block in enumerate(_blocks(source)):
-        if not number:
+    parsed = source.rewritten(_as_arrow(source, types))
+    if nested := [name for name, kind in types.found.items() if kind not in _ARROW_TYPES]:
+        description.warnings.append(f"{listing(nested)} held lists or objects, and was left out.")
+    schema = types.schema()
+    return Rows(description, schema, _conformed(parsed, schema))
+
+
+def _as_arrow(source: Source, types: "_Types") -> Iterator[bytes]:
+    """pyarrow is always told the types, because its own guess would turn labels into timestamps."""
+    rows, size = 0, 0
+    for block in _blocks(source):
+        if not rows:
             types.learn(b"\n".join(block.split(b"\n", _LEARNED_FROM)[:_LEARNED_FROM]), 0)
-        source.limits.check_shape(rows + block.count(b"\n") - 1, len(types.found))
+        _check_density(block.count(b"\n"), len(types.found), len(block))
         try:
             table = _parse(block, types.schema(), "error")
-            rows, only = rows + table.num_rows, None if number else table
         except pa.ArrowInvalid:
-            rows, only = rows + types.learn(block, rows), None
+            _check_density(types.learn(block, rows), len(types.found), len(block))
+            with Decoding("JSON Lines"):
+                table = _parse(block, types.schema(), "ignore")
+        rows, size = rows + table.num_rows, size + len(block)
+        _check_density(rows, len(types.found), size)
         source.limits.check_shape(rows, len(types.found))
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write(table)
+        yield sink.getvalue().to_pybytes()
 
-    schema = types.schema()
-    if nested := [name for name in types.found if name not in schema.names] if len(schema) < len(types.found) else []:
-        description.warnings.append(f"{listing(nested)} held lists or objects, and was left out.")
-    tables = [only] if only is not None else (_parse(block, schema, "ignore") for block in _blocks(source))
-    batches = (batch for table in tables for batch in table.to_batches())
-    return Rows(description, schema, Decoding("JSON Lines").each(batches))
+
+def _check_density(rows: int, fields: int, size: int) -> None:
+    """Every row gets a cell for every field, so a small file of ever new fields would fill the memory."""
+    if rows * fields > 2**20 + 16 * size:
+        raise InputError(f"The rows have {fields:,} different fields, and each holds few. Give them the same fields.")
+
+
+def _conformed(parsed: Source, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    with parsed.native() as file:
+        while file.tell() < file.size():
+            for batch in pa.ipc.open_stream(file):
+                present = dict(zip(batch.schema.names, batch.columns, strict=True))
+                columns = [
+                    present.get(field.name, pa.nulls(len(batch))).cast(field.type, safe=False) for field in schema
+                ]
+                yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _blocks(source: Source) -> Iterator[bytes]:

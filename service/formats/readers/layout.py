@@ -12,6 +12,8 @@ from service.formats.readers.source import Source
 _LOOKED_AT = 30
 _WINDOW = 2**16
 _LONGEST_TOP = 2**24
+_MOST_LINES = 100_000
+_LINE = re.compile(rb"[^\r\n]+(?:\r\n?|\n|$)|\r\n?|\n")
 _NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal)\s*:?", re.IGNORECASE)
 
@@ -81,8 +83,8 @@ def _first_lines(source: Source, separator: str, skipped: int) -> list[Line]:
         for line in _parsed(head, separator, whole):
             if line.number >= skipped and line.filled:
                 lines.append(line)
-                if len(lines) == _LOOKED_AT:
-                    return lines
+            if len(lines) == _LOOKED_AT or line.number == _MOST_LINES:
+                return lines
         if whole or (lines and window >= _LONGEST_TOP):
             return lines
         if window >= _LONGEST_TOP:
@@ -95,9 +97,10 @@ def _parsed(head: bytes, separator: str, whole: bool) -> Iterator[Line]:
 
     def texts() -> Iterator[str]:
         nonlocal end
-        for text in head[end:].splitlines(keepends=True)[: None if whole else -1]:
-            end += len(text)
-            yield text.decode()
+        for line in _LINE.finditer(head, end):
+            if whole or line.end() < len(head):
+                end = line.end()
+                yield line[0].decode()
 
     try:
         for number, cells in enumerate(csv.reader(texts(), delimiter=separator)):

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from glm_engine import EngineError, Fault, InputError, quote
 from service.formats.options import Description
 
+_GATHERED_BYTES = 2**25
 _COMPLAINTS = (
     pa.ArrowException,
     OSError,
@@ -48,6 +49,19 @@ def _distinct(names: Sequence[str]) -> None:
             f"The column {quote(name)} appears twice. Give each column its own name.",
             [Fault(name, None, "The column appears twice.")],
         )
+
+
+def gathered(batches: Iterable[pa.RecordBatch], enough_rows: int) -> Iterator[list[pa.RecordBatch]]:
+    """Runs of batches, each with enough rows unless that would take much memory."""
+    held, rows, size = [], 0, 0
+    for batch in batches:
+        held.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+        if rows >= enough_rows or size >= _GATHERED_BYTES:
+            yield held
+            held, rows, size = [], 0, 0
+    if held:
+        yield held
 
 
 def is_blank(cells: pa.Array) -> pa.Array:
