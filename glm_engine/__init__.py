@@ -5,7 +5,9 @@ from glm_engine.data.columns import Labels
 from glm_engine.data.sources import Files
 from glm_engine.data.table import Table
 from glm_engine.errors import EngineError, Fault, FitError, InputError, listing, quote, suggestion
+from glm_engine.export import to_onnx, to_sql
 from glm_engine.families import FamilyDescription, describe_families
+from glm_engine.model import effects
 from glm_engine.model.model import Input, Model
 from glm_engine.model.prediction import Prediction
 from glm_engine.model.summary import Summary
@@ -33,11 +35,14 @@ __all__ = [
     "check",
     "check_update",
     "describe_families",
+    "effects",
     "fit",
     "listing",
     "needs",
     "quote",
     "suggestion",
+    "to_onnx",
+    "to_sql",
     "train",
     "update",
     "warm_up",
