@@ -7,20 +7,11 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
 
 from glm_engine import Fault, quote
-from service.gateway import Gateway
 from service.problems import Problem
 from service.routes import ROUTERS
-from service.routes.direct import DirectRoute
 from service.routes.documentation import describe
-from service.services import Services
-
-
-def create_app(services: Services) -> ASGIApp:
-    direct = [route for router in ROUTERS for route in router.routes if isinstance(route, DirectRoute)]
-    return Gateway(create_api(), direct, services)
 
 
 def create_api() -> FastAPI:

@@ -3,10 +3,13 @@
 It is a single piece of plain ASGI because a one-row prediction has about 80 microseconds in all.
 """
 
+import asyncio
+import gc
 import itertools
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from time import perf_counter
 
 import orjson
@@ -22,11 +25,14 @@ from service.services import Services
 
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 _CLIENT_LEFT = 499
+_HEAD_START_SECONDS = 0.05
 
 
 class Gateway:
-    def __init__(self, app: ASGIApp, direct_routes: Sequence[Route], services: Services) -> None:
-        self._app = app
+    """Answers `direct_routes` itself. The app of all the others is built behind the first requests."""
+
+    def __init__(self, build_app: Callable[[], ASGIApp], direct_routes: Sequence[Route], services: Services) -> None:
+        self._build_app = build_app
         self._direct = [(route.methods or (), route.path_regex.fullmatch, route) for route in direct_routes]
         self._services = services
         self._settings = services.settings
@@ -36,8 +42,7 @@ class Gateway:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            self._log.flush()
+            await self._live(receive, send)
             return
         began, status = perf_counter(), 0
         method, path = scope["method"], scope["path"]
@@ -64,7 +69,7 @@ class Gateway:
                     await response(scope, receive, reply)
                     break
             else:
-                await self._app(scope, receive, reply)
+                await (await asyncio.shield(self._app))(scope, receive, reply)
         except ClientDisconnect:
             status = _CLIENT_LEFT
         except Exception as error:
@@ -77,6 +82,23 @@ class Gateway:
         self._services.metrics.count(method, template, status, seconds, scope.get("rows", 0))
         if self._settings.access_log:
             self._log.add(scope["request_id"], method, path, status, seconds)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, lambda: self._app)
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        self._log.flush()
+        await send({"type": "lifespan.shutdown.complete"})
+
+    @cached_property
+    def _app(self) -> "asyncio.Task[ASGIApp]":
+        def build() -> ASGIApp:
+            app = self._build_app()
+            gc.freeze()
+            return app
+
+        return asyncio.create_task(asyncio.to_thread(build))
 
     def _limit_body(self, path: str, headers: dict[bytes, bytes], receive: Receive) -> Receive:
         upload = path == "/datasets"

@@ -17,12 +17,13 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from service import logs
 from service.access import with_required_key
 from service.jobs.pool import Pool
 from service.jobs.process import TICK_SECONDS, Child, Died, Parent
-from service.settings import Settings
+from service.settings import MIB, Settings
 from service.store import Store
 
 
@@ -72,8 +73,14 @@ def _answer(
 ) -> None:
     """Answer requests until a signal comes, and then those that are under way."""
     # Late, because the metrics library reads its environment on import.
-    from service.app import create_app
+    from service.gateway import Gateway
     from service.services import Services
+    from service.serving.endpoints import ROUTES
+
+    def build_api() -> ASGIApp:
+        from service.app import create_api  # FastAPI and its routes are a third of the time that a start takes.
+
+        return create_api()
 
     services = Services.of(settings, store)
 
@@ -84,7 +91,7 @@ def _answer(
             drain()
 
     config = uvicorn.Config(
-        create_app(services),
+        Gateway(build_api, ROUTES, services),
         log_config=None,
         access_log=False,
         proxy_headers=False,
@@ -98,6 +105,9 @@ def _answer(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     gc.freeze()  # What the imports made is never garbage; a full collection over it would stall requests.
+    gc.enable()
+    # Freeing one large block teaches glibc to keep its heap, where it would map and unmap it for every large body.
+    bytes(8 * MIB)
     services.helpers.start()
     start()
     server.run([listener.dup()])

@@ -7,11 +7,10 @@ from pydantic import BaseModel, Field
 
 from glm_engine import PredictOptions
 from service.formats import ReadOptions, media
-from service.routes.direct import DirectRoute
 from service.routes.documentation import json_body, problems, query_parameters
 from service.serving.endpoints import PREDICT
 
-router = APIRouter(tags=["Predictions"], route_class=DirectRoute)
+router = APIRouter(tags=["Predictions"])
 
 _Cell = float | str | bool | None
 Numbers = list[float | None] | list[list[float | None]]
