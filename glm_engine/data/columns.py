@@ -49,7 +49,9 @@ def as_labels(column: Column) -> Labels:
         values, codes = column, np.zeros(1, np.intp)
     else:
         values, codes = np.unique(column, return_inverse=True)
-    levels = [plain_label(value) for value in values.tolist() if math.isfinite(value)]
+    levels = values.tolist()
+    if values.dtype.kind != "i":
+        levels = [plain_label(value) for value in levels if math.isfinite(value)]
     if len(levels) < len(values):
         codes = np.where(np.isfinite(column), codes - np.isneginf(values[0]), MISSING)
     return Labels(codes, levels)

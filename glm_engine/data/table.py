@@ -126,8 +126,12 @@ class Table:
             origin = self.row_numbers(np.flatnonzero(rows))
             count = len(origin)
         matrix = self._matrix and _Matrix(self._matrix.values[rows], self._matrix.names)
-        columns = {name: matrix[name] if matrix and name in matrix else take(self[name], rows) for name in self.names}
-        return Table(columns, count, origin, matrix)
+
+        def fetch(at: int) -> Column:
+            name = self.names[at]
+            return matrix[name] if matrix is not None and name in matrix else take(self[name], rows)
+
+        return Table(_Lookup(self.names, fetch), count, origin, matrix)
 
     def starting_at(self, row: int) -> "Table":
         return Table(self._sources, self.rows, row, self._matrix)

@@ -16,6 +16,11 @@ def kernel(loop: F) -> F:
     return cast(F, numba.njit(loop, nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy"))
 
 
+def inlined(helper: F) -> F:
+    """For what a kernel does to each row: a call would cost more than the work."""
+    return cast(F, numba.njit(helper, inline="always"))
+
+
 def frozen(array: Array) -> Array:
     """numba compiles again for a read-only array, so users' arrays are always passed as one."""
     view = array.view()
@@ -106,11 +111,13 @@ def moments(values: Array, weight: Array) -> tuple[Array, Array, Array, Array]:
     for column in range(len(first)):
         first[column] = low[column] = high[column] = values[0, column]
     for row in range(len(values)):
-        share = weight[row]
+        share, new_extreme = weight[row], False
         for column in range(values.shape[1]):
             value = values[row, column]
-            low[column], high[column] = min(low[column], value), max(high[column], value)
+            new_extreme |= (value < low[column]) | (value > high[column])
             distance = value - first[column]
             linear[column] += share * distance
             square[column] += share * distance * distance
+        for column in range(values.shape[1] * new_extreme):
+            low[column], high[column] = min(low[column], values[row, column]), max(high[column], values[row, column])
     return low, high, linear, square

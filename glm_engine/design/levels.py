@@ -13,6 +13,8 @@ UNSEEN = -2
 def sort_levels(levels: Iterable[Label]) -> list[Label]:
     """By value where every label is a number, else by code point."""
     levels = list(levels)
+    if str not in map(type, levels):
+        return sorted(levels)
     if all(_number(level) is not None for level in levels):
         return sorted(levels, key=lambda level: (_number(level), str(level)))
     return sorted(levels, key=str)

@@ -66,7 +66,7 @@ class Gamma(Family):
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         shape = np.reciprocal(np.float64(dispersion))
-        return float(weight.sum() * (0.5 * np.log(shape / (2 * math.pi)) - stirling(shape)[0]) - weight @ y[1])
+        return float(weight.sum() * (0.5 * np.log(shape / (2 * math.pi)) - stirling(shape)) - weight @ y[1])
 
     def variance(self, mean: Array, shape: Array, eta: Predictors) -> Array:
         return np.square(mean)

@@ -23,7 +23,7 @@ from glm_engine.families.base import (
     stats,
 )
 from glm_engine.families.continuous import NOT_NEGATIVE
-from glm_engine.families.special import is_whole, on_counts, stirling, x_log_x
+from glm_engine.families.special import is_whole, on_counts, stirling, stirling_orders, x_log_x
 
 # A θ at which the negative binomial is the Poisson to every digit.
 _POISSON_THETA = 1e30
@@ -32,7 +32,7 @@ _POISSON_THETA = 1e30
 def _poisson_peak(y: Array) -> Array:
     """log p(y) at μ = y. Only whole numbers have one."""
     positive = np.where(y > 0, y, 1)
-    peak = np.where(y > 0, -0.5 * np.log(2 * math.pi * positive) - stirling(positive)[0], 0)
+    peak = np.where(y > 0, -0.5 * np.log(2 * math.pi * positive) - stirling(positive), 0)
     return np.where(is_whole(y), peak, np.nan)
 
 
@@ -154,7 +154,7 @@ class NegativeBinomial(Family):
 def _rising(y: Array, theta: Array) -> Array:
     """log(Γ(y + θ) / (Γ(θ) θʸ)) and its two derivatives in log θ, accurate for huge θ too."""
     total = y + theta
-    log, share, rest = np.log1p(y / theta), y / total, stirling(total) - stirling(theta)
+    log, share, rest = np.log1p(y / theta), y / total, stirling_orders(total) - stirling_orders(theta)
     first = theta * (log + rest[1])
     second = first + theta * (theta * rest[2] - share) - 0.5 * share * (1 - share)
     return np.array([(total - 0.5) * log - y + rest[0], first - y + 0.5 * share, second])

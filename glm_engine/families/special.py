@@ -53,27 +53,27 @@ def x_log_x(x: Array) -> Any:
 def trigamma(x: Any) -> Any:
     """By recurrence up to where Stirling's series holds; SciPy's is ten times slower."""
     shifted = x + 10
-    return sum(1 / np.square(x + step) for step in range(10)) + (1 + 0.5 / shifted) / shifted + _series(shifted)[2]
+    return sum(1 / np.square(x + step) for step in range(10)) + (1 + 0.5 / shifted) / shifted + _series(shifted, 2)
 
 
 def stirling(x: Any) -> Array:
-    """What Stirling's formula leaves of log Γ(x), and its two derivatives. Differences of these keep their digits."""
-    log = np.log(x)
-    direct = (
-        log_gamma(x) - (x - 0.5) * log + x - 0.5 * math.log(2 * math.pi),
-        digamma(x) - log + 0.5 / x,
-        trigamma(x) - (1 + 0.5 / x) / x,
-    )
-    return np.where(x > 15, _series(x), direct)
+    """What Stirling's formula leaves of log Γ(x). Differences of this keep their digits."""
+    direct = log_gamma(x) - (x - 0.5) * np.log(x) + x - 0.5 * math.log(2 * math.pi)
+    return np.where(x > 15, _series(x, 0), direct)
 
 
-def _series(x: Any) -> tuple[Any, Any, Any]:
-    u = 1 / (x * x)
-    return (
-        (1 / 12 - u * (1 / 360 - u * (1 / 1260 - u * (1 / 1680 - u / 1188)))) / x,
-        -u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u * (1 / 240 - u / 132)))),
-        u * (1 / 6 - u * (1 / 30 - u * (1 / 42 - u * (1 / 30 - u * 5 / 66)))) / x,
-    )
+def stirling_orders(x: Any) -> Array:
+    """`stirling`, and its first two derivatives."""
+    first = np.where(x > 15, _series(x, 1), digamma(x) - np.log(x) + 0.5 / x)
+    return np.array([stirling(x), first, np.where(x > 15, _series(x, 2), trigamma(x) - (1 + 0.5 / x) / x)])
+
+
+def _series(x: Any, order: int) -> Any:
+    """Stirling's series Σ cₖ / x^(2k − 1), or a derivative of it."""
+    total, u = 0.0, 1 / (x * x)
+    for power, term in ((9, 1 / 1188), (7, -1 / 1680), (5, 1 / 1260), (3, -1 / 360), (1, 1 / 12)):
+        total = total * u + term * (1, -power, power * (power + 1))[order]
+    return total * u if order == 1 else total / x if order == 0 else total * u / x
 
 
 def on_counts(function: Callable[[Array], Any], y: Array) -> Any:

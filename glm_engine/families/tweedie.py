@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -139,21 +140,29 @@ def _over_counts(events: Array, spread: Array, shape: float, total: Callable[[Ar
 
 def _log_series(events: Array, shape: float) -> Array:
     """log(y · p(y)) at μ = y, where `events` is the Poisson mean there and `shape` the gamma shape of one event."""
-    if len(events) > 2048 and shape < 8 and np.isfinite(ends := np.log([events.min(), events.max() * 1.01])).all():
-        from scipy.interpolate import make_interp_spline
+    if not np.isfinite(logs := np.log(events)).all():
+        return events * np.nan
+    if len(events) > 512 and shape < 8:
+        return np.asarray(_interpolated(shape, 4 * int(logs.min() // 4), 4 * int(logs.max() // 4 + 1))(logs))
+    return _summed_series(events, shape)
 
-        # One smooth function of one variable: many rows are read off a fine grid.
-        grid = np.linspace(ends[0], ends[1], 8 + min(int(40 * np.ptp(ends)), 2040))
-        return np.asarray(make_interp_spline(grid, _log_series(np.exp(grid), shape), 7)(np.log(events)))
 
+@lru_cache(maxsize=32)
+def _interpolated(shape: float, low: int, high: int) -> Any:
+    """The series is one smooth function of log(events), so many rows are read off a fine grid."""
+    from scipy.interpolate import make_interp_spline
+
+    grid = np.linspace(low, high, 40 * (high - low) + 1)
+    return make_interp_spline(grid, _summed_series(np.exp(grid), shape), 7)
+
+
+def _summed_series(events: Array, shape: float) -> Array:
     def total(part: Array, count: Array, stride: Array) -> Any:
         peak = events[part, None]
-        terms = -(1 + shape) * _half_deviance(count, peak) - stirling(count)[0] - stirling(shape * count)[0]
+        terms = -(1 + shape) * _half_deviance(count, peak) - stirling(count) - stirling(shape * count)
         top = terms.max(axis=1)
         return top + np.log(np.exp(terms - top[:, None]).sum(axis=1) * stride[:, 0] * math.sqrt(shape) / (2 * math.pi))
 
-    if not np.isfinite(events).all():
-        return events * np.nan
     return _over_counts(events, np.sqrt(events / (1 + shape)), shape, total)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse import csr_array
 
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import blas_threads, thread_count
@@ -46,8 +47,7 @@ class Hessian(NamedTuple):
             return None
         with _threads_for(len(ridge)):
             if len(lead):
-                scaled = self.cross / np.sqrt(lead)[:, None]
-                rest -= scaled.T @ scaled
+                rest -= _weighted_square(self.cross, lead**-0.5)
             if (factor := Cholesky.of(rest, diagonal)) is None:
                 return None
 
@@ -138,6 +138,16 @@ def relations(gram: Array, dependent: Array) -> tuple[Array, Cholesky]:
     if len(marked):
         directions[kept] = -factor.solve(gram[np.ix_(kept, marked)])
     return directions, factor
+
+
+def _weighted_square(cross: Array, root: Array) -> Any:
+    """Two large factors meet in few of their cells, and a sparse product then does far less work."""
+    if len(at := np.flatnonzero(cross.ravel() != 0)) > cross.size / 12:
+        scaled = cross * root[:, None]
+        return scaled.T @ scaled
+    rows, columns = np.divmod(at, cross.shape[1])
+    scaled = csr_array((cross.take(at) * root[rows], columns, rows.searchsorted(np.arange(len(cross) + 1))), cross.shape)
+    return (scaled.T.tocsr() @ scaled).toarray()
 
 
 def _threads_for(size: int) -> AbstractContextManager[None]:

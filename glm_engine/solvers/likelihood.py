@@ -148,7 +148,9 @@ class Likelihood:
             if first != second:
                 tall[there, here] = tall[here, there].T
             if size < self.size:
-                tall[size:, here] = gram.lower[at].take(column[size:], 0).take(column[here], 1)
+                for start in range(size, self.size, 64):  # In strips, which stay in the cache.
+                    strip = gram.lower[at].take(column[start : start + 64], 0)
+                    tall[start : start + 64, here] = strip.take(column[here], 1)
                 lead = gram.diagonal[at, column[size:]]
         return Hessian(tall[:size], tall[size:], lead)
 

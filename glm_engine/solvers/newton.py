@@ -91,7 +91,7 @@ def newton(
     With `first_order`, that guess at H⁻¹ takes the Hessian's place.
     """
     floor = min(objective.least_scale, abs(point.loss))
-    patience = min(math.exp(-14 / objective.cost), 0.25) if objective.cost > 2 else 0
+    patience = min(0.01 * (objective.cost - 1) ** 2, 0.25)
     model, previous, blocked = _Model(objective, point, penalty, fresh, first_order), math.inf, False
     first = False
     for _ in range(control.iterations):
@@ -102,14 +102,15 @@ def newton(
         scale = abs(loss) + floor
         unit, ratio = scale / objective.count, abs(decrement) / min(previous, scale or 1)
         # The step is still taken, and leaves about `ratio` of what it covers.
-        left = abs(decrement) * (min(ratio, 1) if previous < math.inf and decrement < 1e-4 * unit else 1)
+        left = abs(decrement) * (min(max(ratio, 1e-7), 1) if previous < math.inf else 1)
         close = left <= control.tolerance**2 * max(unit, scale * control.slack) or abs(decrement) <= 1e-29 * model.magnitude(point.theta)
         settled = model.fresh and ratio > 0.1 and decrement <= _SETTLED * scale and not control.patient
         if close or settled:
             theta = point.theta if blocked else point.theta + step
             return Solution(theta, True, point._replace(hessian=model.hessian), blocked, close and ratio < 1e-18 and first)
         first = fresh and previous == math.inf
-        refresh = not first_order and ratio >= patience
+        # A costly Hessian gets one chance to show that it is good already, as it is for a quadratic loss.
+        refresh = not first_order and ratio >= patience and (previous < math.inf or objective.cost < 10)
         noise = 1e-8 * (scale + model.magnitude(np.abs(point.theta) + 1))
         found, blocked = _search(objective, point, step, penalty, "observed" if refresh else None, noise)
         if found is None and model.fresh and not model.secants:

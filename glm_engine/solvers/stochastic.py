@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.design.kernels import frozen, kernel
+from glm_engine.design.kernels import frozen, inlined, kernel
 from glm_engine.design.rows import Block, join
 from glm_engine.errors import FitError
 from glm_engine.families.base import Derivatives, Family
@@ -18,6 +18,7 @@ from glm_engine.spec import Solver
 TEXTBOOK_EPOCHS = 100
 _SHUFFLED_BLOCKS = 64
 _DIVERGED = 100
+_ONE = np.uint64(1)
 
 
 def in_order(blocks: Iterable[Block], seed: tuple[int, int] | None) -> Iterator[Block]:
@@ -122,21 +123,21 @@ def walk(
             add_row(dense, codes, values, row, -weight[row] * here, rates[k], table[k])
 
 
-@kernel
+@inlined
 def row_times(dense: Array, codes: Array, values: Array, row: int, theta: Array) -> float:
     eta: float = theta[0]
-    for column in range(dense.shape[1]):
-        eta += dense[row, column] * theta[1 + column]
+    for column in range(np.uint64(dense.shape[1])):  # Unsigned, or the check for a negative index stops vectorising.
+        eta += dense[row, column] * theta[_ONE + column]
     for slot in range(len(codes)):
         eta += theta[1 + dense.shape[1] + codes[slot, row]] * (values[slot, row] if slot < len(values) else 1.0)
     return eta
 
 
-@kernel
+@inlined
 def add_row(dense: Array, codes: Array, values: Array, row: int, step: float, rates: Array, theta: Array) -> None:
     theta[0] += step * rates[0]
-    for column in range(dense.shape[1]):
-        theta[1 + column] += step * rates[1 + column] * dense[row, column]
+    for column in range(np.uint64(dense.shape[1])):
+        theta[_ONE + column] += step * rates[_ONE + column] * dense[row, column]
     for slot in range(len(codes)):
         at = 1 + dense.shape[1] + codes[slot, row]
         theta[at] += step * rates[at] * (values[slot, row] if slot < len(values) else 1.0)
