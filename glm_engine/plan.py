@@ -36,8 +36,15 @@ class Plan:
         return list(dict.fromkeys(column for variable in self.variables for column in variable.expression.columns()))
 
     @cached_property
+    def factors(self) -> list[str]:
+        """The columns that the request calls labels."""
+        return [variable.name for variable in self.variables if variable.function == "C"]
+
+    @cached_property
     def needs(self) -> Needs:
-        factors = [variable.name for variable in self.variables if variable.function == "C"]
+        # As in `C(year) + year:region`, a column may serve as a number too, and must then be read as one.
+        others = {name for v in self.variables if v.function != "C" for name in v.expression.columns()}
+        factors = [name for name in self.factors if name not in others]
         return training_needs(self.spec, self.target, Needs(self.features, factors))
 
 

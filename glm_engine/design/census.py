@@ -32,6 +32,8 @@ class Census:
     dropped: Dropped
     tallies: dict[str, Tally]
     """For each column of labels, the rows at each level. None counts the missing."""
+    texts: set[str]
+    """The features that are labels by their type."""
     sums: dict[str, Array]
     """The sum and the count of each number that may be imputed, and of each one-hot target column."""
     ids: dict[str, Array]
@@ -57,8 +59,7 @@ def tally(labels: Labels) -> Tally:
 
 def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
     table, dropped = usable(table, plan.spec)
-    labels = set(plan.needs.labels)
-    labels.update(name for name in plan.features if isinstance(table[name], Labels))
+    texts = {name for name in plan.features if isinstance(table[name], Labels)}
     summed = plan.target if len(plan.target) > 1 else []
     if plan.spec.missing == "impute":
         summed = summed + [name for name in plan.features if not isinstance(table[name], Labels)]
@@ -66,7 +67,8 @@ def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
     return Census(
         table.rows,
         dropped,
-        {name: tally(as_labels(table[name])) for name in labels},
+        {name: tally(as_labels(table[name])) for name in texts.union(plan.needs.labels, plan.factors)},
+        texts,
         {name: np.array([values.sum(), len(values)]) for name, values in known.items()},
         {name: table.numbers(name)[:_ID_SAMPLE] for name in id_names if not isinstance(table[name], Labels)},
     )
@@ -75,6 +77,7 @@ def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
 def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:
     total.rows += part.rows
     total.dropped += part.dropped
+    total.texts |= part.texts
     for name, counts in part.tallies.items():
         total.tallies.setdefault(name, Counter()).update(counts)
     for name, sums in part.sums.items():

@@ -58,7 +58,7 @@ def _learn(
     variable: Variable, tables: Shards[Table], census: Census, fills: dict[str, float], impute: bool
 ) -> Number | Factor:
     name, expression = variable.name, variable.expression
-    if variable.function in (None, "C") and name in census.tallies:
+    if variable.function == "C" or (variable.function is None and name in census.texts):
         counts = census.tallies[name]
         levels = _reference_first(variable, sort_levels(level for level in counts if level is not None))
         missing = [None] if None in counts and impute else []

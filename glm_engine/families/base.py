@@ -122,7 +122,8 @@ class Family:
 
     def inside(self, y: Any, margin: float) -> Any:
         """The target, moved off the edges."""
-        return np.clip(y, self.edges[0] + margin, self.edges[1] - margin)
+        low, high = self.edges
+        return np.where(y <= low, low + margin, np.where(y >= high, high - margin, y))
 
     def restrict(self, free: Array, settled_by: SettledBy) -> None:
         """Clear the entries of θ that stay put."""

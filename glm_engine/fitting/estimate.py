@@ -10,6 +10,7 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.rows import Rows
 from glm_engine.errors import FitError, InputError
+from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
 from glm_engine.solvers.descent import Descent, sample_of
 from glm_engine.solvers.likelihood import Likelihood
@@ -45,7 +46,9 @@ class Estimate:
 def descent_for(spec: Spec, progress: Progress | None) -> Descent:
     solver = spec.solver
     iterations = solver.epochs or solver.max_iter or (Control.iterations if solver.method == "newton" else _EPOCHS)
-    descent = Descent(Control(solver.tol or Control.tolerance, iterations, progress), solver.method, solver.seed)
+    # Firth's optimum always exists, but its curvature is only close: slow progress is no sign of a settled loss.
+    control = Control(solver.tol or Control.tolerance / (10 if spec.firth else 1), iterations, progress, spec.firth)
+    descent = Descent(control, solver.method, solver.seed)
     return replace(descent, objective=Firth) if spec.firth else descent
 
 
@@ -167,6 +170,11 @@ def require_converged(solution: Solution, spec: Spec, descent: Descent) -> Solut
     if solution.converged or spec.solver.epochs:
         return solution
     done, newton = len(descent.control.losses), descent.method == "newton"
+    if not FAMILIES[spec.family].has_deviance and not spec.solver.max_iter:
+        raise FitError(
+            "The fit did not converge: once the means can reproduce the rows, the precision grows without bound. "
+            "Use fewer terms, or a stronger `penalty`."
+        )
     if done >= descent.control.iterations:
         remedy = "Raise `solver.max_iter`, or add a `penalty`" if newton else 'Set `solver.method` to "newton"'
         raise FitError(f"The fit did not converge in {done} {'iterations' if newton else 'epochs'}. {remedy}.")

@@ -87,6 +87,8 @@ def separation_finding(
     using = listing(columns) if columns else "the intercept"
     if by_class and apart:
         causes.insert(0, f"Class {listing(apart)} is split perfectly from the others by {using}.")
+    elif _unreachable(likelihood):
+        causes = [f"The mean runs to 0 along {using}, where the target lies below what the `link` can reach."]
     elif found.rows == likelihood.count:
         causes.insert(0, f"Complete separation: every row is predicted perfectly by {using}.")
     elif not causes:
@@ -103,6 +105,10 @@ def separation_finding(
         levels=list(dict.fromkeys(levels)),
         classes=[name for name in dict.fromkeys(apart * by_class + absent) if name is not None],
     )
+
+
+def _unreachable(likelihood: Likelihood) -> bool:
+    return bool(likelihood.rows.profile.target.low.min() < 0)
 
 
 def _alike(likelihood: Likelihood) -> str:
