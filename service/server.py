@@ -23,8 +23,11 @@ from service import logs
 from service.access import with_required_key
 from service.jobs.pool import Pool
 from service.jobs.process import TICK_SECONDS, Child, Died, Parent
+from service.problems import Unavailable
 from service.settings import MIB, Settings
 from service.store import Store
+
+_DATABASE_PATIENCE_SECONDS = 30
 
 
 def serve(settings: Settings, listener: socket.socket) -> None:
@@ -63,7 +66,17 @@ def open_store(settings: Settings) -> Store:
     os.umask(0o077)
     logs.configure()
     store = Store(settings)
-    store.database.migrate()
+    deadline = time.monotonic() + _DATABASE_PATIENCE_SECONDS
+    while True:
+        try:
+            store.database.migrate()
+            break
+        except Unavailable as problem:
+            cause = str(problem.__cause__).splitlines()[0]
+            if store.database.embedded or time.monotonic() > deadline:
+                raise Unavailable(f"The database cannot be opened: {cause}") from None
+            logs.event("waiting for the database", logging.WARNING, cause=cause)
+            time.sleep(1)
     store.database.listen()
     return store
 

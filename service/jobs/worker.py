@@ -11,6 +11,7 @@ from service.jobs import rows
 from service.jobs.process import Message, Parent
 from service.jobs.results import fitted
 from service.problems import Conflict
+from service.report.aggregates import aggregate
 from service.settings import Settings
 from service.store.folders import Folders
 
@@ -22,7 +23,7 @@ def fit(settings: Settings, folders: Folders, job: Message, progress: Callable[[
     parent = Model.from_json((folder / rows.PARENT).read_bytes()) if job.get("parent") else None
     data = rows.reopen(settings, folders, folder, rows.Source(**job["source"]), parent)
     model = update(parent, data, limits, progress) if parent else train(data, Spec.parse(job["spec"]), limits, progress)
-    return fitted(model, job["name"])
+    return fitted(model, job["name"], report=aggregate(model, data))
 
 
 class _Worker:

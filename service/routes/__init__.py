@@ -1,6 +1,6 @@
 """The routes. They are thin: parse, call, reply."""
 
-from service.routes import datasets, families, health, inference, models, predict, training, usage
+from service.routes import datasets, families, health, inference, models, predict, report, training, usage
 
 ROUTERS = [
     predict.router,
@@ -8,6 +8,7 @@ ROUTERS = [
     training.router,
     models.router,
     usage.router,
+    report.router,
     datasets.router,
     families.router,
     health.router,

@@ -7,6 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,10 @@ _POSTGRES_NO_SPACE = "53100"
 class Database:
     def __init__(self, url: str) -> None:
         self.changes = Changes()
-        address = sa.make_url(re.sub(r"^postgres(ql)?:", "postgresql+psycopg:", url))
-        self.embedded = address.get_backend_name() == "sqlite"
+        address = re.sub(r"^postgres(ql)?(\+psycopg)?://", "postgresql+psycopg://", url)
+        self.embedded = address.startswith("sqlite:///")
+        if not self.embedded and not (address.startswith("postgresql+psycopg://") and find_spec("psycopg")):
+            raise Problem(500, "GLM_DATABASE_URL must begin with postgresql://, and needs the `postgres` extra.")
         self.engine = sa.create_engine(
             address,
             json_serializer=lambda value: orjson.dumps(value).decode(),

@@ -51,7 +51,7 @@ def test_a_large_upload_is_streamed_to_the_same_model(rooted, in_memory):
     model = rooted.train(**request(dataset=dataset))
     assert estimates(model) == in_memory
     for source in ({"dataset": dataset}, {"files": "shards/*"}):
-        scores = rooted.client.post(f"/models/{model['id']}/evaluate", json=source).json()
+        scores = rooted.client.post(f"/models/{model['id']}/evaluate", json=source).raise_for_status().json()
         assert scores["deviance"] == pytest.approx(model["summary"]["deviance"])
     refused(rooted.client.post("/train", json=request(dataset=dataset, target="z")), 422, "'z'")
 

@@ -56,7 +56,7 @@ def test_shapes_past_a_limit(small):
     def train(**fields):
         return small.client.post("/train", json=request(**fields))
 
-    refused(train(data=rows(count=1001)), 422, "1,000")
+    refused(train(data=rows(count=1001)), 422, "rows", "limit")
     refused(train(data={f"x{at}": [1, 2] for at in range(31)} | {"y": [1, 2]}), 422, "30")
     refused(train(data=rows() | {"group": [f"g{at % 11}" for at in range(200)]}), 422, "'group'", "10")
     refused(train(target=None, formula="y ~ " + " + ".join(f"I(x^{at})" for at in range(1, 23))), 422, "20")
@@ -99,7 +99,9 @@ def test_default_limits_refuse_under_a_cap_on_memory(start_server):
     bomb = gzip.compress(b"x,group\n") + gzip.compress(b"1,a\n" * 2**22) * 256
     refused(server.client.post("/models/m/predict", content=bomb), 413, "decompressed")
     refused(server.client.post("/train", content=b'{"data":' + b"[" * 10**7), 422, "nested")
-    refused(server.client.post("/train", json=request(target=None, formula="y ~ " + "*".join("x" * 5000))), 422)
+    wide = {f"x{at}": [1, 2] for at in range(60)}
+    crossed = request(target=None, formula="y ~ " + "*".join(wide), data=wide | {"y": [1, 2]})
+    refused(server.client.post("/train", json=crossed), 422, "terms")
     server.train(**request())
 
 

@@ -30,7 +30,7 @@ def examples(operation):
 
 def test_every_example_works_and_its_reply_is_as_described(client):
     document, tried = client.get("/openapi.json").json(), 0
-    for path, operations in document["paths"].items():
+    for path, operations in sorted(document["paths"].items(), key=lambda item: item[0] != "/train"):
         for method, operation in operations.items():
             for kind, body in examples(operation):
                 url = path.format(id="claims", name="claims", version=1)

@@ -1,9 +1,11 @@
 """Names, versions, pins and lists."""
 
+import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service.running import until
@@ -53,12 +55,15 @@ def test_several_processes_swap_versions_under_load_and_sum_their_metrics(start_
     first, done = server.train(**request(name="live"))["id"], threading.Event()
     (sibling,) = server.children("service.server")
 
-    def connection():
-        return httpx.Client(base_url=server.url, timeout=180, trust_env=False)
-
-    def held_by_sibling(client):
+    def connection(avoiding):
+        """A client whose one connection the other process has taken."""
+        client = httpx.Client(
+            base_url=server.url, limits=httpx.Limits(keepalive_expiry=70), timeout=180, trust_env=False
+        )
+        avoiding.suspend()
         client.get("/health/live")
-        return bool([link for link in sibling.net_connections() if link.raddr]) or client.close()
+        avoiding.resume()
+        return cleanup.enter_context(contextlib.closing(client))
 
     def predict(client):
         statuses = []
@@ -66,24 +71,17 @@ def test_several_processes_swap_versions_under_load_and_sum_their_metrics(start_
             statuses.append(client.post("/models/live/predict", json=ROW).status_code)
         return statuses
 
-    # One connection to each process.
-    server.client.close()
-    other = until(lambda: held_by_sibling(client := connection()) and client)
-    sibling.suspend()
-    server.client = connection()
-    server.client.get("/health/live")
-    sibling.resume()
-
-    with other, connection() as a, connection() as b, ThreadPoolExecutor() as threads:
+    with contextlib.ExitStack() as cleanup, ThreadPoolExecutor() as threads:
+        other, main, a, b = map(connection, [psutil.Process(server.process.pid), sibling] * 2)
         loads = [threads.submit(predict, client) for client in (a, b)]
         try:
             for seed in range(1, 5):
                 newest = other.post("/train?wait=180", json=request(seed, name="live")).json()["id"]
-                until(lambda newest=newest: served(server.client, "live") == newest, 10)
-            server.client.put("/models/live/pin", json={"version": 1})
+                until(lambda newest=newest: served(main, "live") == newest, 10)
+            main.put("/models/live/pin", json={"version": 1})
             until(lambda: served(other, "live") == first, 10)
             assert served(other, newest) == newest
-            server.client.delete(f"/models/{newest}")
+            main.delete(f"/models/{newest}")
             until(lambda: served(other, newest) is None, 10)
         finally:
             done.set()
@@ -94,9 +92,9 @@ def test_several_processes_swap_versions_under_load_and_sum_their_metrics(start_
             return next(family.samples[0].value for family in families if family.name == "glm_predicted_rows")
 
         before = rows_counted(other)
-        for client in (other, server.client):
+        for client in (other, main):
             client.post("/models/live/predict", json={"data": rows(count=50)})
-        until(lambda: rows_counted(other) == rows_counted(server.client) == before + 100, 10)
+        until(lambda: rows_counted(other) == rows_counted(main) == before + 100, 10)
 
     sibling.kill()
     until(lambda: set(server.children("service.server")) - {sibling})
