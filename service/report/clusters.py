@@ -1,0 +1,43 @@
+"""Groups of neighbouring rows in the plane of two features, which stand in for a scatter of the rows."""
+
+import numpy as np
+
+from glm_engine import effects
+from service.report.bins import FEWEST_ROWS, class_of
+from service.report.scales import Array, Scale
+
+_CELLS = 16
+_GRIDS = 4
+
+
+def clusters(blocks: list[effects.Fitted], scales: dict[str, Scale], by_class: bool) -> list[list[float]]:
+    """The cells of a grid that have enough rows. The rows of the other cells try again in a coarser grid."""
+    sums, found = _cell_sums(blocks, scales, by_class), []
+    for _ in range(_GRIDS):
+        full = sums[0] >= FEWEST_ROWS
+        found += np.array([full.nonzero()[0], sums[0][full], *(sums[1:4, full] / sums[4][full])]).T.tolist()
+        sums[:, full] = 0
+        for axis, scale in enumerate(scales.values(), 2):
+            if not scale.levels:
+                sums = np.add.reduceat(sums, np.arange(0, sums.shape[axis], 2), axis)
+    # A row or two left out could be had by subtracting the groups from the whole, so they get company.
+    if found and 0 < sums[0].sum() < FEWEST_ROWS:
+        found.remove(min(found, key=lambda group: group[1]))
+    return found
+
+
+def _cell_sums(blocks: list[effects.Fitted], scales: dict[str, Scale], by_class: bool) -> Array:
+    """Measures × classes × cells across × cells up."""
+    classes = max(len(blocks[0].actual), 2) if by_class else 1
+    shape = (classes, *(scale.count + 1 if scale.levels else _CELLS for scale in scales.values()))
+    sums = np.zeros((5, *shape))
+    for block in blocks:
+        x, y = positions = [scale.positions(block.features[name]) for name, scale in scales.items()]
+        cells = [
+            at if scale.levels else ((at - scale.start) / (scale.stop - scale.start) * _CELLS).astype(np.intp)
+            for scale, at in zip(scales.values(), positions, strict=True)
+        ]
+        cell = np.ravel_multi_index((class_of(block.actual, block.weight) * by_class, *cells), shape, mode="clip")
+        measures = None, x * block.weight, y * block.weight, block.actual[0], block.weight
+        sums += np.reshape([np.bincount(cell, values, sums[0].size) for values in measures], sums.shape)
+    return sums

@@ -1,0 +1,133 @@
+"""A model's report: what goes on the page."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from glm_engine import Model, effects
+from service import logs
+from service.report import text
+from service.report.aggregates import Aggregates, strongest
+from service.report.bins import FEWEST_ROWS
+from service.report.plots.canvas import Chart, style
+from service.report.plots.forest import forest_charts
+from service.report.plots.quality import fit_charts, training_charts
+from service.report.plots.terms import effect_charts, feature_chart
+from service.report.plots.textbook import textbook_chart
+from service.report.rendering import render
+from service.report.scales import Space
+from service.store.models import ModelRecord
+
+_MOST_ROWS = 2000
+_HEADLINES = {
+    "aliased": "Redundant columns",
+    "boundary": "The fit lies on a boundary",
+    "linear_programme": "A linear programme finished the fit",
+    "not_converged": "The fit did not converge",
+    "not_separable": "No hyperplane separates the classes",
+    "overdispersion": "More spread than the family allows",
+    "rows_dropped": "Rows were dropped",
+    "saturated": "As many coefficients as rows",
+    "separation": "Separation: some estimates are infinite",
+    "similar_levels": "Levels that look alike",
+    "thin_level": "Levels with few rows",
+    "underdispersion": "Less spread than the family expects",
+}
+
+
+def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> str:
+    kept = Aggregates.from_bytes(aggregates) if aggregates else None
+    space, strengths = Space.of(model, kept.scales if kept else {}), effects.strengths(model)
+    terms, undrawn, flat = strongest(strengths), list[str](), list[str]()
+
+    def drawn(name: str, draw: Callable[..., Chart | Iterable[Chart] | None], *arguments: Any) -> list[Chart]:
+        """An imported model may hold numbers that no axis can. The page then says which chart it lacks."""
+        try:
+            charts = draw(*arguments) or ()
+            return [charts] if isinstance(charts, Chart) else list(charts)
+        except Exception as error:
+            logs.defect(error)
+            undrawn.append(name)
+            return []
+
+    def of_term(columns: tuple[str, ...]) -> list[Chart]:
+        name = " × ".join(columns)
+        charts = drawn(f"the effect of {name}", effect_charts, space, columns, strengths, kept)
+        if not charts and f"the effect of {name}" not in undrawn:
+            flat.append(name)
+        elif kept and name in kept.by_feature:
+            charts += drawn(f"actual and expected by {name}", feature_chart, space, name, kept)
+        return charts
+
+    with style():
+        charts = {
+            "textbook": drawn("the model in one picture", textbook_chart, space, kept),
+            "forest": drawn("the forest plot", forest_charts, model),
+            "terms": [chart for charts in sorted(map(of_term, terms), key=len, reverse=True) for chart in charts],
+            "fit": drawn("the fit to the rows", fit_charts, model, kept) if kept else [],
+            "training": drawn("the course of the fit", training_charts, model),
+        }
+    return render(
+        "report.html",
+        record=record,
+        spec=model.spec,
+        summary=model.summary,
+        target=effects.target(model),
+        kept=kept,
+        charts=charts,
+        undrawn=undrawn,
+        headlines=_HEADLINES,
+        figures=_figures(model, kept),
+        settings=_settings(model),
+        confusion=_confusion(model, kept) if kept and kept.confusion else None,
+        ratio=text.ratio_name(model),
+        weight=text.weight_name(model),
+        terms_shown=len(terms),
+        term_count=len(strengths),
+        flat=flat,
+        most_rows=_MOST_ROWS,
+        fewest_rows=FEWEST_ROWS,
+    )
+
+
+def _figures(model: Model, kept: Aggregates | None) -> dict[str, str]:
+    summary, figures = model.summary, {"Rows": f"{model.summary.rows:,}"}
+    figures["Coefficients"] = f"{len(summary.coefficients):,}"
+    if summary.deviance is not None and summary.null_deviance:
+        figures["Deviance explained"] = f"{1 - summary.deviance / summary.null_deviance:z.1%}"
+    if kept and kept.confusion and len(kept.confusion) == len(summary.classes or ()):
+        figures["Training accuracy"] = f"{np.trace(kept.confusion) / np.sum(kept.confusion):.1%}"
+    numbers = {"Deviance": summary.deviance, "Null deviance": summary.null_deviance, "AIC": summary.aic}
+    numbers |= {name.capitalize(): summary.parameters.get(name) for name in ("margin", "updates", "mistakes")}
+    return figures | {name: text.number(value, 5) for name, value in numbers.items() if isinstance(value, int | float)}
+
+
+def _settings(model: Model) -> dict[str, str]:
+    """The request's fields that are in use, and the statistics that the headline leaves out."""
+    spec, summary = model.spec, model.summary
+    fields = spec.model_dump(exclude_defaults=True, exclude={"name"})
+    fields |= summary.model_dump(include={"dispersion", "df_residual", "log_likelihood", "bic"}) | summary.parameters
+    names = {"df_residual": "Residual degrees of freedom", "log_likelihood": "Log-likelihood", "bic": "BIC"}
+    return {
+        names.get(name, text.label(name, 40).replace("_", " ").capitalize()): _shown(value)
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def _shown(value: Any, longest: int = 2000) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{text.label(name)}: {_shown(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(_shown(item, 60) for item in value[:40]) + f" and {len(value) - 40:,} more" * (len(value) > 40)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return text.number(value, 6) if isinstance(value, float) else text.label(value, longest)
+
+
+def _confusion(model: Model, kept: Aggregates) -> dict[str, Any]:
+    counts, classes = np.array(kept.confusion, float), model.summary.classes or []
+    names = [text.label(classes[at], 24) for at in (kept.classes if len(classes) > 2 else (0, 1))]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    return {"names": [*names, "All others"][: len(counts)], "counts": counts.tolist(), "shares": shares.tolist()}

@@ -1,0 +1,1 @@
+"""The report's charts. Only this package imports matplotlib."""

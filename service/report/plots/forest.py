@@ -1,0 +1,52 @@
+"""The coefficients with their intervals."""
+
+import numpy as np
+
+from glm_engine import Model
+from service.report.plots.canvas import MODEL, MUTED, Chart, Key, canvas, chart, log_ticks, snug
+from service.report.text import ratio_name
+
+_MOST = 60
+_ONE_PANEL = 12
+
+
+def forest_charts(model: Model) -> list[Chart]:
+    """Two panels on one scale, if the coefficients are many. Those that ran off to infinity would flatten the rest."""
+    rows = [row for row in model.summary.coefficients if row.name != "(intercept)" and row.estimate is not None]
+    count, tested = len(rows), [row for row in rows if row.lower is not None and row.upper is not None]
+    rows = tested or [row for row in rows if row.estimate]
+    sizes = np.abs([(row.statistic if tested else row.estimate) or 0 for row in rows])
+    rows = [rows[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST])]
+    if not rows:
+        return []
+    values = np.array([[row.estimate, row.lower, row.upper] for row in rows], float)
+    names = [
+        snug(row.name, 2.3) if row.class_ is None else f"{snug(row.name, 1.6)} · {snug(row.class_, 0.8)}"
+        for row in rows
+    ]
+    low, high = min(np.nanmin(values), 0), max(np.nanmax(values), 0)
+    ratio = ratio_name(model) if max(-low, high) < 25 else None
+    keys = [Key("Significant at 5%", MODEL, "dot"), Key("Not significant", MUTED, "dot")] if tested else []
+    notes = [
+        "Whiskers are 95% intervals. " * bool(tested) + "A number's coefficient is for one unit of it.",
+        f"Of {count:,} estimates, these are the {len(rows)} {'most significant' if tested else 'largest'}."
+        * (len(rows) < count),
+    ]
+    charts, height = [], len(rows) if len(rows) <= _ONE_PANEL else -(-len(rows) // 2)
+    for first in range(0, len(rows), height):
+        estimate, lower, upper = values[first : first + height].T
+        axes, y = (
+            canvas(f"{ratio} (log scale)" if ratio else "Estimate", height=0.75 + 0.2 * height),
+            np.arange(len(estimate)),
+        )
+        unclear = (lower <= 0) & (upper >= 0)
+        for colour, own in ((MODEL, ~unclear), (MUTED, unclear)):
+            axes.hlines(y[own], lower[own], upper[own], color=colour, linewidth=1.2)
+            axes.plot(estimate[own], y[own], "o", color=colour)
+        axes.axvline(0, color=MUTED, linewidth=0.7)
+        axes.set(xlim=(low - (high - low) / 20, high + (high - low) / 20), ylim=(height - 0.4, -0.6))
+        axes.set_yticks(y, names[first : first + height], size=8.5)
+        if ratio:
+            log_ticks(axes.xaxis, np.e)
+        charts.append(chart(axes, "Forest plot" + ", continued" * bool(first), "" if first else " ".join(notes), keys))
+    return charts

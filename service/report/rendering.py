@@ -1,0 +1,25 @@
+"""The templates. They escape everything but the charts."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from service.report import text
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("service.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+)
+_TEMPLATES.filters |= {
+    "number": text.number,
+    "aligned": text.aligned,
+    "p_value": text.p_value,
+    "label": text.label,
+    "moment": lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
+}
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(values)

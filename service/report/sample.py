@@ -1,0 +1,69 @@
+"""An evenly spread sample of a fit's rows, of bounded size."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glm_engine import Files, Table
+
+_MOST_FILES = 256
+_GROUPS_READ = 8, 256
+_ROWS_READ = 2**22
+_BATCH_VALUES = 2**21
+
+
+class Sample(NamedTuple):
+    tables: list[Table]
+    complete: bool
+
+
+def sample(data: Table | Files, columns: list[str], most: int) -> Sample:
+    if isinstance(data, Files):
+        return _of_files(data.paths, columns, most)
+    if data.rows <= most:
+        return Sample([data], complete=True)
+    marks = np.zeros(data.rows, bool)
+    marks[spread(data.rows, most)] = True
+    return Sample([data.select(columns).take(marks)], complete=False)
+
+
+def spread(count: int, most: int, seed: int = 0) -> NDArray[np.intp]:
+    """One position from each of `most` equal runs, at random, because a fixed stride would fall in with a cycle."""
+    if count <= most:
+        return np.arange(count)
+    starts = np.arange(most + 1) * count // most
+    return starts[:-1] + (np.random.default_rng(seed).random(most) * np.diff(starts)).astype(np.intp)
+
+
+def _of_files(paths: Sequence[Any], columns: list[str], most: int) -> Sample:
+    """A few row groups are read, however many there are."""
+    import pyarrow.parquet as pq
+
+    groups = []
+    for path in (paths[at] for at in spread(len(paths), _MOST_FILES)):
+        layout = pq.read_metadata(path)
+        groups += [(path, at, rows) for at in range(layout.num_row_groups) if (rows := layout.row_group(at).num_rows)]
+    total = sum(rows for *_, rows in groups)
+    count = int(np.clip(len(groups) * _ROWS_READ // total, *_GROUPS_READ))
+    chosen = [groups[at] for at in spread(len(groups), count)]
+    read = sum(rows for *_, rows in chosen)
+    tables = [
+        _of_group(path, at, spread(rows, max(rows * most // read, 1), seed), columns)
+        for seed, (path, at, rows) in enumerate(chosen)
+    ]
+    return Sample(tables, complete=len(paths) <= _MOST_FILES and read == total <= most)
+
+
+def _of_group(path: Any, group: int, positions: NDArray[np.intp], columns: list[str]) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    kept, start = [], 0
+    with pq.ParquetFile(path, read_dictionary=columns, buffer_size=2**20, pre_buffer=False) as file:
+        for batch in file.iter_batches(_BATCH_VALUES // len(columns) + 1, [group], columns):
+            first, last = positions.searchsorted([start, start + batch.num_rows])
+            kept.append(batch.take(positions[first:last] - start))
+            start += batch.num_rows
+    return Table.of(pa.Table.from_batches(kept))
