@@ -117,8 +117,8 @@ class _Body:
 
     def _on_ragged(self, row: Any) -> str:
         """A line of spaces is an empty row. Each costs a call from pyarrow, so their number is capped."""
-        self.blank_lines += 1
-        if not row.text.strip(' \t"' + self.separator) and self.blank_lines <= _MOST_BLANK_LINES:
+        if not row.text.strip(' \t"' + self.separator) and self.blank_lines < _MOST_BLANK_LINES:
+            self.blank_lines += 1
             return "skip"
         self.ragged = row
         return "error"
@@ -143,7 +143,7 @@ class _Body:
             return undecodable("utf-8")
         if self.ragged is None:
             return InputError("A row of the file is too long. Look for a quote that is not closed.")
-        row, cells = self.ragged.number - 1, self.ragged.actual_columns
+        row, cells = self.ragged.number - 1 - self.blank_lines, self.ragged.actual_columns
         return InputError(
             f"Row {row} has {cells} cells, but the header has {self.width}: {quote(self.ragged.text)}. "
             "Quote any cell that holds the separator, or set the option `separator`, `header_row` or `footer_rows`.",

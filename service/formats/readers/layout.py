@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from glm_engine import Fault, InputError, quote
+from service.formats import spelling
 from service.formats.readers.encoding import BOM, undecodable
 from service.formats.readers.source import Source
 
 _LOOKED_AT = 30
+_TITLE_ROWS = 5
 _WINDOW = 2**16
 _LONGEST_TOP = 2**24
 _MOST_LINES = 100_000
 _LINE = re.compile(rb"[^\r\n]+(?:\r\n?|\n|$)|\r\n?|\n")
 _NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
+_MISSING = re.compile(spelling.MISSING, re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal)\s*:?", re.IGNORECASE)
 
 
@@ -44,6 +47,12 @@ def top(source: Source, separator: str, header_row: int | None) -> list[Line]:
     # So does a header that leaves a column unnamed, as R and pandas do with row names.
     if first and _has_numbers(lines[first]) and not _has_numbers(lines[first - 1]) and 2 * widths[first - 1] >= usual:
         first -= 1
+    # A title can be as wide as a narrow table. The table then starts again, with names, after an empty row.
+    for at in range(first + 1, min(first + _TITLE_ROWS, len(lines) - 1)):
+        above, line, below = lines[at - 1 : at + 2]
+        starts_a_block = above.number + 1 < line.number == below.number - 1
+        if starts_a_block and widths[at] >= usual and _only_names(line) and _has_numbers(below):
+            return lines[at:]
     return lines[first:]
 
 
@@ -72,6 +81,10 @@ def bottom(source: Source, separator: str, start: int, footer_rows: int | None) 
 
 def _has_numbers(line: Line) -> bool:
     return any(map(_NUMBER.fullmatch, line.cells))
+
+
+def _only_names(line: Line) -> bool:
+    return not _has_numbers(line) and not any(map(_MISSING.fullmatch, line.filled))
 
 
 def _first_lines(source: Source, separator: str, skipped: int) -> list[Line]:
