@@ -9,7 +9,7 @@ from glm_engine import Strict
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
 ]  # fmt: skip
-Size = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+Size = Annotated[int, Field(ge=0, lt=2**40, strict=True)]
 
 
 class Lenient(BaseModel):

@@ -17,6 +17,7 @@ from service.settings import Settings
 
 # Work of about a millisecond stays on the event loop, where handing it to a thread would cost more than it frees.
 INLINE_BYTES = 512 * 1024
+_TINY_BYTES = 4096
 _INLINE_VALUES = 100_000
 _DEFAULTS = PredictOptions()
 
@@ -59,15 +60,17 @@ async def answer(request: Request, ref: str, body: bytes, read: Reader, slow: bo
     large = values + rows * len(model.inputs) > _INLINE_VALUES
     # Intervals may read the store, and they and quantiles may import SciPy.
     if question.slow or large or options.quantiles or "interval" in options.include:
-        response = await asyncio.to_thread(_predict, model, question)
+        response = await asyncio.to_thread(lambda: question.write(model.predict(question.table, options)))
+    elif len(body) > _TINY_BYTES:
+        response = question.write(model.predict(question.table, options))
     else:
-        response = _predict(model, question)
+        # Tiny requests spend their time fetching code. Yielding lets those that came together take each step together.
+        await asyncio.sleep(0)
+        prediction = model.predict(question.table, options)
+        await asyncio.sleep(0)
+        response = question.write(prediction)
     request.scope["rows"] = rows
     return response
-
-
-def _predict(model: Model, question: Question) -> Response:
-    return question.write(model.predict(question.table, question.options))
 
 
 def _values_per_row(model: Model, options: PredictOptions) -> int:

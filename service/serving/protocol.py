@@ -1,7 +1,7 @@
 """What the inference protocol's tensors mean to a model: its columns going in, its reply's fields coming out."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from service.serving.tensors import as_tensor, datatype, read_tensors, write_ten
 from service.settings import Settings
 
 _JSON_LENGTH = b"inference-header-content-length"
+_KNOWN_HEAD_BYTES = 16_384
 _OPTIONS = frozenset(PredictOptions.model_fields)
 # Asking for one of these outputs is asking for the option that makes it.
 _INCLUDES = {"lower": "interval", "upper": "interval"} | {name: name for name in ("eta", "variance", "contributions")}
@@ -51,10 +52,19 @@ def reference(request: Request) -> str:
 
 
 def _read_v2(ref: str, json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
-    fields, binary = _split(body, json_length, settings)
-    request = InferRequest.parse(fields)
-    table, options = _table(request.inputs, binary, served.model), _options(request)
+    head, binary = _split(body, json_length)
+    request, options = (_known_head if binary and len(head) <= _KNOWN_HEAD_BYTES else _head)(head, settings.max_nesting)
+    table = _table(request.inputs, binary, served.model)
     return Question(table, options, lambda prediction: _write_v2(ref, request, served, prediction))
+
+
+def _head(head: bytes, max_nesting: int) -> tuple[InferRequest, PredictOptions]:
+    request = InferRequest.parse(decode(head, max_nesting))
+    return request, _options(request)
+
+
+# A client that sends its rows as bytes sends the same JSON before them again and again.
+_known_head = lru_cache(maxsize=64)(_head)
 
 
 def _read_v1(json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
@@ -62,7 +72,8 @@ def _read_v1(json_length: bytes | None, body: bytes, served: Served, settings: S
         fields = prediction.fields()
         return json_reply({"predictions": fields.pop("mean"), "model": served.id, **fields})
 
-    fields, binary = _split(body, json_length, settings)
+    head, binary = _split(body, json_length)
+    fields = decode(head, settings.max_nesting)
     rows = fields.get("instances", fields.get("inputs"))
     if rows is None:
         raise InputError('The body has no `instances`. Send rows, such as {"instances": [{"age": 31}]}.')
@@ -81,13 +92,13 @@ def _is_tensor(value: Any) -> bool:
     return isinstance(value, dict) and value.keys() >= {"name", "shape", "datatype"}
 
 
-def _split(body: bytes, json_length: bytes | None, settings: Settings) -> tuple[dict[str, Any], memoryview]:
+def _split(body: bytes, json_length: bytes | None) -> tuple[bytes, memoryview]:
     end = len(body)
     if json_length is not None:
         if not (json_length.isdigit() and len(json_length) < 20 and 0 < int(json_length) <= end):
             raise InputError("Inference-Header-Content-Length must be the size in bytes of the body's JSON part.")
         end = int(json_length)
-    return decode(body[:end], settings.max_nesting), memoryview(body)[end:]
+    return body[:end], memoryview(body)[end:]
 
 
 def _options(request: InferRequest) -> PredictOptions:
@@ -103,9 +114,9 @@ def _table(tensors: Sequence[InputTensor], binary: memoryview, model: Model) -> 
     first, shape = tensors[0], tensors[0].shape
     # Other servers' examples call the one matrix "input-0" and the like, so any name will do for a wide one.
     if len(tensors) == 1 and len(shape) == 2 and (shape[1] > 1 or first.name == "X"):
-        _require_width(shape[1], model)
         if isinstance(cells := as_floats(contents[0]), np.ndarray):
             return _by_position(cells.reshape(shape), model)
+        _require_width(shape[1], model)
         columns = {name: cells[at :: shape[1]] for at, name in enumerate(model.needs.columns)}
         return Table.of(columns) if columns else Table({}, shape[0])
     columns = {}

@@ -164,7 +164,7 @@ def infer(*inputs, **fields):
         (infer(tensor("X", MATRIX, "FP8")), "datatype"),
         (infer(tensor("X", MATRIX, shape=[2, 3])), "of its shape"),
         (infer(tensor("X", MATRIX, data=[[1, 2, 3], [4], [5, 6]])), "of its shape"),
-        (infer(tensor("X", MATRIX, shape=[2**62, 2])), "of its shape"),
+        (infer(tensor("X", MATRIX, shape=[2**39, 2])), "of its shape"),
         (infer(tensor("X", MATRIX, data=None)), "either `data` or"),
         (infer(tensor("X", [[1, 2, 3]])), "takes 2"),
         (infer(tensor("X", [[1]])), "takes 2"),
