@@ -49,17 +49,20 @@ def open_readers(scheduler: str, readers: Sequence[Callable[[], Iterable[Table]]
 
 @contextmanager
 def open_frame(frame: Any, columns: Sequence[str]) -> Iterator[Shards[Table]]:
-    def split(partitions: Sequence[Any], start: int) -> list[Table]:
-        starts = accumulate(map(len, partitions), initial=start)
-        tables = [Table.of(part).starting_at(at).select(columns) for part, at in zip(partitions, starts, strict=False)]
-        return [block for table in tables for block in blocks_of(table)]
+    """Each partition stays where it is, as a group of its own."""
 
+    def split(partition: Any, start: int) -> list[Table]:
+        return blocks_of(Table.of(partition).starting_at(start).select(columns))
+
+    if len(columns) < len(frame.columns):
+        frame = frame[[name for name in frame.columns if str(name) in columns]]
     with _connect(None) as client:
-        partitions = client.compute(frame[[name for name in frame.columns if str(name) in columns]].to_delayed())
-        groups = groups_of(partitions, _slots(client))
-        sizes = client.gather([client.submit(lambda parts: sum(map(len, parts)), group) for group in groups])
-        starts = accumulate(sizes, initial=0)
-        yield OnCluster(client, [client.submit(split, *pair, pure=False) for pair in zip(groups, starts, strict=False)])
+        _slots(client)
+        partitions = client.compute(frame.to_delayed())
+        starts = list(accumulate(client.gather(client.map(len, partitions)), initial=0))
+        if not starts.pop():
+            raise InputError("The data has no rows.")
+        yield OnCluster(client, client.map(split, partitions, starts, pure=False))
 
 
 def _run(task: Callable[[T], R], parts: T) -> R:

@@ -61,7 +61,7 @@ def plain_label(value: Label) -> Label:
     return int(value) if not isinstance(value, str) and abs(value) < 2**63 and value == int(value) else value
 
 
-def is_missing(column: Column) -> Array:
+def is_missing(column: Column) -> Any:
     return column.codes == MISSING if isinstance(column, Labels) else column != column
 
 

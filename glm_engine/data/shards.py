@@ -46,7 +46,8 @@ class Shards(ABC, Generic[T]):
         def join(total: list[R], value: R) -> list[R]:
             return [add(total[0], value)] if total else [value]
 
-        return reduce(add, chain(*self.each(lambda parts: reduce(join, map(read, parts), []))))
+        nothing: list[R] = []
+        return reduce(add, chain(*self.each(lambda parts: reduce(join, map(read, parts), nothing))))
 
 
 def pack(parts: Iterable[T], count: int, join: Callable[[list[T]], T]) -> list[T]:

@@ -44,6 +44,21 @@ def source_of(data: Any) -> Source:
     return Source(table.names, partial(_open_table, table))
 
 
+def table_of(data: Any, columns: Sequence[str]) -> Table:
+    """One table in memory, for work that must sort all rows. Of files, only these columns are read."""
+    if not isinstance(data, Files):
+        return Table.of(data)
+    import pyarrow as pa
+
+    names = [name for name in columns if name in source_of(data).names]
+    parts = []
+    for path in data.paths:
+        with _reading(path):
+            parts.append(_parquet(path).read(names))
+    with _reading(data.paths[-1]):
+        return Table.of(pa.concat_tables(parts, promote_options="permissive"))
+
+
 def blocks_of(table: Table, width: int = 1) -> list[Table]:
     """Equal slices that suit the cache, where a pass holds `width` values for each row."""
     rows = min(max(_BLOCK_VALUES // width, _BLOCK_ROWS.start), _BLOCK_ROWS.stop, max(_MOST_VALUES // width, 1))

@@ -69,6 +69,10 @@ class Table:
             raise column_error(min(clash), "of `X` has the name that the target takes. Rename it.")
         return table.with_columns(targets), "y" if len(targets) == 1 else list(targets)
 
+    def __sizeof__(self) -> int:
+        """Dask weighs this before it moves a table to an idle worker."""
+        return 8 * self.rows * len(self.names)
+
     def __contains__(self, name: str) -> bool:
         return name in self._sources
 
@@ -125,7 +129,7 @@ class Table:
         else:
             origin = self.row_numbers(np.flatnonzero(rows))
             count = len(origin)
-        matrix = self._matrix and _Matrix(self._matrix.values[rows], self._matrix.names)
+        matrix = self._matrix and _Matrix(self._matrix.array[rows], self._matrix.names)
 
         def fetch(at: int) -> Column:
             name = self.names[at]
@@ -173,7 +177,8 @@ def require(needed: Iterable[str], names: Sequence[str]) -> None:
     present = set(names)
     if absent := [name for name in needed if name not in present]:
         raise InputError(
-            f"The data has no column {listing(absent)}.{suggestion(absent[0], names)} Its columns are {listing(names)}.",
+            f"The data has no column {listing(absent)}.{suggestion(absent[0], names)} "
+            f"Its columns are {listing(names)}.",
             (Fault(name, None, "The column is missing.") for name in absent),
         )
 
@@ -214,17 +219,17 @@ class _Lookup(Mapping[str, Any]):
 
 class _Matrix(_Lookup):
     def __init__(self, values: Array, names: tuple[str, ...]) -> None:
-        self.values, self.names, self.positions = values, names, _positions(names)
+        self.array, self.names, self.positions = values, names, _positions(names)
 
     def __getitem__(self, name: str) -> Array:
-        return self.values[:, self.positions[name]]
+        return self.array[:, self.positions[name]]
 
     def run(self, names: tuple[str, ...]) -> Array | None:
         """A view of these columns, if they are neighbours in this order."""
         if names == self.names:
-            return self.values
+            return self.array
         first = self.positions.get(names[0], 0) if names else 0
-        return self.values[:, first : first + len(names)] if self.names[first : first + len(names)] == names else None
+        return self.array[:, first : first + len(names)] if self.names[first : first + len(names)] == names else None
 
     @staticmethod
     def beneath(columns: Mapping[str, Column]) -> "_Matrix | None":

@@ -1,0 +1,133 @@
+"""Streaming 50 million rows, and Dask beside dask-glm: python -m benchmarks.scale DATA_FOLDER"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.environments import environment
+from benchmarks.fitting.once import best_time
+from benchmarks.fitting.problems import logistic, motor
+from tests.engine.cluster import cluster
+
+RESULTS = Path(__file__).resolve().parent / "results" / "scale.json"
+COPIES = 74
+MOTOR = {"family": "poisson", "target": "y", "exposure": "years", "categorical": ["VehPower"]}
+
+
+def row(work, unit, ours, peer, peer_value, target):
+    ratio = peer_value / ours
+    return {
+        "work": work,
+        "unit": unit,
+        "ours": ours,
+        "peer": peer,
+        "peer_value": peer_value,
+        "ratio": ratio,
+        "target": target,
+    }
+
+
+def in_process(python, *arguments):
+    output = subprocess.run([python, "-m", "benchmarks.scale", *arguments], check=True, stdout=subprocess.PIPE).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def peak_megabytes():
+    """Of this process alone: `getrusage` would include what its parent held."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def stream(folder):
+    import glm_engine
+
+    paths = sorted(Path(folder).iterdir())
+    glm_engine.fit(glm_engine.Files(paths[:1]), **MOTOR)
+    started = time.perf_counter()
+    summary = glm_engine.fit(glm_engine.Files(paths), **MOTOR).summary
+    return time.perf_counter() - started, peak_megabytes(), summary.rows, summary.deviance
+
+
+def streaming(data):
+    import glm_engine
+
+    problem = motor(Path(data))
+    table = problem.X.assign(y=problem.y, years=problem.exposure)
+    with tempfile.TemporaryDirectory() as folder:
+        for copy in range(COPIES):
+            table.to_parquet(Path(folder, f"{copy:02}.parquet"))
+        seconds, megabytes, rows, deviance = in_process(sys.executable, "--stream", folder)
+    small, model = best_time(partial(glm_engine.fit, table, **MOTOR))
+    assert np.isclose(deviance, COPIES * model.summary.deviance, rtol=1e-9)
+    tenfold = pd.concat([table] * 10, ignore_index=True)
+    large = best_time(partial(glm_engine.fit, tenfold, **MOTOR))[0]
+    in_memory = min(small / len(table), large / len(tenfold)) * 1e9
+    return [
+        row(f"Streaming {rows:,} rows", "ns a row", seconds / rows * 1e9, "in memory", in_memory, 1 / 3),
+        row(f"Streaming {rows:,} rows, peak memory", "MB", megabytes, "the limit", 1024, 1),
+        row("Ten times the rows, in memory", "s", large, "ten fits of a tenth", 10 * small, 10 / 12),
+    ]
+
+
+def extra_memory(_):
+    import glm_engine
+
+    problem = logistic(None)
+    glm_engine.fit(problem.X[:100_000], problem.y[:100_000], family="bernoulli")
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = peak_megabytes()
+    glm_engine.fit(problem.X, problem.y, family="bernoulli")
+    return max(peak_megabytes() - before, 1), problem.X.nbytes / 2**20
+
+
+def on_dask(_):
+    """Both tools start from data that is already on the same two workers."""
+    import dask.array as da
+    import dask.dataframe as dd
+    from dask_glm import algorithms
+    from distributed import Client, wait
+
+    import glm_engine
+
+    problem, runs = logistic(None, rows=2_000_000), {}
+    with cluster(workers=2) as (address, _), Client(address):
+        frame = dd.from_pandas(pd.DataFrame(problem.X).rename(columns="x{}".format).assign(y=problem.y), 4).persist()
+        X = da.from_array(np.column_stack([np.ones(len(problem.y)), problem.X]), (len(problem.y) // 4, -1)).persist()
+        y = da.from_array(problem.y, len(problem.y) // 4).persist()
+        wait([frame, X, y])
+        ours, model = best_time(partial(glm_engine.fit, frame, family="bernoulli", target="y"), budget=5)
+        lowest = problem.objective(model.predict(problem.X, include=["eta"]).eta)
+        for name in ("newton", "lbfgs", "admm"):
+            options = {"lamduh": 0.0, "regularizer": "l2", "max_iter": 20} if name == "admm" else {}
+            seconds, theta = best_time(partial(getattr(algorithms, name), X, y, **options), budget=5)
+            runs[name] = seconds, problem.objective(problem.X @ theta[1:] + theta[0]) / lowest - 1
+    print(f"dask-glm, seconds and excess objective: {runs}", file=sys.stderr)
+    assert min(excess for _, excess in runs.values()) > -1e-8
+    seconds, name = min((seconds, name) for name, (seconds, excess) in runs.items() if excess < 1e-6)
+    return row("Dask, logistic, 2,000,000 × 50", "s", ours, f"dask-glm ({name})", seconds, 5)
+
+
+def main(data):
+    project = Path(__file__).resolve().parent.parent
+    peer = environment("dask-glm", "dask-glm", f"--editable={project}[dask]")
+    extra, size = in_process(sys.executable, "--memory", data)
+    results = [row("Extra memory, logistic, 1,000,000 × 50", "MB", extra, "the input", size, 1), *streaming(data)]
+    results.append(in_process(peer, "--dask", data))
+    for result in results:
+        print("{work:44} {ours:9.2f} {unit:9} {peer:22} {peer_value:9.2f}  {ratio:5.2f}×".format(**result))
+    RESULTS.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    if part := {"--stream": stream, "--memory": extra_memory, "--dask": on_dask}.get(sys.argv[1]):
+        print(json.dumps(part(sys.argv[2])))
+    else:
+        main(sys.argv[1])
