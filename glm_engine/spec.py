@@ -1,12 +1,25 @@
 """What to fit and what to predict: the requests that the library, the API and the command share."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+   
+    Field,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+    model_validator,
+)
 
 from glm_engine.errors import Fault, InputError, quote, suggestion
 
 Level = StrictStr | StrictInt | StrictFloat
+T = TypeVar("T")
+# Without this, ten million bad entries would each get an error of their own.
+Several = Annotated[list[T], Field(fail_fast=True)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 FamilyName = Literal[
@@ -51,7 +64,7 @@ class Strict(BaseModel):
 
 
 def _sentence(entry: Any) -> str:
-    message = entry["msg"].removeprefix("Value error, ").rstrip(".")
+    message: str = entry["msg"].removeprefix("Value error, ").rstrip(".")
     if entry["type"] == "literal_error":
         message += "." + suggestion(entry["input"], entry["ctx"]["expected"].split("'")[1::2])
     # Pydantic puts the members of a union into the path; they mean nothing to a user.
@@ -86,16 +99,16 @@ class Spec(Strict):
 
     family: FamilyName
     link: str | None = Field(None, description='Default: the family\'s first. "canonical" picks the canonical link.')
-    target: str | list[str] | None = Field(None, description="A column; for dirichlet, a list of columns.")
-    features: list[str] | None = Field(None, description="Default: every column with no other role.")
-    categorical: list[str] = Field([], description="Columns to treat as labels although they hold numbers.")
+    target: str | Several[str] | None = Field(None, description="A column; for dirichlet, a list of columns.")
+    features: Several[str] | None = Field(None, description="Default: every column with no other role.")
+    categorical: Several[str] = Field([], description="Columns to treat as labels although they hold numbers.")
     formula: str | None = Field(None, description="In place of target, features and categorical.")
     intercept: bool = True
     weights: str | None = Field(None, description="A column of prior weights.")
     offset: str | None = Field(None, description="A column that is added to the linear predictor.")
     exposure: str | None = Field(None, description="A column whose logarithm is added to the offset.")
     trials: str | None = Field(None, description="The binomial's column of trials.")
-    classes: list[Level | bool] | None = Field(None, description="The order of the classes. Default: sorted.")
+    classes: Several[Level | bool] | None = Field(None, description="The order of the classes. Default: sorted.")
     positive_class: Level | bool | None = Field(None, description="Which of two classes counts as 1.")
     power: Annotated[float, Field(gt=1, lt=2)] | Literal["estimate"] | None = Field(None, description="Tweedie's.")
     theta: Positive | None = Field(None, description="The negative binomial's θ. Default: estimated.")
@@ -110,9 +123,9 @@ class Spec(Strict):
 
 
 class PredictOptions(Strict):
-    include: list[Literal["eta", "variance", "interval", "contributions"]] = []
+    include: Several[Literal["eta", "variance", "interval", "contributions"]] = []
     level: Share = Field(0.95, description="The interval's confidence level.")
-    quantiles: list[Share] = Field([], max_length=100, description="Quantiles of y|x to return.")
+    quantiles: Several[Share] = Field([], max_length=100, description="Quantiles of y|x to return.")
     unseen: Literal["error", "average"] = "error"
 
 

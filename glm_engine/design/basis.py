@@ -77,7 +77,8 @@ def spline(knots: Sequence[float], low: float, high: float, degree: int, natural
         value, slope, bend = (np.polynomial.polynomial.polyval(last, derivative) for derivative in slopes)
         ends = np.zeros((2, *pieces.shape[1:]))
         ends[0, :2], ends[1, :2] = pieces[0, :2], (value, slope)
-        bend[:-3] = 0  # Exactly so, or the sign of the rounding would pick another basis than R's.
+        # Only the last three splines bend at the end. Rounding in the others would pick another basis than R's.
+        bend[: -3 - list(knots).count(high)] = 0
         straight_at_ends = np.linalg.qr(np.stack([2 * pieces[0, 2], bend], axis=1), "complete").Q[:, 2:]
         pieces = np.concatenate([ends[:1], pieces, ends[1:]]) @ straight_at_ends
         starts = np.concatenate([[low], starts, [high]])

@@ -42,7 +42,7 @@ class Census:
 
 def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
     swept = [name for name in plan.swept if _ID_NAME.search(name)]
-    census = tables.sum(partial(_count, plan=plan, id_names=swept), partial(_merge, plan=plan, limits=limits))
+    census: Census = tables.sum(partial(_count, plan=plan, id_names=swept), partial(_merge, plan=plan, limits=limits))
     _check_size(census, plan, limits)
     if not census.rows:
         raise InputError("No row is left to fit: each has a weight of 0, no trials, or a missing value.")

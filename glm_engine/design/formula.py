@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from glm_engine.data.columns import Label, plain_label
 from glm_engine.design.expression import FUNCTIONS, Expression
 from glm_engine.errors import InputError, quote, suggestion
 
+T = TypeVar("T")
 _MAX_LENGTH = 200_000
 _MAX_DEPTH = 40
 _MAX_ORDER = 12
@@ -312,7 +313,7 @@ class _Parser:
         self._expect(close)
         return items
 
-    def _nested(self, rule: Callable[[], Any], close: str | None = ")") -> Any:
+    def _nested(self, rule: Callable[[], T], close: str | None = ")") -> T:
         self._descend()
         value = rule()
         if close:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def _basis(variable: Variable, values: Shards[Array], rows: int) -> basis.Basis:
         raise refuse("has one value only, or too wide a range,")
     if variable.function == "poly":
         middle, half = (low + high) / 2, (high - low) / 2
-        triangle = values.sum(
+        triangle: Any = values.sum(
             lambda x: np.linalg.qr(np.vander((x - middle) / half, degree + 1, increasing=True), "r"),
             lambda upper, lower: np.linalg.qr(np.vstack([upper, lower]), "r"),
         )

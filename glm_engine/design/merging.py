@@ -61,7 +61,9 @@ def merging_for(encoding: Encoding, rows: int) -> Merging | None:
 
     first, valued = 1 + encoding.dense_width, sum(placed.width for placed in terms if placed.numbers)
     start = plain[0].start - first
-    strides = np.eye(valued + len(groups), valued + len(plain), dtype=np.int32) * (np.arange(valued + len(plain)) < valued)
+    strides = np.eye(valued + len(groups), valued + len(plain), dtype=np.int32) * (
+        np.arange(valued + len(plain)) < valued
+    )
     starts, pairs = np.zeros(len(strides), np.int32), [np.tile(np.arange(start), (2, 1))]
     for slot, (group, size) in enumerate(zip(groups, sizes, strict=True), valued):
         cells, stride, starts[slot] = np.arange(size), 1, start
@@ -74,7 +76,9 @@ def merging_for(encoding: Encoding, rows: int) -> Merging | None:
             stride *= host.cells
         start += size
     marked = np.hstack(pairs)
-    return Merging(strides, starts, csr_array((np.ones(marked.shape[1]), tuple(marked)), (start, encoding.width - first)))
+    return Merging(
+        strides, starts, csr_array((np.ones(marked.shape[1]), tuple(marked)), (start, encoding.width - first))
+    )
 
 
 def _columns_within(encoding: Encoding, placed: Placed, host: Placed) -> Array:

@@ -86,6 +86,10 @@ class Moments:
         return Moments(weight, self.mean + gap * (other.weight / weight), squares, low, high)
 
     @property
+    def reach(self) -> Array:
+        return np.maximum(-self.low, self.high)
+
+    @property
     def variance(self) -> Array:
         return np.maximum(self.squares / self.weight, 0)
 
@@ -100,6 +104,8 @@ class Profile(NamedTuple):
     values: Moments
     target: Moments
     offset: Moments
+    exposure: float
+    """Σ w · exp(offset), under a log link."""
     cell_weights: Array
     cell_rows: Array
 
@@ -172,11 +178,21 @@ class Rows:
             old = np.delete(theta, np.s_[end : end + extra], axis=1)
             return self.restore(old + np.einsum("ce,ke...->kc...", directions, theta[:, end : end + extra]))
 
-        reach = np.maximum(-new.low, new.high)
+        reach = new.reach
         columns = (self.mean, new.mean), (self.spread, reach), (self.reach, reach)
         mean, spread, reach = (np.insert(old, end, more) for old, more in columns)
         return Rows(
-            blocks, self.count, self.profile, self.dense + extra, self.runs, self.merging, mean, spread, reach, restore, self.given
+            blocks,
+            self.count,
+            self.profile,
+            self.dense + extra,
+            self.runs,
+            self.merging,
+            mean,
+            spread,
+            reach,
+            restore,
+            self.given,
         )
 
     def intercept_only(self, family: Family) -> "Rows":
@@ -230,13 +246,21 @@ def encode_rows(tables: Shards[Table], reading: Reading, family: Family) -> Rows
         return np.concatenate([[other], dense, np.repeat(slots, runs)])
 
     spread = np.sqrt(by_column(profile.dense.variance, values.variance, 1))
-    reach = by_column(*(np.maximum(-part.low, part.high) for part in (profile.dense, values)), 1)
+    reach = by_column(profile.dense.reach, values.reach, 1)
     if ((reach > 0) & (reach < 1e-140)).any():
         raise InputError("A column holds only numbers below 1e-140, too small to square. Rescale it.")
     mean = by_column(profile.dense.mean, np.zeros_like(values.mean), 0)
     spread = np.where(spread > 1e-15 * reach, spread, np.where(reach > 0, reach, 1))
     return Rows(
-        profiled.map(lambda pair: pair[0]), profile.rows, profile, encoding.dense_width, runs, merging_for(encoding, profile.rows), mean, spread, reach
+        profiled.map(lambda pair: pair[0]),
+        profile.rows,
+        profile,
+        encoding.dense_width,
+        runs,
+        merging_for(encoding, profile.rows),
+        mean,
+        spread,
+        reach,
     )
 
 
@@ -263,9 +287,13 @@ def _profile(block: Block, encoded: Encoded, reading: Reading, family: Family) -
     if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
         reading.require_finite(encoded)
     size, unweighted = reading.encoding.width - 1 - dense.shape[1], reading.spec.weights is reading.spec.trials is None
+    logged = family.link.name == "log"
+    exposure = weight @ np.exp(np.clip(block.offset, -500, 500)) if logged and block.offset is not None else 0.0
     cell_weights = _cell_sums(block.design, weight, size)
     cell_rows = cell_weights if unweighted else _cell_sums(block.design, np.ones(len(weight)), size)
-    return Profile._make([len(weight), float(encoded.outcome.weight.sum()), *moments, cell_weights, cell_rows])
+    return Profile._make(
+        [len(weight), float(encoded.outcome.weight.sum()), *moments, exposure, cell_weights, cell_rows]
+    )
 
 
 def _cell_sums(design: Design, weight: Array, size: int) -> Array:

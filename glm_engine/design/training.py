@@ -19,7 +19,8 @@ from glm_engine.design.matrix import Design
 from glm_engine.design.outcome import Outcome, read_outcome, usable
 from glm_engine.design.variables import all_finite
 from glm_engine.errors import InputError, column_error
-from glm_engine.families import Family, family_for
+from glm_engine.families import family_for
+from glm_engine.families.base import Family
 from glm_engine.plan import Plan
 from glm_engine.spec import Cluster, Limits, Spec
 

@@ -29,6 +29,12 @@ class Derivatives(NamedTuple):
     slope: Array  # J × rows
     curvature: Array | None  # J × J × rows
 
+    @property
+    def diagonal(self) -> Array:
+        """Of the curvature: J × rows."""
+        assert self.curvature is not None
+        return np.diagonal(self.curvature).T
+
 
 class Support(NamedTuple):
     text: str
@@ -159,8 +165,7 @@ class Family:
 
     def pearson(self, y: Response, eta: Predictors, found: Derivatives) -> Any:
         """Squared Pearson residuals, from the expected curvature."""
-        assert found.curvature is not None
-        return np.square(found.slope[0]) / np.maximum(found.curvature[0, 0], 1e-300)
+        return np.square(found.slope[0]) / np.maximum(found.diagonal[0], 1e-300)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         """The log-likelihood is this, less Σ w · loss / φ."""

@@ -12,16 +12,9 @@ from glm_engine.families.special import is_whole, log_gamma, x_log_x
 TWO_LABELS = Support("one of two labels", np.isfinite)
 
 
-class Bernoulli(Family):
-    name = "bernoulli"
-    suits = "a yes or no outcome, such as whether a customer leaves"
-    support = TWO_LABELS
+class _Binary(Family):
     links = links.by_name(links.LOGIT, links.PROBIT, links.CLOGLOG, links.LOG_PROBABILITY)
     canonical = "logit"
-    variance_text = "μ(1 − μ)"
-    form = Form(b="1", T="y", eta="log(μ / (1 − μ))", a="log(1 + exp(η))")
-    target = "two classes"
-    options = ("classes", "positive_class", "firth")
     edges = (0.0, 1.0)
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
@@ -38,20 +31,29 @@ class Bernoulli(Family):
     def skew(self, eta: Array) -> Any:
         return -np.tanh(eta / 2)
 
-    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Array:
+    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Any:
         return mean * (1 - mean)
+
+
+class Bernoulli(_Binary):
+    name = "bernoulli"
+    suits = "a yes or no outcome, such as whether a customer leaves"
+    support = TWO_LABELS
+    variance_text = "μ(1 − μ)"
+    form = Form(b="1", T="y", eta="log(μ / (1 − μ))", a="log(1 + exp(η))")
+    target = "two classes"
+    options = ("classes", "positive_class", "firth")
 
     def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
         return (levels > 1 - mean).astype(float)
 
 
-class Binomial(Bernoulli):
+class Binomial(_Binary):
     name = "binomial"
     suits = "a number of successes out of a known number of trials"
     support = Support("from 0 to the number of trials", lambda y: y >= 0)
     variance_text = "nμ(1 − μ)"
     form = Form(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
-    target = "number"
     options = ("trials", "firth")
     too_dispersed = 'Set `covariance` to "robust".'
 

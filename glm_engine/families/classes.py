@@ -28,7 +28,7 @@ class _Classes(Family):
     def guess(self, y: Response, mean: Array) -> Array | None:
         return None
 
-    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Array:
+    def variance(self, mean: Array, shape: Array, eta: Predictors) -> Any:
         return mean * (1 - mean)
 
 

@@ -20,6 +20,11 @@ class Link(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
 
+    @property
+    def takes_zero(self) -> bool:
+        """Whether η = 0 lies inside the domain."""
+        return self.low < 0 < self.high and self.name != "inverse"
+
 
 def _same(values: Array) -> Array:
     return values

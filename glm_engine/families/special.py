@@ -56,7 +56,7 @@ def trigamma(x: Any) -> Any:
     return sum(1 / np.square(x + step) for step in range(10)) + (1 + 0.5 / shifted) / shifted + _series(shifted, 2)
 
 
-def stirling(x: Any) -> Array:
+def stirling(x: Any) -> Any:
     """What Stirling's formula leaves of log Γ(x). Differences of this keep their digits."""
     direct = log_gamma(x) - (x - 0.5) * np.log(x) + x - 0.5 * math.log(2 * math.pi)
     return np.where(x > 15, _series(x, 0), direct)

@@ -89,7 +89,7 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
     infinite = separation.concerned if separation else np.zeros(table.shape, bool)
     coefficients = Coefficients(table, listed, aliased, root, infinite, df if family.estimates_dispersion else None)
     log_likelihood = baseline.saturated - point.loss / baseline.dispersion
-    fitted = count + family.estimates_dispersion + (spec.power == "estimate")
+    fitted: float = count + family.estimates_dispersion + (spec.power == "estimate")
     if spec.penalty and spec.penalty.l1_ratio < 1:
         fitted = math.nan  # A ridge shrinks every coefficient, so their number is not the degrees of freedom.
     ratio, curve = family.ratios.get(family.link.name), estimate.curve
@@ -220,6 +220,8 @@ def _no_errors(reading: Reading, conclusion: Conclusion, dispersion: float, df: 
         return "a `penalty` biases the estimates, so no interval about them keeps its level"
     if not conclusion.converged:
         return "its solver stopped short of the optimum"
+    if estimate.solution and estimate.solution.blocked:
+        return "its optimum lies on a boundary, where no standard error is valid"
     if not math.isfinite(dispersion) or (df <= 0 and reading.spec.covariance != "model"):
         return "it has no residual degrees of freedom"
     if not estimate.solution and conclusion.factor and conclusion.factor.lower.diagonal().min() < 1e-5:

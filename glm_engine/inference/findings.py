@@ -124,7 +124,7 @@ def boundary(family: Family) -> Finding:
     return Finding(
         code="boundary",
         message=f"Under the {family.link.name} link the best fit puts some rows' means on the edge of their range, "
-        "where standard errors are not reliable. The default `link` has no such edge.",
+        "where no standard error is valid. The default `link` has no such edge.",
     )
 
 

@@ -1,9 +1,10 @@
 """The stored model: a versioned JSON document that holds no training rows, and its curvature as a binary value."""
 
 import io
+import math
 import zipfile
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -11,10 +12,11 @@ from pydantic import Field, model_validator
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
 from glm_engine.errors import InputError
-from glm_engine.families import FAMILIES, Family, family_for
+from glm_engine.families import FAMILIES, family_for
+from glm_engine.families.base import Family
 from glm_engine.model.summary import Summary
-from glm_engine.plan import Needs, training_needs
-from glm_engine.spec import Level, Spec
+from glm_engine.plan import Needs, plan_for, training_needs
+from glm_engine.spec import Level, Limits, Spec
 from glm_engine.stored import Stored
 
 Matrix = list[list[float]]
@@ -82,6 +84,7 @@ class ModelFile(Stored):
         spec, encoding = self.spec, self.encoding
         others = [name for name in (spec.offset, spec.exposure, spec.trials) if name is not None]
         labels = [v.expression.column for v in encoding.variables if v.kind == "factor" and v.breaks is None]
+        labels = [name for name in labels if name not in encoding.numeric_columns]
         return Needs(list(dict.fromkeys(encoding.columns + others)), labels)
 
     def training_needs(self, spec: Spec) -> Needs:
@@ -117,6 +120,28 @@ class ModelFile(Stored):
             _require(not null or _is_matrix(null.hessian, len(null.theta), len(null.theta)), "memory")
         return self
 
+    def require_trainable(self, limits: Limits) -> None:
+        """Refuse what no fit within these limits could have written, so that a small file cannot cause a large job."""
+        encoding, summary, memory, spec = self.encoding, self.summary, self.memory, self.spec
+        predictors = len(self.coefficients)
+        for what, size, limit in [
+            ("classes", len(self.classes or ()), limits.classes),
+            ("coefficients", encoding.width * predictors, limits.coefficients),
+        ]:
+            if size > limit:
+                raise InputError(f"The model has {size} {what}; the limit is {limit}.")
+        columns = self.training_needs(spec).columns
+        fields = {"formula": None, "target": self.target, "features": encoding.columns, "categorical": []}
+        plan_for(spec.model_copy(update=fields), columns, limits)
+        # To give an unseen level the average effect, each factor gets one more level.
+        spare = (p.width * math.prod(encoding.size_of(at) + 1 for at in p.factors) for p in encoding.placed)
+        _require(sum(spare) * predictors <= _MAX_WIDTH, "encoding")
+        _require(all(any(True for _ in v.expression.columns()) for v in encoding.variables), "encoding")
+        _require(0 < summary.rows < 2**63 and (summary.df_residual or 0) < 2**63, "count of rows")
+        _require(all(_is_parameter(*named) for named in summary.parameters.items()), "set of parameters")
+        _require(min([0, *self.cell_weights, self.likelihood_dispersion or 0]) == 0, "weighting")
+        _require(not memory or memory.pearson >= 0, "memory")
+
 
 class Curvature(NamedTuple):
     root: Array
@@ -150,18 +175,28 @@ class Curvature(NamedTuple):
                 arrays = [np.lib.format.read_array(archive.open(f"{name}.npy")) for name in Curvature._fields]
             found, size = Curvature(*arrays), len(file.memory.free) if file.memory else 0
             table = len(file.coefficients) + len(file.shape), file.encoding.width
-            _require([array.dtype.kind for array in found] == list("ffif"), "curvature")
+            _require([array.dtype for array in found] == [float, float, np.int64, float], "curvature")
             _require(all(np.isfinite(array).all() for array in found), "curvature")
             _require(found.root.ndim == 3 and (file.no_intervals is not None or found.root.shape[:2] == table), "root")
             _require(found.gradient.shape == (size,) and found.positions.shape == found.entries.shape, "curvature")
             _require(bool(((found.positions >= 0) & (found.positions < size * size)).all()), "curvature")
-        except (ValueError, KeyError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile) as error:
+        except Exception as error:  # The readers of zip and npy files raise a dozen kinds at damage.
             raise InputError("The model's `curvature` is damaged. Export the model again.") from error
         return found
 
 
 def _is_matrix(values: Matrix, rows: int, columns: int) -> bool:
     return len(values) == rows and all(len(row) == columns for row in values)
+
+
+def _is_parameter(name: str, value: Any) -> bool:
+    if name in ("alpha", "updates", "mistakes", "margin"):
+        return (name == "margin" and value is None) or (isinstance(value, int | float) and abs(value) < 1e300)
+    values = value if isinstance(value, list) else [value]
+    return all(
+        part is None or isinstance(part, str) or (isinstance(part, int | float) and abs(part) < 1e308)
+        for part in values
+    )
 
 
 def _require(holds: bool, part: str) -> None:

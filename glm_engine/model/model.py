@@ -9,14 +9,16 @@ import numpy as np
 from pydantic import ValidationError
 
 from glm_engine.data.columns import Array, Label
+from glm_engine.data.sources import table_of
 from glm_engine.data.table import Table, require
 from glm_engine.errors import InputError, quote
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.prediction import Prediction, Predictor
 from glm_engine.model.scores import evaluate
-from glm_engine.spec import PredictOptions
+from glm_engine.spec import Limits, PredictOptions
 
 _DEFAULTS = PredictOptions()
+_LIMITS = Limits()
 
 
 class Input(NamedTuple):
@@ -28,6 +30,7 @@ class Input(NamedTuple):
 class Model:
     def __init__(self, file: ModelFile, curvature: Callable[[], Curvature | None]) -> None:
         self.file, self.spec, self.summary = file, file.spec, file.summary
+        self.target = file.target
         self.needs, self.training_needs = file.needs, file.training_needs(file.spec)
         self._load_curvature = curvature
 
@@ -35,7 +38,7 @@ class Model:
         return f"<Model {self.spec.family}: {len(self.summary.coefficients)} coefficients, {self.summary.rows} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model.from_json, (self.to_json(with_curvature=True),)
+        return Model.from_json, (self.to_json(with_curvature=True), None, None)
 
     def predict(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> Prediction:
         """E[y|x] for each row. The options are those of `PredictOptions`, as an object or by name."""
@@ -48,7 +51,9 @@ class Model:
 
     def evaluate(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> dict[str, Any]:
         with np.errstate(all="ignore"):
-            return evaluate(self.predictor, Table.of(data), options or PredictOptions.parse(fields))
+            return evaluate(
+                self.predictor, table_of(data, self.training_needs.columns), options or PredictOptions.parse(fields)
+            )
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -88,11 +93,20 @@ class Model:
         return self.curvature.to_bytes() if self.curvature else None
 
     @staticmethod
-    def from_json(document: bytes | str, curvature: Callable[[], bytes | None] | None = None) -> "Model":
-        """The document is untrusted. `curvature` fetches the binary value, if intervals or an update need it."""
+    def from_json(
+        document: bytes | str, curvature: Callable[[], bytes | None] | None = None, limits: Limits | None = _LIMITS
+    ) -> "Model":
+        """The document is untrusted, and held to `limits`; None suits one that was accepted before.
+
+        `curvature` fetches the binary value, if intervals or an update need it.
+        """
         try:
             file = ModelFile.model_validate_json(document)
             embedded = file.curvature and Curvature.from_bytes(base64.b64decode(file.curvature), file)
+            if limits:
+                file.require_trainable(limits)
+                if embedded and len(embedded.gradient) > limits.curvature:
+                    raise InputError(f"The model's `curvature` has more rows than the limit of {limits.curvature}.")
         except ValueError as error:
             raise _not_a_model(error) from None
         if not {"format", "format_version"} <= file.model_fields_set:
@@ -121,7 +135,7 @@ class Model:
 
 def _not_a_model(error: ValueError) -> InputError:
     if not isinstance(error, ValidationError):
-        return error if isinstance(error, InputError) else InputError("The model's `curvature` is not base64.")
+        return error if isinstance(error, InputError) else InputError(f"This is not a valid model file: {error}.")
     first = error.errors(include_url=False)[0]
     if first["loc"] == ("format_version",):
         return InputError("The model file has a `format_version` that this release does not know. Upgrade glm-service.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,8 +87,8 @@ class Predictor:
         eta, offset = design.times(coefficients).T, read_offset(table, self.spec, zero_exposure=True)
         if offset is not None:
             eta += offset
-        eta = [*eta, *self.shape[:, None]] if len(self.shape) else eta
-        return Linear(eta, design, encoding, coefficients, offset, extrapolated)
+        predictors = [*eta, *self.shape[:, None]] if len(self.shape) else eta
+        return Linear(predictors, design, encoding, coefficients, offset, extrapolated)
 
     def require_valid(self, table: Table, found: "Linear", mean: Array) -> None:
         if not all_finite(mean if self.family.form else found.eta):
@@ -180,12 +181,15 @@ class Predictor:
             )
             raise _row_error(table, bad, columns[:1] * MAX_FAULTS, problem, remedy)
 
-    def _refuse(self, table: Table, found: "Linear", bad: Array, problem: str, remedy: str) -> InputError:
+    def _refuse(self, table: Table, found: "Linear", bad: Any, problem: str, remedy: str) -> InputError:
         """Blames, in each row, the column whose term is largest."""
         rows = np.flatnonzero(bad)[:MAX_FAULTS]
         offset = None if found.offset is None else found.offset[rows]
         parts = _contributions(found._replace(design=found.design.take(rows), offset=offset), False)
-        columns = [found.encoding.columns_of(np.array([placed.start]))[0] for placed in found.encoding.placed]
+        encoding = found.encoding
+        columns = [
+            *{placed.name: encoding.columns_of(np.array([placed.start]))[0] for placed in encoding.placed}.values()
+        ]
         columns += [name for name in (self.spec.offset, self.spec.exposure) if name is not None][:1]
         sizes = [np.nan_to_num(np.abs(part), nan=np.inf).reshape(len(rows), -1).max(axis=1) for part in parts.values()]
         blamed = [columns[at] for at in np.argmax(sizes, axis=0)] if sizes else []
@@ -223,20 +227,16 @@ def _contributions(found: Linear, intercept: bool) -> dict[str, Array]:
     """They sum to η."""
     (dense, codes, values), coefficients, encoding = found.design, found.coefficients, found.encoding
     parts = {INTERCEPT: np.tile(coefficients[0], (len(dense), 1))} if intercept else {}
-    slots = dict(
-        zip(
-            (p.start for p in encoding.coded_terms),
-            np.cumsum([0, *(p.width for p in encoding.coded_terms)]),
-            strict=False,
-        )
-    )
+    first_slots = accumulate((placed.width for placed in encoding.coded_terms), initial=0)
+    slots = {placed.start: slot for placed, slot in zip(encoding.coded_terms, first_slots, strict=False)}
     for placed in encoding.placed:
         if placed.factors:
             own = slice(slots[placed.start], slots[placed.start] + placed.width)
             effects = coefficients[1 + dense.shape[1] + codes[own]]
-            parts[placed.name] = (effects * values[own, :, None] if placed.numbers else effects).sum(axis=0)
+            part = (effects * values[own, :, None] if placed.numbers else effects).sum(axis=0)
         else:
-            parts[placed.name] = dense[:, placed.start - 1 : placed.span.stop - 1] @ coefficients[placed.span]
+            part = dense[:, placed.start - 1 : placed.span.stop - 1] @ coefficients[placed.span]
+        parts[placed.name] = parts.get(placed.name, 0) + part  # `x` and `C(x)` share a name.
     if found.offset is not None:
         parts["(offset)"] = found.offset[:, None]
     return {name: _by_row(part) for name, part in parts.items()}

@@ -14,7 +14,7 @@ def lasso_step(hessian: Array, gradient: Array, theta: Array, lasso: Array) -> A
     beta, slope = theta.copy(), gradient.copy()
     gained = 0.0
     for _ in range(_ROUNDS):
-        total, last = sweep(hessian, slope, beta, lasso, 4 + np.count_nonzero(beta) // 20)
+        total, last = sweep(hessian, slope, beta, lasso, 4 + int(np.count_nonzero(beta)) // 20)
         gained += total
         if last <= 1e-12 * gained or last <= 1e-28 * (hessian.diagonal() @ np.square(beta)):
             break

@@ -53,19 +53,18 @@ class Descent:
 
     def solve(self, likelihood: Likelihood, point: Point, penalty: Penalty, fresh: bool = True) -> Solution:
         family = likelihood.family
-        if _screened(likelihood, penalty):
-            return self._on_working_set(likelihood, point, penalty)
         if not (np.isfinite(family.edges).any() and np.isfinite([family.link.low, family.link.high]).any()):
             return self._descend(likelihood, point, penalty, fresh)
         hasty = replace(self, control=replace(self.control, iterations=min(self.control.iterations, 15)))
         found = hasty._descend(likelihood, point, penalty, fresh)
-        edge = likelihood.total(found.theta, lambda _, eta: np.count_nonzero(np.abs(eta[0]) < 1e-7))
-        if found.converged and not found.blocked and not edge:
+        if found.converged and not found.blocked and not _at_edge(likelihood, found.theta, 1e-7):
             return found
         return self._from_inside(likelihood, point.theta, penalty)
 
     def _descend(self, likelihood: Likelihood, point: Point, penalty: Penalty, fresh: bool) -> Solution:
         objective, control = self.objective(likelihood), self.control
+        if _screened(likelihood, penalty):
+            return self._on_working_set(likelihood, point, penalty)
         if self.method == "newton" and not _too_wide(likelihood, penalty):
             return newton(objective, point, penalty, control, fresh)
         steps = partial(batch_steps, likelihood, penalty)
@@ -84,10 +83,10 @@ class Descent:
         Moving the target off its edge by a margin adds a logarithmic barrier, which then fades as the margin does.
         """
         for margin in _MARGINS:
-            inside = likelihood.on(likelihood.rows.for_family(likelihood.family, margin))
+            inside = likelihood.on(likelihood.rows.for_family(likelihood.family, margin * _typical(likelihood)))
             found = self._descend(inside, self.objective(inside).at(theta), penalty, True)
             theta = found.point.theta
-        blocked = likelihood.total(theta, lambda _, eta: np.count_nonzero(np.abs(eta[0]) < 1e-4)) > 0
+        blocked = _at_edge(likelihood, theta, 1e-4)
         return found._replace(theta=theta if blocked else found.theta, blocked=blocked)
 
     def _on_working_set(self, likelihood: Likelihood, point: Point, penalty: Penalty) -> Solution:
@@ -99,14 +98,24 @@ class Descent:
                 return Solution(point.theta, found.converged, point, found.blocked)
             entering = np.argsort(-pressure)[: max(50, np.count_nonzero(chosen))]
             chosen[entering[pressure[entering] > 0.9]] = True
-            free = likelihood.spread_out(chosen) > 0
-            rows, columns = likelihood.rows.keeping(np.flatnonzero(free.any(axis=0)[1 : 1 + likelihood.rows.dense]))
+            free: Array = likelihood.spread_out(chosen) > 0
+            rows, columns = likelihood.rows.keeping(np.flatnonzero(free[:, 1 : 1 + likelihood.rows.dense].any(axis=0)))
             part = Likelihood(rows, likelihood.family, free[:, columns], likelihood.fixed[:, columns])
             first = point._replace(theta=point.theta[chosen], gradient=point.gradient[chosen], hessian=None)
             found = newton(part, first, Penalty(*(weights[chosen] for weights in penalty)), self.control)
             theta = np.zeros(likelihood.size)
             theta[chosen] = found.theta
             point = likelihood.at(theta)
+
+
+def _typical(likelihood: Likelihood) -> float:
+    """The target's mean, against which nearness to an edge is measured, so that its unit does not matter."""
+    return float(likelihood.rows.profile.target.mean[0]) or 1e-10
+
+
+def _at_edge(likelihood: Likelihood, theta: Array, within: float) -> bool:
+    near = within * (abs(likelihood.family.link.eta(_typical(likelihood))) or 1)
+    return bool(likelihood.total(theta, lambda _, eta: np.count_nonzero(np.abs(eta[0]) < near)))
 
 
 def _screened(likelihood: Likelihood, penalty: Penalty) -> bool:

@@ -146,7 +146,9 @@ def _weighted_square(cross: Array, root: Array) -> Any:
         scaled = cross * root[:, None]
         return scaled.T @ scaled
     rows, columns = np.divmod(at, cross.shape[1])
-    scaled = csr_array((cross.take(at) * root[rows], columns, rows.searchsorted(np.arange(len(cross) + 1))), cross.shape)
+    scaled = csr_array(
+        (cross.take(at) * root[rows], columns, rows.searchsorted(np.arange(len(cross) + 1))), cross.shape
+    )
     return (scaled.T.tocsr() @ scaled).toarray()
 
 

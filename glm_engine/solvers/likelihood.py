@@ -162,7 +162,8 @@ def predictors(family: Family, table: Array, block: Block, offset: bool = True) 
     return [*eta, *table[family.predictors :, :1]] if family.shapes else eta
 
 
-class _Pass(NamedTuple):
+@dataclass(frozen=True)
+class _Pass:
     """All that travels to where the blocks are."""
 
     family: Family

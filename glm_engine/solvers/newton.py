@@ -103,11 +103,15 @@ def newton(
         unit, ratio = scale / objective.count, abs(decrement) / min(previous, scale or 1)
         # The step is still taken, and leaves about `ratio` of what it covers.
         left = abs(decrement) * (min(max(ratio, 1e-7), 1) if previous < math.inf else 1)
-        close = left <= control.tolerance**2 * max(unit, scale * control.slack) or abs(decrement) <= 1e-29 * model.magnitude(point.theta)
+        close = left <= control.tolerance**2 * max(unit, scale * control.slack) or abs(
+            decrement
+        ) <= 1e-29 * model.magnitude(point.theta)
         settled = model.fresh and ratio > 0.1 and decrement <= _SETTLED * scale and not control.patient
         if close or settled:
             theta = point.theta if blocked else point.theta + step
-            return Solution(theta, True, point._replace(hessian=model.hessian), blocked, close and ratio < 1e-18 and first)
+            return Solution(
+                theta, True, point._replace(hessian=model.hessian), blocked, close and ratio < 1e-18 and first
+            )
         first = fresh and previous == math.inf
         # A costly Hessian gets one chance to show that it is good already, as it is for a quadratic loss.
         refresh = not first_order and ratio >= patience and (previous < math.inf or objective.cost < 10)

@@ -46,7 +46,7 @@ class Firth(_Added):
         def adjust(block: Block, eta: Predictors, found: Derivatives) -> int:
             assert found.curvature is not None
             variance = sum(
-                np.square(block.times(root.T[at : at + 64])).sum(axis=0) for at in range(0, likelihood.size, 64)
+                np.square(block.times(root.T[at : at + 64])).sum(axis=0) for at in range(0, root.shape[1], 64)
             )
             leverage = found.curvature[0, 0] * variance
             found.slope[0] -= 0.5 * leverage * family.skew(eta[0])

@@ -42,29 +42,27 @@ def penalty_at(likelihood: Likelihood, asked: spec.Penalty, strength: float, spr
 def cross_validate(likelihood: Likelihood, start: Array, asked: spec.Penalty, descent: Descent) -> Curve:
     rows, family = likelihood.rows, likelihood.family
     alphas = _alphas(likelihood, start, asked)
-    losses = np.full((asked.folds, len(alphas)), np.inf)
-    thetas, weights = np.zeros((asked.folds, len(alphas), likelihood.size)), np.zeros(asked.folds)
     folded = rows.blocks.map(partial(_with_folds, family, _earlier(rows, family), asked.folds, descent.seed))
+    shares, losses = np.zeros(asked.folds), np.full((asked.folds, len(alphas)), np.inf)
+    thetas = np.zeros((asked.folds, len(alphas), likelihood.size))
     for fold in range(asked.folds):
-        held = rows.of_blocks(folded.expand(lambda pair, fold=fold: pair[0].where(pair[1] == fold)))  # type: ignore[misc]
-        kept = rows.of_blocks(folded.expand(lambda pair, fold=fold: pair[0].where(pair[1] != fold)))  # type: ignore[misc]
-        if not held.count:
-            continue
-        weights[fold] = held.blocks.sum(lambda block: block.weight.sum()) / rows.profile.target.weight
-        weight = rows.profile.prior_weight * (1 - weights[fold])
-        for at, theta in enumerate(_path(likelihood.on(kept), start, alphas * weight, asked, descent)):
-            deviance = likelihood.on(held).total(theta, lambda b, eta: b.weight @ family.derive(b.y, eta).loss) * 2
-            losses[fold, at], thetas[fold, at] = deviance / (rows.profile.prior_weight * weights[fold]), theta
+        held, kept = (likelihood.on(rows.of_blocks(folded.expand(partial(_part, fold, own)))) for own in (True, False))
+        held_weight = held.rows.blocks.sum(lambda block: block.weight.sum())
+        shares[fold] = held_weight / rows.profile.target.weight
+        strengths = alphas * rows.profile.prior_weight * (1 - shares[fold])
+        for at, theta in enumerate(_path(kept, start, strengths, asked, descent)):
+            loss = held.total(theta, lambda block, eta: block.weight @ family.derive(block.y, eta).loss)
+            losses[fold, at] = np.nan_to_num(
+                2 * loss / (rows.profile.prior_weight * shares[fold]), nan=np.inf, posinf=np.inf
+            )
+            thetas[fold, at] = theta
             descent.control.tick(fold=fold + 1, alpha=float(alphas[at]))
-    losses, thetas, weights = (
-        np.nan_to_num(losses[weights > 0], nan=np.inf, posinf=np.inf),
-        thetas[weights > 0],
-        weights[weights > 0],
-    )
-    mean = weights @ losses
+            if _overfits(losses[fold, : at + 1]):
+                break
+    mean = shares @ losses
     if not np.isfinite(mean).any():
         raise FitError("Cross-validation failed: at every alpha, some held-out row has no valid mean. Give `alpha`.")
-    errors, best = np.sqrt(weights @ np.square(losses - mean) / (len(weights) - 1)), int(mean.argmin())
+    errors, best = np.sqrt(shares @ np.square(losses - mean) / (asked.folds - 1)), int(mean.argmin())
     nonzero = np.count_nonzero(thetas[:, :, likelihood.index[1] > 0], axis=2).mean(axis=0)
     return Curve(alphas, mean, errors, nonzero, best, thetas[:, best].mean(axis=0))
 
@@ -82,7 +80,7 @@ def _alphas(likelihood: Likelihood, null: Array, asked: spec.Penalty) -> Array:
         steepest = np.max(np.abs(likelihood.at(null).gradient[penalised]) / unit[penalised]) or 1.0
         return np.geomspace(steepest / max(asked.l1_ratio, 1e-3), steepest * depth, asked.n_alphas)
     # A ridge competes with the curvature, not the gradient, so this range does not depend on the target's units.
-    curvature = likelihood.total(null, lambda b, eta: family.derive(b.y, eta, "expected").curvature[0, 0] @ b.weight)  # type: ignore[index]
+    curvature = likelihood.total(null, lambda b, eta: family.derive(b.y, eta, "expected").diagonal[0] @ b.weight)
     sizes = curvature / rows.profile.prior_weight * (np.ones(1) if asked.standardize else np.square(rows.spread[1:]))
     return np.geomspace(
         sizes.max() * 1e2 * max(likelihood.size / likelihood.count, 1), sizes.min() * depth / 10, asked.n_alphas
@@ -97,11 +95,25 @@ def _path(
     for strength in strengths:
         quiet = replace(descent, control=Control(_FOLD_TOLERANCE, descent.control.iterations, slack=0))
         penalty = penalty_at(likelihood, asked, strength, likelihood.rows.spread)
-        found = quiet.solve(likelihood, point, penalty, fresh=False)
+        try:
+            found = quiet.solve(likelihood, point, penalty, fresh=False)
+        except FitError:
+            return
         if not found.converged:
             return
         yield found.theta
         point = found.point
+
+
+def _overfits(losses: Array) -> bool:
+    """Whether the held-out loss has long been rising, and is far above even the flat model's. Going on costs most."""
+    rising = len(losses) > 4 and (np.diff(losses[-5:]) > 0).all()
+    return bool(rising and losses[-1] > losses[0] + abs(losses[0]) + abs(losses.min()))
+
+
+def _part(fold: int, own: bool, folded: tuple[Block, Array]) -> Iterator[Block]:
+    block, folds = folded
+    return block.where((folds == fold) == own)
 
 
 def _strata(family: Family, block: Block) -> Array:

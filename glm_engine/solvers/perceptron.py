@@ -92,7 +92,7 @@ def _score(rows: Rows, theta: Array) -> tuple[float, float, float]:
     def score(block: Block) -> tuple[float, float, float]:
         eta = block.times(theta[None])[0]
         wrong = (eta >= 0) != block.y[0]
-        return block.weight @ wrong, np.count_nonzero(wrong), float(np.min((2 * block.y[0] - 1) * eta))
+        return block.weight @ wrong, int(np.count_nonzero(wrong)), float(np.min((2 * block.y[0] - 1) * eta))
 
     return rows.blocks.sum(score, lambda a, b: (a[0] + b[0], a[1] + b[1], min(a[2], b[2])))
 

@@ -19,8 +19,7 @@ def constant_start(likelihood: Likelihood) -> Array:
     if np.isfinite(link.low) or np.isfinite(link.high):
         shift = offset.low[0] if np.isfinite(link.low) else offset.high[0]
     elif link.name == "log" and offset.low[0] < offset.high[0]:
-        sums = likelihood.rows.blocks.sum(lambda b: np.array([b.weight @ np.exp(b.offset - shift), b.weight.sum()]))
-        shift += np.log(sums[0] / sums[1])
+        shift = np.log(profile.exposure / profile.target.weight)
     table = likelihood.fixed.copy()
     table[: family.predictors, 0] = (
         family.start(profile.target.mean, profile.target.variance)[: family.predictors] - shift

@@ -147,7 +147,7 @@ def batch_steps(likelihood: Likelihood, penalty: Penalty, point: Point) -> Inver
     """The gradient on standardised columns."""
     family, rows = likelihood.family, likelihood.rows
     curvature = likelihood.total(
-        point.theta, lambda block, eta: np.diagonal(family.derive(block.y, eta, "expected").curvature).T @ block.weight
+        point.theta, lambda block, eta: family.derive(block.y, eta, "expected").diagonal @ block.weight
     )
     share = np.append(np.ones(1 + rows.dense), rows.profile.cell_weights / rows.profile.target.weight)
     squares = (np.square(rows.spread) + np.square(rows.mean)) * share
@@ -164,7 +164,7 @@ def row_steps(likelihood: Likelihood, penalty: Penalty, seed: int, point: Point)
         found = family.derive(block.y, predictors(family, table, block), "expected")
         dense, codes, values = block.design
         lengths = block._replace(design=type(block.design)(dense * dense, codes, values * values)).times(rates)
-        return float(((np.diagonal(found.curvature).T * lengths).sum(axis=0) * block.weight).max())
+        return float(((found.diagonal * lengths).sum(axis=0) * block.weight).max())
 
     # No row may overshoot on its own, and an epoch goes a few times as far as a batch step.
     rates *= min(1 / likelihood.rows.blocks.sum(steepest, max), 4)
