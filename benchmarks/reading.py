@@ -159,7 +159,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=RESULTS)
     arguments = parser.parse_args()
     machine = {"cores": os.cpu_count(), "python": platform.python_version(), "pyarrow": pa.__version__}
-    results = {"machine": machine, "formats": dict(measure(arguments.rows))}
+    timings = dict(measure(arguments.rows))
+    results = {"machine": machine | {"load_average": round(os.getloadavg()[0], 1)}, "formats": timings}
     arguments.output.parent.mkdir(exist_ok=True)
     arguments.output.write_text(json.dumps(results, indent=2) + "\n")
 

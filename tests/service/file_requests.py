@@ -1,8 +1,12 @@
 """Requests that carry a file, and parts of their replies."""
 
-from tests.service.sample_files import text
+from tests.service.sample_files import COLUMNS, text
 
 GAUSSIAN = {"family": "gaussian", "target": "y"}
+
+
+def model_from_json(train):
+    return train(**GAUSSIAN, data=COLUMNS)
 
 
 def upload(client, content, **options):

@@ -12,6 +12,7 @@ from tests.service.file_requests import (
     GAUSSIAN,
     estimates,
     from_json,
+    model_from_json,
     places,
     predict,
     refused_training,
@@ -20,10 +21,7 @@ from tests.service.file_requests import (
 )
 from tests.service.sample_files import COLUMNS, FORMS, ROWS, json_lines, parquet, text, workbook
 
-
-@pytest.fixture(scope="module")
-def clean(train):
-    return train(**GAUSSIAN, data=COLUMNS)
+clean = pytest.fixture(model_from_json, scope="module", name="clean")
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from tests.service.file_requests import (
     GAUSSIAN,
     estimates,
     from_json,
+    model_from_json,
     places,
     predict,
     refused_training,
@@ -22,10 +23,7 @@ from tests.service.file_requests import (
 )
 from tests.service.sample_files import COLUMNS, FORMS, arrow, json_lines, parquet, text, workbook
 
-
-@pytest.fixture(scope="module")
-def clean(train):
-    return train(**GAUSSIAN, data=COLUMNS)
+clean = pytest.fixture(model_from_json, scope="module", name="clean")
 
 
 BAD_FILES = {
