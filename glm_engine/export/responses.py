@@ -9,7 +9,7 @@ import numpy as np
 
 from glm_engine.errors import InputError
 from glm_engine.export.nodes import LARGEST, Node, Operand, call, cases, largest, polynomial
-from glm_engine.families import Family
+from glm_engine.families.base import Family
 
 
 def response(family: Family, eta: list[Node], shape: Sequence[float]) -> list[Node]:

@@ -16,7 +16,7 @@ MAX_COLUMNS = 1600
 _PLAIN_CHARACTERS = 100_000
 # Before 3.46, SQLite's parser has a stack of 100 entries. The statement itself and a leaf need the rest.
 _MAX_DEPTH = 60
-# An OFFSET keeps a planner from copying a column's expression back into every use. SQLite allows it only after a LIMIT.
+# An OFFSET keeps a planner from copying a column's expression back into each use. SQLite wants a LIMIT with it.
 _FENCE = f"LIMIT {2**62 - 1} OFFSET 0"
 
 

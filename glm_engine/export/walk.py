@@ -49,7 +49,7 @@ class _Walk:
         ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
         # Booleans leave no trace in a model but their range.
         self._flags = {name for name, low, high in ranges if {low, high} <= {0, 1}} - {
-            name for v in encoding.variables if v.kind == "factor" for name in v.expression.columns()
+            name for v in encoding.variables if v.kind == "factor" and v.bands for name in v.expression.columns()
         }
         self._values = [self._key(v) if v.kind == "factor" else self._value(v.expression) for v in encoding.variables]
         self._pieces = {at: _pieces(self._values[at], basis) for at, basis in self._bases.items()}
@@ -67,7 +67,8 @@ class _Walk:
 
     def terms(self, coefficients: Array, sparse: bool = False) -> list[Node]:
         """They sum to xᵀθ. Unless `sparse`, a factor with no effect stays, so that an unseen level has no value."""
-        plain, others = {}, []
+        plain: dict[Node, float] = {}
+        others = []
         for placed in self.encoding.placed:
             if not coefficients[placed.span].any() and (sparse or not placed.factors):
                 continue

@@ -17,7 +17,11 @@ _TARGETS = {
     "ordinal": "grade",
 }
 FAMILIES = {
-    f"{family.name}-{link}": {"family": family.name, "link": link, "formula": f"{_TARGETS[family.name]} ~ x + region"}
+    f"{family.name}-{link}".removesuffix("-None"): {
+        "family": family.name,
+        "link": link,
+        "formula": f"{_TARGETS[family.name]} ~ x + region",
+    }
     | ({"trials": "tries"} if family.name == "binomial" else {})
     for family in describe_families()
     for link in family.links or [None]
@@ -39,6 +43,7 @@ DESIGNS = {
         "I(age / zone) + I(age * age * age * age * age * age) + sqrt(x) + exp(-abs(shift)) + I(1 / 2 * x)"
     ),
     "powers": _poisson("I(x^2) + I(shift^3) + I(x^-1.5) + I(x^zone) + I(2^shift) + I(years * 2^-1)"),
+    "number and factor": _poisson("C(zone) + zone:x + C(member):shift + member"),
     "no intercept": _poisson("region + C(rate) + x - 1"),
     "only an intercept": _poisson("1", exposure="years"),
     "imputed": _poisson("gappy + ns(gappy * x, df=2) + kind + C(floor) + cut(gappy, [0])", missing="impute"),

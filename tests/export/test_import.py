@@ -1,0 +1,98 @@
+"""A model file is untrusted input."""
+
+import base64
+import io
+import json
+
+import numpy as np
+import pytest
+
+from glm_engine import InputError, Limits, Model, fit
+from tests.export import samples
+from tests.export.mutations import exercise, mutated
+
+
+def _document(name):
+    return json.loads(samples.model(name).to_json(with_curvature=True))
+
+
+@pytest.mark.parametrize("name", samples.SPECS)
+def test_a_real_file_comes_back_the_same(name):
+    document = samples.model(name).to_json(with_curvature=True)
+    model, rows = Model.from_json(document), samples.training(12, 2)
+    assert model.to_json() == samples.model(name).to_json()
+    assert np.array_equal(model.predict(rows).mean, samples.model(name).predict(rows).mean)
+
+
+@pytest.mark.parametrize("first", range(0, 600, 150))
+def test_a_damaged_file_fails_only_with_the_engines_errors(first):
+    opened = [exercise(mutated(seed)) for seed in range(first, first + 150)]
+    assert 15 < sum(opened) < 135
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value", "named"),
+    [
+        ("dirichlet-log", "spec.trials", "tries", "trials"),
+        ("binomial-probit", "spec.exposure", "years", "log link"),
+        ("gaussian-log", "memory.pearson", -1, "memory"),
+        ("gaussian-log", "summary.rows", 10**400, "rows"),
+        ("gaussian-log", "summary.df_residual", 10**400, "rows"),
+        ("gaussian-log", "summary.parameters", {"other": float("nan")}, "parameters"),
+        ("all zero", "summary.parameters", {"alpha": "x"}, "parameters"),
+        ("perceptron", "summary.parameters", {"updates": [1]}, "parameters"),
+        ("gaussian-log", "cell_weights", [1, -1, 0], "weighting"),
+        ("gaussian-log", "curvature", "é", "not a valid model file"),
+        ("gaussian-log", "format_version", 2, "Upgrade"),
+    ],
+)
+def test_an_impossible_value_is_refused(name, path, value, named):
+    part = document = _document(name)
+    *parents, key = path.split(".")
+    for parent in parents:
+        part = part[parent]
+    part[key] = value
+    with pytest.raises(InputError, match=named):
+        Model.from_json(json.dumps(document))
+
+
+def test_a_term_without_a_column_is_refused():
+    document = _document("gaussian-log") | {"low": [], "high": []}
+    document["encoding"]["variables"][0]["expression"] = {"op": "number", "number": 1}
+    with pytest.raises(InputError, match="encoding"):
+        Model.from_json(json.dumps(document))
+
+
+@pytest.mark.parametrize("limit", [{"classes": 3}, {"coefficients": 19}, {"curvature": 11}])
+def test_a_file_is_held_to_the_limits_of_a_fit(limit):
+    document = samples.model("softmax-logit").to_json(with_curvature=True)
+    with pytest.raises(InputError, match=f"{next(iter(limit))}.* limit"):
+        Model.from_json(document, limits=Limits(**limit))
+    assert (
+        Model.from_json(document, limits=Limits(**{name: size + 1 for name, size in limit.items()})).summary.rows == 400
+    )
+
+
+def test_factors_that_multiply_out_are_refused():
+    names = list("abcdefghijkl")
+    data = {name: ["only"] * 3 for name in names} | {"y": [1, 2, 4]}
+    model = fit(data, family="poisson", formula=f"y ~ {':'.join(names)}", penalty={"alpha": 1})
+    document = json.loads(model.to_json()) | {"memory": None, "coefficients": [[0] * 3001], "cell_weights": [1] * 3000}
+    document["encoding"]["terms"] *= 3000
+    with pytest.raises(InputError, match="encoding"):
+        Model.from_json(json.dumps(document))
+
+
+def test_a_compressed_or_pickled_curvature_is_refused():
+    document = _document("gaussian-log")
+    arrays = dict(np.load(io.BytesIO(base64.b64decode(document["curvature"]))))
+    for save, changed in [(np.savez_compressed, {}), (np.savez, {"root": arrays["root"].astype(object)})]:
+        save(buffer := io.BytesIO(), **arrays | changed)
+        with pytest.raises(InputError, match="damaged"):
+            Model.from_json(json.dumps(document | {"curvature": base64.b64encode(buffer.getvalue()).decode()}))
+
+
+@pytest.mark.parametrize("document", [b"", b"[]", b"{}", b"\xff", b"[" * 100_000, b'{"spec":' * 100_000], ids=len)
+def test_what_is_no_model_is_refused(document):
+    with pytest.raises(InputError, match="model file"):
+        Model.from_json(document)
