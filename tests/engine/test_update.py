@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from glm_engine import InputError, Model, fit, update
+from tests.engine.samples import LINKS, column, rows_of, simulate
+
+STATISTICS = ["rows", "deviance", "null_deviance", "df_residual", "dispersion", "log_likelihood", "aic", "bic"]
+
+
+def in_parts(data, spec, *ends):
+    model = fit(rows_of(data, slice(ends[0])), **spec)
+    for start, stop in zip(ends, [*ends[1:], None], strict=True):
+        model = update(Model.from_json(model.to_json(with_curvature=True)), rows_of(data, slice(start, stop)))
+    return model
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b + g", "y ~ a * g + I(b^2) - 1", "y ~ t + a + I(2*a)"])
+@pytest.mark.parametrize("more", [{}, {"weights": "w", "offset": "o"}])
+def test_the_gaussian_is_updated_exactly(formula, more):
+    data, _, _ = simulate("gaussian")
+    data |= {"w": np.arange(300) % 4, "o": data["b"] ** 3, "t": 1.7e9 + np.arange(300)}
+    spec = {"family": "gaussian", "formula": formula, **more}
+    updated, whole = in_parts(data, spec, 40, 43, 120), fit(data, **spec)
+    for field in ("estimate", "std_error", "p_value"):
+        assert column(updated, field) == pytest.approx(column(whole, field), rel=1e-7, nan_ok=True)
+    assert [updated.summary[name] for name in STATISTICS] == pytest.approx([whole.summary[name] for name in STATISTICS])
+    ours, theirs = (model.predict(data, include=["interval"]) for model in (updated, whole))
+    assert ours.upper == pytest.approx(theirs.upper)
+    assert ours.extrapolated == theirs.extrapolated
+
+
+@pytest.mark.parametrize(("family", "link"), LINKS)
+def test_other_families_land_close_to_a_full_refit(family, link):
+    data, spec, _ = simulate(family, link, 4000)
+    updated, whole = in_parts(data, spec, 2000), fit(data, **spec)
+    assert (column(updated) - column(whole)) / column(whole, "std_error") == pytest.approx(0, abs=0.15)
+    assert column(updated, "std_error") == pytest.approx(column(whole, "std_error"), rel=0.03)
+    ours, theirs = (np.array([model.summary[name] for name in STATISTICS], float) for model in (updated, whole))
+    assert ours == pytest.approx(theirs, rel=0.03, nan_ok=True)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_penalty_keeps_its_strength(l1_ratio):
+    data, spec, _ = simulate("gaussian")
+    spec["penalty"] = {"alpha": 0.05, "l1_ratio": l1_ratio, "standardize": False}
+    assert column(in_parts(data, spec, 100)) == pytest.approx(column(fit(data, **spec)), abs=1e-7)
+
+
+@pytest.mark.parametrize("method", ["sgd", "gd"])
+def test_a_self_tuned_gradient_fit_remembers_its_rows(method):
+    data, spec, _ = simulate("gaussian")
+    updated = in_parts(data, spec | {"solver": {"method": method}}, 290)
+    assert column(updated) == pytest.approx(column(fit(data, **spec)), abs=1e-6)
+
+
+def test_the_old_model_stays_as_it_is_and_one_class_is_enough():
+    data, spec, _ = simulate("bernoulli")
+    model = fit(data, **spec)
+    before = model.to_json(with_curvature=True)
+    assert column(update(model, rows_of(data, data["y"] == 1)))[0] > column(model)[0]
+    assert model.to_json(with_curvature=True) == before
+
+
+@pytest.mark.parametrize(
+    ("more", "changed", "reason"),
+    [
+        ({"firth": True}, {}, "Firth"),
+        ({"covariance": "robust"}, {}, "robust"),
+        ({"features": ["a", "copy"]}, {}, "separation"),
+        ({}, {"g": ["z"] * 300}, "all the rows together"),
+        ({}, {"y": [2] * 300}, "classes"),
+        ({"features": ["a", "twice"]}, {"twice": [0.5] * 300}, "cannot determine"),
+    ],
+)
+def test_an_unsound_update_is_refused_with_the_reason(more, changed, reason):
+    data, spec, _ = simulate("bernoulli")
+    data |= {"copy": data["y"], "twice": 2 * data["a"]}
+    model = fit(data, **spec | more)
+    with pytest.raises(InputError, match=reason):
+        update(model, data | changed)
