@@ -155,6 +155,11 @@ def _check_options(spec: Spec) -> None:
             "estimated `power`. Leave the rate out.",
         ),
         (
+            literal and spec.offset is spec.exposure is None and spec.link and not family.links[spec.link].takes_zero,
+            f"With `solver.learning_rate` θ starts at 0, which gives no valid mean under the {spec.link} `link`. "
+            "Leave the rate out, or use the default link.",
+        ),
+        (
             penalty and not newton and (penalty.l1_ratio > 0 or penalty.alpha == "cv"),
             'A `penalty` with `l1_ratio` above 0 or `alpha` "cv" needs `solver.method` "newton": '
             "gradient steps never land on exact zeros, and cannot follow a path.",

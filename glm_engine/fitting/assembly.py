@@ -255,7 +255,8 @@ def _fit_findings(
         found.append(findings.boundary(family))
     if not conclusion.converged:
         found.append(findings.not_converged(len(estimate.descent.control.losses)))
-    if df <= 0 and not spec.penalty:
+    # A row with several classes or shares pins down one coefficient for each.
+    if df + seen.rows * max(family.classes - 2, 0) <= 0 and not spec.penalty:
         found.append(findings.saturated(seen.rows, reading.encoding.columns))
     if family.parameters(table[family.predictors :, 0]).get("theta", 0) is None:
         found.append(findings.poisson_limit(target))

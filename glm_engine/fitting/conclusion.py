@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from glm_engine.spec import Spec
 
 # How far from the optimum, in squared standard errors, the gradient rules may stop and still have converged.
 _NEAR = 1e-4
+_COLLINEAR = 0.02
+_SMALL = 10**5
 
 
 class Residuals(NamedTuple):
@@ -73,8 +75,11 @@ def conclude(estimate: Estimate, spec: Spec, with_hessian: bool) -> Conclusion:
         converged = solution.converged
     elif solution:
         require_converged(solution._replace(converged=converged), spec, estimate.descent)
-    if solution and converged and not (spec.firth or solution.blocked or drifts(likelihood, step, factor)):
+    safe = not separation and (canonical or not drifts(likelihood, step, factor))
+    if solution and converged and safe and not (spec.firth or solution.blocked):
         # The last pass yields one more step for free. It is too short to change the statistics.
+        if factor.lower.diagonal().min(initial=1) < _COLLINEAR and likelihood.count * likelihood.size < _SMALL:
+            step = -factor.solve(_precise_gradient(likelihood, estimate.theta))
         estimate, point = replace(estimate, theta=estimate.theta + step), point._replace(gradient=0 * step)
     return Conclusion(estimate, point, residuals, bool(converged), factor, separation)
 
@@ -98,6 +103,16 @@ def covariance_root(conclusion: Conclusion, spec: Spec, dispersion: float, clust
     else:
         root = sandwich_root(likelihood, theta, root, clusters)
     return likelihood.family.present(likelihood.rows.restore(likelihood.spread_out(root)), False)
+
+
+def _precise_gradient(likelihood: Likelihood, theta: Array) -> Array:
+    """Summed in extended precision: among collinear columns, large residuals cancel and take θ's digits along."""
+
+    def gradient(block: Block, eta: Predictors) -> Any:
+        slopes = likelihood.family.derive(block.y, eta).slope * block.weight
+        return slopes.astype(np.longdouble) @ block.design.sparse(likelihood.rows.width)
+
+    return np.asarray(likelihood.total(theta, gradient)[likelihood.index], np.float64)
 
 
 def _residuals(family: Family, block: Block, eta: Predictors, found: Derivatives) -> Array:
