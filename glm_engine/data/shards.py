@@ -131,6 +131,8 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found.
     from threadpoolctl import ThreadpoolController
 
+    # Freeing one large block teaches glibc to keep its heap, where it would map and unmap every block's arrays.
+    np.empty(30 * 2**20, np.uint8)
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -13,6 +13,7 @@ from glm_engine.errors import InputError, quote
 
 _BLOCK_VALUES = 2**18
 _BLOCK_ROWS = range(2048, 2**15)
+_THREAD_ROWS = 12_000
 _MOST_VALUES = 2**24
 _BATCH_VALUES = 2**21
 
@@ -73,7 +74,9 @@ def _open_table(table: Table, columns: Sequence[str]) -> Iterator[Shards[Table]]
     if table.rows > _BLOCK_ROWS.stop:
         count = min(thread_count(), len(columns))
         on_threads(lambda first: [table[name] for name in columns[first::count]], range(count))
-    yield InMemory(blocks_of(table.select(columns)))
+    table = table.select(columns)
+    shares = groups_of(range(table.rows), min(thread_count(), table.rows // _THREAD_ROWS + 1))
+    yield InMemory([block for rows in shares for block in blocks_of(table.take(slice(rows.start, rows.stop)))])
 
 
 @contextmanager

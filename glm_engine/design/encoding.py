@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from glm_engine.data.columns import Array
 from glm_engine.data.table import Table
-from glm_engine.design.matrix import Design
+from glm_engine.design.matrix import Design, code_type
 from glm_engine.design.variables import Factor, Number, Reader, require_finite
 from glm_engine.stored import Stored
 
@@ -156,7 +156,7 @@ class Encoding(Stored):
     def design(self, table: Table, numbers: Array) -> Design:
         rows = table.rows
         if self.is_plain and not self.coded_terms:
-            return Design(numbers, np.empty((0, rows), np.int32), np.empty((0, rows)))
+            return Design(numbers, np.empty((0, rows), np.uint16), np.empty((0, rows)))
         encoded = _Encoded(self, table, lambda name: numbers[:, self._positions[name]])
         dense = numbers
         if not self.is_plain:
@@ -167,7 +167,7 @@ class Encoding(Stored):
             cells += [encoded.cell(placed)] * placed.width
             if placed.numbers:
                 values.append(encoded.product(placed))
-        codes = np.array(cells, np.int32).reshape(len(cells), rows)
+        codes = np.array(cells, self._first_codes.dtype).reshape(len(cells), rows)
         codes += self._first_codes
         return Design(dense, codes, np.concatenate(values) if values else np.empty((0, rows)))
 
@@ -180,7 +180,7 @@ class Encoding(Stored):
     def _first_codes(self) -> Array:
         """For each slot, the first of its coded columns."""
         starts = [placed.start + run * placed.cells for placed in self.coded_terms for run in range(placed.width)]
-        return np.array(starts, np.int32)[:, None] - np.int32(1 + self.dense_width)
+        return (np.array(starts)[:, None] - 1 - self.dense_width).astype(code_type(self.width))
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -35,10 +35,10 @@ def gather(codes: Array, values: Array, theta: Array, eta: Array) -> None:
         code = codes[slot]
         if slot < len(values):
             for row in range(len(eta)):
-                eta[row] += theta[np.uint32(code[row])] * values[slot, row]
+                eta[row] += theta[code[row]] * values[slot, row]
         else:
             for row in range(len(eta)):
-                eta[row] += theta[np.uint32(code[row])]
+                eta[row] += theta[code[row]]
 
 
 @kernel
@@ -47,9 +47,9 @@ def scatter(codes: Array, values: Array, residual: Array, total: Array) -> None:
     for row in range(len(residual)):
         value = residual[row]
         for slot in range(len(values)):
-            total[np.uint32(codes[slot, row])] += value * values[slot, row]
+            total[codes[slot, row]] += value * values[slot, row]
         for slot in range(len(values), len(codes)):
-            total[np.uint32(codes[slot, row])] += value
+            total[codes[slot, row]] += value
 
 
 @kernel
@@ -62,23 +62,23 @@ def scatter_pairs(dense: Array, codes: Array, values: Array, weight: Array, lowe
         for row in range(rows):
             value = values[slot, row] if slot < len(values) else 1.0
             weighted[row] = weight[row] * value
-            lower[np.uint32(code[row]), 0] += weighted[row]
-            diagonal[np.uint32(code[row])] += weighted[row] * value
+            lower[code[row], 0] += weighted[row]
+            diagonal[code[row]] += weighted[row] * value
         # Four columns at a time hide the wait for the last row's sum at the same level.
         for column in range(0, columns - 3, 4):
             into, four = lower[:, 1 + column :], dense[:, column:]
             for row in range(rows):
-                at, share = np.uint32(code[row]), weighted[row]
+                at, share = code[row], weighted[row]
                 for step in range(4):
                     into[at, step] += share * four[row, step]
         for column in range(columns - columns % 4, columns):
             for row in range(rows):
-                lower[np.uint32(code[row]), 1 + column] += weighted[row] * dense[row, column]
+                lower[code[row], 1 + column] += weighted[row] * dense[row, column]
         among = lower[:, 1 + columns :]
         for earlier in range(slot):
             for row in range(rows):
                 value = values[earlier, row] if earlier < len(values) else 1.0
-                among[np.uint32(code[row]), np.uint32(codes[earlier, row])] += weighted[row] * value
+                among[code[row], codes[earlier, row]] += weighted[row] * value
 
 
 @kernel

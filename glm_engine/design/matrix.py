@@ -7,6 +7,10 @@ import numpy as np
 from glm_engine.data.columns import Array
 
 
+def code_type(columns: int) -> type:
+    return np.uint16 if columns < 2**16 else np.uint32
+
+
 class Design(NamedTuple):
     """Column 0 is the intercept, then come the dense columns, then the coded ones.
 
@@ -45,5 +49,7 @@ class Design(NamedTuple):
         entries = np.ones((rows, 1 + dense + len(self.codes)))
         entries[:, 1 : 1 + dense] = self.dense
         entries[:, 1 + dense : 1 + dense + len(self.values)] = self.values.T
-        columns = np.hstack([np.broadcast_to(np.arange(1 + dense), (rows, 1 + dense)), 1 + dense + self.codes.T])
+        columns = np.hstack(
+            [np.broadcast_to(np.arange(1 + dense), (rows, 1 + dense)), np.intp(1 + dense) + self.codes.T]
+        )
         return csr_array((entries.ravel(), columns.ravel(), np.arange(rows + 1) * entries.shape[1]), (rows, width))

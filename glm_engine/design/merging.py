@@ -12,7 +12,7 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.design import kernels
 from glm_engine.design.encoding import Encoding, Placed
-from glm_engine.design.matrix import Design
+from glm_engine.design.matrix import Design, code_type
 
 _CELLS = 256
 _ROWS_PER_CELL = 100
@@ -26,7 +26,7 @@ class Merging(NamedTuple):
     """A sparse matrix, merged columns × coded columns, that marks the levels in each combination."""
 
     def merge(self, design: Design) -> Design:
-        merged = np.empty((len(self.starts), len(design.dense)), np.int32)
+        merged = np.empty((len(self.starts), len(design.dense)), code_type(self.columns.shape[0]))
         kernels.merge_codes(design.codes, self.strides, self.starts, merged)
         return design._replace(codes=merged)
 

@@ -204,7 +204,7 @@ class Rows:
         if "classes" in family.target and not (offset.low.any() or offset.high.any()):
             # Rows of one class are then all alike, so one row can stand for them.
             shares = target.mean if family.target == "classes" else np.array([1 - target.mean[0], target.mean[0]])
-            design = Design(np.empty((count, 0)), np.empty((0, count), np.int32), np.empty((0, count)))
+            design = Design(np.empty((count, 0)), np.empty((0, count), np.uint16), np.empty((0, count)))
             y = family.response(np.arange(count))
             blocks: Shards[Block] = InMemory([Block(design, y, shares * target.weight, None, None, 0)])
         else:

@@ -22,7 +22,7 @@ from glm_engine.solvers.start import best_start, constant_start, feasible_start
 from glm_engine.solvers.stochastic import textbook
 from glm_engine.spec import Spec
 
-_OFF_CENTRE = 30
+_OFF_CENTRE = 200
 _EPOCHS = 5000
 
 

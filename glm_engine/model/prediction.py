@@ -232,7 +232,7 @@ def _contributions(found: Linear, intercept: bool) -> dict[str, Array]:
     for placed in encoding.placed:
         if placed.factors:
             own = slice(slots[placed.start], slots[placed.start] + placed.width)
-            effects = coefficients[1 + dense.shape[1] + codes[own]]
+            effects = coefficients[1 + dense.shape[1] :][codes[own]]
             part = (effects * values[own, :, None] if placed.numbers else effects).sum(axis=0)
         else:
             part = dense[:, placed.start - 1 : placed.span.stop - 1] @ coefficients[placed.span]
