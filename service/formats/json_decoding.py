@@ -92,12 +92,15 @@ class _ArrayReader:
             if len(keys) > _MOST_KEYS or len(set(keys)) < len(keys) or "\0" in "".join(keys):
                 raise ValueError
             return {key: self.convert(node[key], depth + 1, rows or key in _ROW_FIELDS) for key in keys}
+        first = node[0] if len(node) else None
         if not rows:
+            if len(node) > _MOST_KEYS or isinstance(first, simdjson.Array):
+                raise ValueError
             return [self.convert(item, depth + 1, rows) for item in node]
-        if len(node) and isinstance(node[0], simdjson.Object):
+        if isinstance(first, simdjson.Object):
             raise ValueError
-        if len(node) and isinstance(node[0], simdjson.Array):
-            (width,) = set(map(len, node))
+        if isinstance(first, simdjson.Array):
+            (width,) = set(map(len, node))  # type: ignore[arg-type]
             self.containers += len(node)
             return _floats(node).reshape(len(node), width)
         try:

@@ -38,7 +38,9 @@ class TensorMetadata(BaseModel):
 
 class OutputTensor(TensorMetadata):
     parameters: dict[str, str | int] = {}
-    data: list[float | str | bool] = Field([], description="Flat in row-major order. Absent if the tensor is binary.")
+    data: list[float | str | bool | None] = Field(
+        [], description="Flat in row-major order. Absent if the tensor is binary."
+    )
 
 
 class InferResponse(BaseModel):
@@ -114,7 +116,7 @@ router.post(
 @router.get("/v2/models/{name}/ready", responses=_NOT_READY, openapi_extra=_BY_NAME)
 async def model_ready(request: Request) -> ModelHealth:
     """200 once the model is loaded."""
-    await services(request).cache.get(protocol.reference(request))
+    await services(request).cache.get(protocol.reference(request.path_params))
     return ModelHealth(name=request.path_params["name"], ready=True)
 
 
@@ -134,7 +136,7 @@ async def model_ready_v1(request: Request) -> ModelHealth:
 async def model_metadata(request: Request) -> ModelMetadata:
     """The model's versions, and the tensors that it takes and makes."""
     shared, name = services(request), request.path_params["name"]
-    served = await shared.cache.get(protocol.reference(request))
+    served = await shared.cache.get(protocol.reference(request.path_params))
     versions = await asyncio.to_thread(shared.store.models.ready_versions, name)
     return ModelMetadata(name=name, versions=list(map(str, versions)), **protocol.describe(served.model))
 

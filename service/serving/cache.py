@@ -14,6 +14,7 @@ from glm_engine import Model
 from service.problems import NotFound, Problem, Unavailable
 from service.settings import Settings
 from service.store import Store
+from service.store.models import Entry
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class Served:
     name: str | None
     version: int | None
     model: Model
-    size: int
+    size: int = 0
 
 
 class _Route(NamedTuple):
@@ -115,16 +116,16 @@ class ModelCache:
         entry.require_ready()
         if served := self._loaded.get(entry.id):
             return served
-        served = await self._once(entry.id, lambda: self._in_thread(self._load, entry)).task
-        if served is None:
+        loaded: Served | None = await self._once(entry.id, lambda: self._in_thread(self._load, entry)).task
+        if loaded is None:
             # It was deleted a moment ago. Its name may stand for another version now.
             if (await self._in_thread(self._store.models.resolve, ref)).id == entry.id:
                 raise NotFound(f"Model {entry.id} is being deleted.")
             return await self._resolve(ref)
         self._once(("sweep", entry.id), self._drop_deleted)
-        return served
+        return loaded
 
-    def _load(self, entry: Any) -> Served | None:
+    def _load(self, entry: Entry) -> Served | None:
         def curvature() -> bytes | None:
             content = self._store.models.artifact(entry.id, "curvature")
             # The model keeps the covariance beside it.

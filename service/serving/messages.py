@@ -1,6 +1,6 @@
 """The JSON part of a request in the Open Inference Protocol."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
@@ -40,12 +40,16 @@ class RequestedOutput(Lenient):
     parameters: OutputParameters | None = None
 
 
-class InferRequest(Lenient):
-    id: str | None = None
+class InferRequest(Strict, Lenient):
+    model_config = ConfigDict(extra="ignore")
+
+    id: str | None = Field(None, max_length=1000)
     parameters: dict[str, Any] | None = Field(
         None, description="`binary_data_output`, and the options of a prediction, with commas in place of lists."
     )
     inputs: list[InputTensor] = Field(min_length=1, fail_fast=True)
     outputs: list[RequestedOutput] | None = Field(None, max_length=32)
 
-    parse = classmethod(Strict.parse.__func__)
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Self:
+        return cls.parse({name: fields[name] for name in ("id", "parameters", "inputs", "outputs") if name in fields})

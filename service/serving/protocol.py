@@ -1,65 +1,46 @@
 """What the inference protocol's tensors mean to a model: its columns going in, its reply's fields coming out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from starlette.requests import Request
-from starlette.responses import Response
 
 from glm_engine import InputError, Labels, Model, Prediction, PredictOptions, Table, listing, quote, suggestion
 from service.formats.json_decoding import as_floats, as_matrix, decode
 from service.serving.cache import Served
 from service.serving.messages import InferRequest, InputTensor
-from service.serving.prediction import (
-    Question,
-    Reply,
-    answer,
-    json_reply,
-    option_fields,
-    parse_options,
-    receive,
-    to_json,
-)
+from service.serving.question import DEFAULTS, Form, Question, Reply, option_fields, parse_options, to_json
 from service.serving.tensors import as_tensor, datatype, read_tensors, write_tensor
 from service.settings import Settings
 
-_JSON_LENGTH = b"inference-header-content-length"
+JSON_LENGTH = "inference-header-content-length"
 _KNOWN_HEAD_BYTES = 16_384
 _OPTIONS = frozenset(PredictOptions.model_fields)
 # Asking for one of these outputs is asking for the option that makes it.
 _INCLUDES = {"lower": "interval", "upper": "interval"} | {name: name for name in ("eta", "variance", "contributions")}
 
 
-async def infer(request: Request) -> Response:
-    """Predict from one tensor `X`, or one tensor for each column. The outputs are the fields of /predict."""
-    body, headers = await receive(request)
-    read = partial(_read_v2, request.scope["path_params"]["name"], headers.get(_JSON_LENGTH))
-    return await answer(request, reference(request), body, read)
+def reference(path: Mapping[str, str]) -> str:
+    return f"{path['name']}@{path['version']}" if "version" in path else path["name"]
 
 
-async def predict_v1(request: Request) -> Response:
-    """Predict from `instances`: row objects, or lists in the order of the model's inputs."""
-    body, headers = await receive(request)
-    return await answer(request, reference(request), body, partial(_read_v1, headers.get(_JSON_LENGTH)))
+def json_length(header: bytes | None, body: bytes) -> int | None:
+    if header is not None and not (header.isdigit() and len(header) < 20 and 0 < int(header) <= len(body)):
+        raise InputError("Inference-Header-Content-Length must be the size in bytes of the body's JSON part.")
+    return None if header is None else int(header)
 
 
-def reference(request: Request) -> str:
-    path = request.scope["path_params"]
-    return f"{path['name']}@{path['version']}" if "version" in path else str(path["name"])
-
-
-def _read_v2(ref: str, json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
-    head, binary = _split(body, json_length)
+def from_v2(form: Form, body: bytes, served: Served, settings: Settings) -> Question:
+    head, binary = _split(form, body)
     request, options = (_known_head if binary and len(head) <= _KNOWN_HEAD_BYTES else _head)(head, settings.max_nesting)
     table = _table(request.inputs, binary, served.model)
-    return Question(table, options, lambda prediction: _write_v2(ref, request, served, prediction))
+    return Question(table, options, partial(_write_v2, form.name, request, served))
 
 
 def _head(head: bytes, max_nesting: int) -> tuple[InferRequest, PredictOptions]:
-    request = InferRequest.parse(decode(head, max_nesting))
+    request = InferRequest.of(decode(head, max_nesting))
     return request, _options(request)
 
 
@@ -67,19 +48,19 @@ def _head(head: bytes, max_nesting: int) -> tuple[InferRequest, PredictOptions]:
 _known_head = lru_cache(maxsize=64)(_head)
 
 
-def _read_v1(json_length: bytes | None, body: bytes, served: Served, settings: Settings) -> Question:
-    def write(prediction: Prediction) -> Response:
+def from_v1(form: Form, body: bytes, served: Served, settings: Settings) -> Question:
+    def write(prediction: Prediction) -> Reply:
         fields = prediction.fields()
-        return json_reply({"predictions": fields.pop("mean"), "model": served.id, **fields})
+        return Reply(to_json({"predictions": fields.pop("mean"), "model": served.id, **fields}))
 
-    head, binary = _split(body, json_length)
+    head, binary = _split(form, body)
     fields = decode(head, settings.max_nesting)
     rows = fields.get("instances", fields.get("inputs"))
     if rows is None:
         raise InputError('The body has no `instances`. Send rows, such as {"instances": [{"age": 31}]}.')
     # KServe's client speaks v1 by default, and sends a v2 request here if it is given one.
     if "instances" not in fields and isinstance(rows, list) and rows and _is_tensor(rows[0]):
-        request = InferRequest.parse(fields)
+        request = InferRequest.of(fields)
         return Question(_table(request.inputs, binary, served.model), _options(request), write)
     table = Table.of(rows := as_matrix(rows))
     if not isinstance(rows, dict) and len(rows) and not isinstance(rows[0], dict):
@@ -92,18 +73,14 @@ def _is_tensor(value: Any) -> bool:
     return isinstance(value, dict) and value.keys() >= {"name", "shape", "datatype"}
 
 
-def _split(body: bytes, json_length: bytes | None) -> tuple[bytes, memoryview]:
-    end = len(body)
-    if json_length is not None:
-        if not (json_length.isdigit() and len(json_length) < 20 and 0 < int(json_length) <= end):
-            raise InputError("Inference-Header-Content-Length must be the size in bytes of the body's JSON part.")
-        end = int(json_length)
+def _split(form: Form, body: bytes) -> tuple[bytes, memoryview]:
+    end = form.json_length or len(body)
     return body[:end], memoryview(body)[end:]
 
 
 def _options(request: InferRequest) -> PredictOptions:
     if not request.outputs and _OPTIONS.isdisjoint(request.parameters or ()):
-        return parse_options({})
+        return DEFAULTS
     given = [entry for entry in (request.parameters or {}).items() if entry[0] in _OPTIONS]
     implied = [("include", _INCLUDES[output.name]) for output in request.outputs or () if output.name in _INCLUDES]
     return parse_options(option_fields(given + implied))
@@ -160,12 +137,14 @@ def _outputs(prediction: Prediction) -> dict[str, NDArray[Any]]:
     return outputs
 
 
-def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Prediction) -> Response:
+def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Prediction) -> Reply:
     outputs = _outputs(prediction)
     all_binary = (request.parameters or {}).get("binary_data_output") is True
     wanted = dict.fromkeys(outputs, all_binary)
     if request.outputs:
-        choices = {output.name: output.parameters and output.parameters.binary_data for output in request.outputs}
+        choices = {
+            output.name: output.parameters.binary_data if output.parameters else None for output in request.outputs
+        }
         wanted = {name: all_binary if binary is None else binary for name, binary in choices.items()}
     if "extrapolated" in wanted:
         outputs["extrapolated"] = np.zeros(len(outputs["mean"]), bool)
@@ -188,10 +167,10 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
         reply["model_version"] = str(served.version)
     if request.id is not None:
         reply["id"] = request.id
-    if not any(wanted.values()):
-        return json_reply(reply)
     head = to_json(reply)
-    return Reply(b"".join([head, *contents]), b"application/octet-stream", (_JSON_LENGTH, b"%d" % len(head)))
+    if not any(wanted.values()):
+        return Reply(head)
+    return Reply(b"".join([head, *contents]), "application/octet-stream", (JSON_LENGTH, str(len(head))))
 
 
 def describe(model: Model) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def read_tensors(tensors: Sequence[InputTensor], binary: memoryview) -> list[Ele
     """The elements of each tensor, from its `data` or from its share of the bytes that follow the JSON."""
     elements, start = [], 0
     for tensor in tensors:
-        size = tensor.parameters and tensor.parameters.binary_data_size
+        size = tensor.parameters.binary_data_size if tensor.parameters else None
         if tensor.data is not None and not size:
             elements.append(_from_json(tensor))
         elif size is None or tensor.data is not None:
@@ -66,7 +66,7 @@ def _from_bytes(tensor: InputTensor, content: memoryview) -> Elements:
     if len(content) != count * dtype.itemsize:
         raise _refusal(tensor, f"has {len(content)} bytes, but its shape and datatype need {count * dtype.itemsize}")
     if tensor.datatype == "BOOL":
-        return np.frombuffer(content, np.uint8) != 0
+        return np.frombuffer(content, np.uint8).astype(bool)
     values = np.frombuffer(content, dtype)
     if dtype.kind == "f" and dtype.itemsize < 8:
         return values.astype(np.float64)

@@ -114,6 +114,25 @@ def test_a_large_body_gives_the_same_means(predict, expected):
     )
 
 
+def test_a_body_for_the_helper_process_gets_the_same_reply_or_refusal(client, model):
+    tensors = [
+        {"name": name, "datatype": "BYTES" if name == "region" else "FP64", "shape": [2], "data": cells}
+        for name, cells in COLUMNS.items()
+    ]
+    for path, fields, accept, status in [
+        ("/models/{}/predict", {"data": ROWS, "include": ["interval"]}, "text/csv", 200),
+        ("/models/{}/predict", {"data": COLUMNS | {"region": ["S", "W"]}}, "*/*", 422),
+        ("/v2/models/{}/infer", {"inputs": tensors, "parameters": {"binary_data_output": True}}, "*/*", 200),
+    ]:
+        small, large = (
+            client.post(path.format(model["id"]), content=json.dumps(fields) + padding, headers={"Accept": accept})
+            for padding in ("", " " * 5_000_000)
+        )
+        assert (large.status_code, large.content) == (status, small.content)
+        for header in ("content-type", "x-model-id", "inference-header-content-length"):
+            assert large.headers.get(header) == small.headers.get(header)
+
+
 def test_a_classifier_answers_a_matrix_with_classes_and_labels(client, train):
     model = train(family="perceptron", X=[[0, 0], [0, 1], [1, 0], [1, 1]], y=["no", "no", "no", "yes"])
     reply = client.post(f"/models/{model['id']}/predict", json={"X": [[1, 1], [0, 0]] * 500}).json()
