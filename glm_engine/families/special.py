@@ -21,7 +21,8 @@ def _scipy(name: str) -> Callable[..., Array]:
 
 log_gamma, digamma = _scipy("gammaln"), _scipy("digamma")
 log_normal_cdf, normal_quantile = _scipy("log_ndtr"), _scipy("ndtri")
-gamma_cdf, chi2_tail, f_tail = _scipy("gammainc"), _scipy("chdtrc"), _scipy("fdtrc")
+gamma_cdf, gamma_quantile = _scipy("gammainc"), _scipy("gammaincinv")
+chi2_tail, f_tail = _scipy("chdtrc"), _scipy("fdtrc")
 
 
 def critical_value(level: float, df: int | None) -> float:

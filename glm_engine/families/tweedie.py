@@ -11,9 +11,9 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.errors import FitError
 from glm_engine.families import links
-from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Trial, scalar, stats
+from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Trial, scalar
 from glm_engine.families.continuous import NOT_NEGATIVE
-from glm_engine.families.special import gamma_cdf, stirling
+from glm_engine.families.special import gamma_cdf, gamma_quantile, on_counts, stirling
 
 _POWERS = (1.01, 1.99)
 _ROWS_AT_ONCE = 1024
@@ -102,10 +102,12 @@ class Tweedie(Family):
         found = np.zeros(events.shape)
         above_zero = (level > np.exp(-events)) & (events > 0)
         events, level = events[above_zero], level[above_zero]
-        # Cantelli's inequality bounds the quantile from above.
-        top = events * shape + np.sqrt(events * shape * (1 + shape) * level / (1 - level))
-        bracket = np.full_like(top, -700), np.log(top) + 1
-        root = find_root(lambda x, e, q: _cdf(np.exp(x), e, shape) - q, bracket, args=(events, level))
+        # Cantelli's inequality bounds the quantile on both sides, and a single event bounds it from below.
+        reach, odds = np.sqrt(events * shape * (1 + shape)), np.sqrt(level / (1 - level))
+        single = gamma_quantile(shape, (level - np.exp(-events)) / -np.expm1(-events))
+        bottom = np.maximum(np.maximum(events * shape - reach / odds, 0.99 * single), 1e-300)
+        bracket, close = (np.log(bottom), np.log(events * shape + reach * odds)), {"xatol": 1e-11, "fatol": 1e-14}
+        root = find_root(lambda x, e, q: _cdf(np.exp(x), e, shape) - q, bracket, args=(events, level), tolerances=close)
         found[above_zero] = np.nan_to_num(np.exp(root.x))
         return np.where(mean > 0, found * scale, 0)
 
@@ -172,7 +174,10 @@ def _half_deviance(count: Array, mean: Array) -> Any:
 
 def _cdf(x: Array, events: Array, shape: float) -> Any:
     def total(part: Array, count: Array, stride: Array) -> Any:
-        chance = stats().poisson.pmf(count, events[part, None]) * stride
-        return (chance * gamma_cdf(count * shape, x[part, None])).sum(axis=1)
+        peak = on_counts(lambda count: stirling(count) + 0.5 * np.log(2 * math.pi * count), count.ravel())
+        chance = np.exp(-_half_deviance(count, events[part, None]) - peak.reshape(count.shape)) * stride
+        matters = chance > 1e-16
+        chance[matters] *= gamma_cdf(count[matters] * shape, x[part[matters.nonzero()[0]]])
+        return chance.sum(axis=1)
 
     return np.exp(-events) + _over_counts(events, np.sqrt(events), shape, total)

@@ -7,7 +7,7 @@ from glm_engine.design.matrix import Design
 from glm_engine.families.base import Family, Predictors
 from glm_engine.families.special import critical_value, expit
 
-_VALUES_AT_ONCE = 2**22
+_VALUES_AT_ONCE = 2**16
 
 
 def interval(
@@ -17,7 +17,7 @@ def interval(
     covariance, z = _covariance(design, root), critical_value(level, df)
     if family.target in ("classes", "shares"):
         centre, slopes = _logits(family, np.array(np.broadcast_arrays(*eta)))
-        reach = z * np.sqrt(np.maximum(np.einsum("jnk,njl,lnk->nk", slopes, covariance, slopes), 0))
+        reach = z * np.sqrt(np.maximum((slopes * (covariance @ slopes)).sum(axis=1), 0))
         return expit(centre - reach), expit(centre + reach)
     link, reach = family.link, z * np.sqrt(covariance[:, 0, 0])
     ends = np.array([link.mean(np.clip(eta[0] + side * reach, link.low, link.high)) for side in (-1, 1)])
@@ -31,11 +31,11 @@ def interval(
 def _covariance(design: Design, root: Array) -> Array:
     """Rows × predictors × predictors."""
     rows, (columns, size, rank) = len(design.dense), root.shape
-    flat, step = root.reshape(columns, size * rank), max(_VALUES_AT_ONCE // max(size * rank, 1), 1)
+    flat, step = root.reshape(columns, size * rank), max(_VALUES_AT_ONCE // max(size * rank, 1), 64)
     covariance = np.empty((rows, size, size))
     for start in range(0, rows, step):
         part = design.take(slice(start, start + step)).times(flat).reshape(-1, size, rank)
-        covariance[start : start + step] = np.einsum("njp,nlp->njl", part, part)
+        covariance[start : start + step] = part @ part.swapaxes(1, 2)
     return covariance
 
 
@@ -48,4 +48,4 @@ def _logits(family: Family, eta: Array) -> tuple[Array, Array]:
         return np.asarray(np.log(shares) - np.log(others))
 
     steps = 1e-5 * np.eye(len(eta))[:, :, None]
-    return logits(eta), np.array([(logits(eta + step) - logits(eta - step)) / 2e-5 for step in steps])
+    return logits(eta), np.stack([(logits(eta + step) - logits(eta - step)) / 2e-5 for step in steps], axis=1)
