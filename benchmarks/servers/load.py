@@ -26,10 +26,11 @@ def wrk(server: Server, call: Call, seconds: int, core: int | None = None) -> Lo
     with NamedTemporaryFile() as body:
         body.write(call.body or b"")
         body.flush()
-        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", str(HERE / "post.lua")]
+        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "30s", "-s", str(HERE / "post.lua")]
         command += [str(server.client.base_url.join(call.path)), "--", body.name, *chain(*call.headers.items())]
         held = [] if core is None else ["taskset", "--cpu-list", str(core)]
         output = subprocess.run(held + command, check=True, capture_output=True, text=True).stdout
+    call.send(server.client)  # It queues behind what wrk left unanswered, which must not weigh on the next run.
     result = json.loads(output.splitlines()[-1])
     if result["failed"]:
         raise RuntimeError(f"{server.name} failed {result['failed']} of {result['requests']} requests to {call.path}.")

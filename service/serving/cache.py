@@ -135,7 +135,7 @@ class ModelCache:
         if (document := self._store.models.artifact(entry.id, "model")) is None:
             return None
         size = _BYTES_PER_MODEL + _BYTES_PER_JSON_BYTE * len(document)
-        served = Served(entry.id, entry.name, entry.version, Model.from_json(document, curvature), size)
+        served = Served(entry.id, entry.name, entry.version, Model.from_json(document, curvature, limits=None), size)
         return served
 
     def _last_known(self, ref: str) -> Served | None:
