@@ -83,7 +83,7 @@ class Pool:
                 time.sleep(TICK_SECONDS)
 
     def _feed(self, worker: Child) -> None:
-        while not worker.receive():  # It is compiling its kernels.
+        while not worker.receive():  # It is still starting.
             if self._draining:
                 return
         event("worker ready", pid=worker.pid)

@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
@@ -21,7 +23,12 @@ from service.settings import Settings
 Message = dict[str, Any]
 """JSON, except that a value at the top may be bytes."""
 
+Handler = Callable[[Message], Mapping[str, Any]]
+
 TICK_SECONDS = 0.2
+_BRIEF_SECONDS = 0.1
+_IDLE_SECONDS = 2
+_STARTING_NICE = 5
 
 
 class Died(Exception):
@@ -38,9 +45,9 @@ class Child:
             command = [sys.executable, "-P", "-m", module, *map(str, passed)]
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=passed)
         self.pid = self._process.pid
-        with contextlib.suppress(OSError, Died):  # A child that is dead already shows it when it is next used.
+        _lower(self.pid, min(nice, _STARTING_NICE))
+        with contextlib.suppress(Died):  # A child that is dead already shows it when it is next used.
             self.send(settings.model_dump(mode="json"))
-            os.setpriority(os.PRIO_PROCESS, self.pid, max(nice, os.getpriority(os.PRIO_PROCESS, 0)))
 
     def __enter__(self) -> "Child":
         return self
@@ -103,21 +110,48 @@ class Parent:
         except OSError:
             os._exit(0)
 
-    def serve(self, handle: Callable[[Message], Mapping[str, Any]]) -> NoReturn:
-        """Say that we are ready, then answer each message with a result or a problem."""
+    def serve(self, handle: Handler, warm_up: Callable[[Callable[[], bool]], bool] = lambda _: True) -> NoReturn:
+        """Answer each message with a result or a problem. `warm_up` fills idle time, and breaks off for a message."""
         self.send({"ready": True})
+        warm = warm_up(self._link.poll)
         while True:
-            request = self._receive()
-            try:
-                self.send(handle(request))
-            except Exception as error:
-                self.send({"problem": (as_problem(error) or _defect(error)).document()})
+            if warm or self._link.poll(_IDLE_SECONDS):
+                _run_giving_way(partial(self._answer, handle, self._receive()), self.settings.fit_nice)
+            else:
+                warm = warm_up(self._link.poll)
+
+    def _answer(self, handle: Handler, request: Message) -> None:
+        try:
+            self.send(handle(request))
+        except Exception as error:
+            self.send({"problem": (as_problem(error) or _defect(error)).document()})
 
     def _receive(self) -> Message:
         try:
             return _receive(self._link)
         except (EOFError, OSError):
             os._exit(0)
+
+
+def _run_giving_way(work: Callable[[], None], nice: int) -> None:
+    """Long work drops to a low priority, to spare predictions. Brief work does not, so that load cannot starve it.
+
+    Only root may raise a priority again, so each piece of work gets a thread of its own to lower.
+    """
+    thread, began = threading.Thread(target=work), time.process_time()
+    thread.start()
+    while thread.is_alive() and time.process_time() - began < _BRIEF_SECONDS:
+        thread.join(_BRIEF_SECONDS / 4)
+    if thread.is_alive() and sys.platform == "linux":  # Elsewhere a thread has no priority of its own.
+        for other in psutil.Process().threads():
+            if other.id != os.getpid():
+                _lower(other.id, nice)
+    thread.join()
+
+
+def _lower(task: int, nice: int) -> None:
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, task, max(nice, os.getpriority(os.PRIO_PROCESS, task)))
 
 
 def _defect(error: Exception) -> Problem:

@@ -90,7 +90,8 @@ def column_names(file: Path) -> list[str]:
 
 def warm_up() -> None:
     """Load the file readers before the first request needs them."""
-    importlib.import_module("service.formats.datasets")
+    for module in ("datasets", "readers.delimited"):
+        importlib.import_module(f"service.formats.{module}")
     Table.of(Table.of({"number": [1.0], "label": ["a"]}).to_arrow()).select(["number", "label"])
 
 

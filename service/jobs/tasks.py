@@ -103,7 +103,7 @@ class Tasks:
     def import_model(self, name: str | None) -> Message:
         body = self._body()
         decode(body, self.settings.max_nesting)
-        return fitted(Model.from_json(body), Naming.parse({"name": name}).name)
+        return fitted(Model.from_json(body, limits=self.settings.engine_limits), Naming.parse({"name": name}).name)
 
     def export(self, model_id: str, form: str) -> Message:
         model = self._model(model_id)
@@ -129,7 +129,7 @@ class Tasks:
         if (document := self.store.models.artifact(model_id, "model")) is None:
             raise NotFound(f"Model {model_id} has just been deleted.")
         self._weigh(len(document))
-        return Model.from_json(document, lambda: self.store.models.artifact(model_id, "curvature"))
+        return Model.from_json(document, lambda: self.store.models.artifact(model_id, "curvature"), limits=None)
 
     def _labelled_rows(
         self, shape: type[Request], model: Model, content_type: str, query: dict[str, str]

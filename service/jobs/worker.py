@@ -20,7 +20,7 @@ _PROGRESS_SECONDS = 0.05
 
 def fit(settings: Settings, folders: Folders, job: Message, progress: Callable[[dict[str, Any]], None]) -> Message:
     folder, limits = folders.work / job["id"], settings.engine_limits
-    parent = Model.from_json((folder / rows.PARENT).read_bytes()) if job.get("parent") else None
+    parent = Model.from_json((folder / rows.PARENT).read_bytes(), limits=None) if job.get("parent") else None
     data = rows.reopen(settings, folders, folder, rows.Source(**job["source"]), parent)
     model = update(parent, data, limits, progress) if parent else train(data, Spec.parse(job["spec"]), limits, progress)
     return fitted(model, job["name"], report=aggregate(model, data))
@@ -38,8 +38,7 @@ class _Worker:
 
     def run(self) -> None:
         rows.warm_up()
-        warm_up()
-        self._parent.serve(self._handle)
+        self._parent.serve(self._handle, warm_up)
 
     def _handle(self, job: Message) -> Message:
         self._unwanted, self._latest, self._sent_at = False, {}, 0.0

@@ -13,14 +13,14 @@ from pathlib import Path
 import psutil
 
 from tests.service.postgres import Postgres
-from tests.service.running import Command, Server
+from tests.service.running import Command, Server, until
 from tests.service.samples import request
 from tests.service.workload import Workload
 
 
-def run(folder, kills, seed, postgres=None, gap=2.0, **settings):
+def run(folder, kills, seed, postgres=None, **settings):
     """On SQLite, one server with two workers. On PostgreSQL, two servers and two `worker` commands."""
-    settings["data_dir"] = folder / "data"
+    settings |= {"data_dir": folder / "data", "access_log": False}
     if postgres:
         settings["database_url"] = postgres.new_database()
         servers = [Server(folder / name, fit_workers=0, **settings) for name in ("api-1", "api-2")]
@@ -36,22 +36,30 @@ def run(folder, kills, seed, postgres=None, gap=2.0, **settings):
         servers[0].client.delete(f"/models/{servers[0].train(**request())['id']}")
         with load.running():
             for _ in range(kills):
-                time.sleep(chance.uniform(0, 2 * gap))
+                if chance.random() < 0.75:  # Else a slow machine would only ever be killed while it starts.
+                    _await_a_fit(commands)
+                time.sleep(chance.uniform(0, 0.5))
                 load.counts[f"killed {_kill_one(chance, commands, postgres)}"] += 1
         for server in servers:
             server.wait()
         load.verify()
 
-    logs = "".join(command.log() for command in commands)
-    assert "unexpected error" not in logs
-    assert max(Counter(re.findall(r'"fit ended","model":"(\w+)"', logs)).values()) == 1
+    assert not any("unexpected error" in command.log() for command in commands)
+    assert max(_fits(commands, "ended").values()) == 1
     if not postgres:
         with contextlib.closing(sqlite3.connect(folder / "data" / "store.sqlite")) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    load.counts["fits begun again"] = sum(
-        n - 1 for n in Counter(re.findall(r'"fit started","model":"(\w+)"', logs)).values()
-    )
+    load.counts["fits begun again"] = sum(count - 1 for count in _fits(commands, "started").values())
     return load.counts
+
+
+def _fits(commands, event):
+    return Counter(re.findall(rf'"fit {event}","model":"(\w+)"', "".join(command.log() for command in commands)))
+
+
+def _await_a_fit(commands):
+    before = _fits(commands, "ended")
+    until(lambda: time.sleep(0.1) or _fits(commands, "ended") != before)
 
 
 def _kill_one(chance, commands, postgres):
@@ -77,8 +85,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--gap", type=float, default=2.0, help="mean seconds between kills")
     parser.add_argument("--postgres", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root, Postgres() if options.postgres else contextlib.nullcontext() as server:
-        print(dict(run(Path(root), options.kills, options.seed, server, options.gap)))
+        print(dict(run(Path(root), options.kills, options.seed, server)))

@@ -9,11 +9,11 @@ from tests.service.samples import as_csv, final, refused, request, rows, submit
 
 
 def test_random_kills_lose_nothing_on_sqlite(tmp_path):
-    assert faults.run(tmp_path, kills=5, seed=1, gap=0.8, lease_seconds=1)["models verified"] > 0
+    assert faults.run(tmp_path, kills=5, seed=1, lease_seconds=1)["models verified"] > 0
 
 
 def test_random_kills_lose_nothing_on_replicas(tmp_path, postgres):
-    assert faults.run(tmp_path, kills=5, seed=1, gap=0.8, lease_seconds=1, postgres=postgres)["models verified"] > 0
+    assert faults.run(tmp_path, kills=5, seed=1, lease_seconds=1, postgres=postgres)["models verified"] > 0
 
 
 def test_a_moved_store_carries_on_and_predicts_while_its_database_restarts(start_server, postgres):

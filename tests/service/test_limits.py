@@ -2,8 +2,10 @@
 
 import gzip
 import http.client
+import os
 import re
 import resource
+import sys
 from pathlib import Path
 
 import psutil
@@ -101,8 +103,17 @@ def test_default_limits_refuse_under_a_cap_on_memory(start_server):
     refused(server.client.post("/train", content=b'{"data":' + b"[" * 10**7), 422, "nested")
     wide = {f"x{at}": [1, 2] for at in range(60)}
     crossed = request(target=None, formula="y ~ " + "*".join(wide), data=wide | {"y": [1, 2]})
-    refused(server.client.post("/train", json=crossed), 422, "terms")
+    refused(server.client.post("/train", json=crossed), 422, "formula")
     server.train(**request())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux gives each thread a priority")
+def test_a_long_fit_gives_way_and_the_next_starts_afresh(start_server):
+    server = start_server(fit_nice=os.nice(0) + 6)
+    started(server.client, endless())
+    (worker,) = server.workers()
+    until(lambda: os.nice(0) + 6 in [os.getpriority(os.PRIO_PROCESS, thread.id) for thread in worker.threads()])
+    assert worker.nice() < os.nice(0) + 6
 
 
 def test_the_manual_names_every_setting():

@@ -146,6 +146,13 @@ def test_evaluation_takes_json_a_file_or_a_data_set(client, train):
     dataset = client.post("/datasets", content=csv).json()["id"]
     for body in ({"json": {"data": rows()}}, {"content": csv}, {"json": {"dataset": dataset}}):
         assert client.post(path, **body).json()["deviance"] == pytest.approx(model["summary"]["deviance"])
+    as_matrix = {"X": [[x] for x in rows()["x"]], "y": rows()["y"]}
+    renamed = train(family="poisson", formula="n ~ x0", data={"n": rows()["y"], "x0": rows()["x"]})
+    scores = client.post(f"/models/{renamed['id']}/evaluate", json=as_matrix).json()
+    assert scores["deviance"] == pytest.approx(renamed["summary"]["deviance"])
+    unseen = {"data": rows() | {"group": ["new"] * 200}}
+    refused(client.post(path, json=unseen), 422, "'new'")
+    assert client.post(path, json=unseen | {"unseen": "average"}).status_code == 200
     refused(client.post(path, json={"data": rows(), "dataset": dataset}), 422, "exactly one")
 
 

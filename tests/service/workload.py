@@ -17,7 +17,7 @@ from tests.service.samples import as_csv, estimates, final, request, rows
 
 PROBE = rows(99, count=5)
 # The second takes long enough for a kill to land in it.
-SOLVERS = ({}, {"method": "sgd", "learning_rate": 1e-4, "epochs": 500})
+SOLVERS = ({}, {"method": "sgd", "learning_rate": 1e-4, "epochs": 2000})
 
 
 @functools.cache
