@@ -9,10 +9,14 @@ from glm_engine.families import links
 from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, stats
 from glm_engine.families.special import digamma, expit, log_gamma, trigamma
 
+# Beyond this the log-gammas cancel to noise, in which a fit whose precision is running off could seem to settle.
+_MOST_PRECISION = 1e10
+
 
 def _in_log_alpha(log_y: Array, alpha: Array, total: Array, curvature: Curvature) -> Derivatives:
     """The Dirichlet's loss, with respect to log α. Its second derivative leaves out the term in the slope."""
     loss = (log_gamma(alpha) - (alpha - 1) * log_y).sum(axis=0) - log_gamma(total)
+    loss = np.where(total < _MOST_PRECISION, loss, np.inf)
     slope = alpha * (digamma(alpha) - digamma(total) - log_y)
     if not curvature:
         return Derivatives(loss, slope, None)

@@ -172,7 +172,7 @@ def require_converged(solution: Solution, spec: Spec, descent: Descent) -> Solut
     done, newton = len(descent.control.losses), descent.method == "newton"
     if not FAMILIES[spec.family].has_deviance and not spec.solver.max_iter:
         raise FitError(
-            "The fit did not converge: once the means can reproduce the rows, the precision grows without bound. "
+            "The fit did not converge: once the means can reproduce some rows, the precision grows without bound. "
             "Use fewer terms, or a stronger `penalty`."
         )
     if done >= descent.control.iterations:

@@ -18,6 +18,7 @@ from glm_engine.spec import Solver
 
 # The self-tuning rule also corrects a row this close to the hyperplane, so that rounding cannot flip it later.
 _CLEARANCE = 1e-6
+_ROWS_WATCHED = 100
 _VALUES_VISITED = 10**8
 
 
@@ -58,14 +59,16 @@ def _self_tuning(rows: Rows, columns: Array, theta: Array, solver: Solver, contr
     best, least, total, updates = theta, _score(centred, theta)[0], np.zeros(rows.width), 0
     epochs = min(max(_VALUES_VISITED // (rows.count * (20 + rows.dense + len(rows.runs))), 5), 1000)
     for epoch in range(solver.epochs or solver.max_iter or epochs):
-        theta, made = centred.blocks.in_turn(partial(_epoch, theta, rates, _CLEARANCE, (solver.seed, epoch)))
+        seed, watched = (solver.seed, epoch), (epoch + 1) * rows.count <= _ROWS_WATCHED
+        met = centred.blocks.in_turn(partial(_on_the_way, theta, rates, seed)) if watched else []
+        theta, made = centred.blocks.in_turn(partial(_epoch, theta, rates, _CLEARANCE, seed))
         updates += made
         if not made:
             best = theta
             control.record(0)
             break
         total += theta
-        for candidate in (theta, total / (epoch + 1)):
+        for candidate in (*met, theta, total / (epoch + 1)):
             if (wrong := _score(centred, candidate)[0]) < least:
                 best, least = candidate, wrong
         control.record(made)
@@ -107,6 +110,15 @@ def _epoch(
             frozen(dense), codes, values, frozen(block.y[0]), frozen(block.weight), clearance, rates, theta
         )
     return theta, updates
+
+
+def _on_the_way(theta: Array, rates: Array, seed: tuple[int, int], blocks: Iterable[Block]) -> list[Array]:
+    """θ after each row of an epoch. On few rows the updates can cancel, as on XOR, and leave the best θ behind."""
+    met = [theta]
+    for block in in_order(blocks, seed):
+        for row in range(len(block.weight)):
+            met.append(_epoch(met[-1], rates, _CLEARANCE, None, [block.take(slice(row, row + 1))])[0])
+    return met
 
 
 @kernel
