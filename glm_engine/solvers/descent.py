@@ -15,7 +15,7 @@ from glm_engine.solvers.stochastic import batch_steps, row_steps
 _SAMPLE_PERIOD = 16
 _SAMPLE_ROWS = range(4000, 500_000)
 _SCREEN_ABOVE = 600
-_MARGINS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
+_MARGINS = (0.3, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10)
 _FIRST_ORDER_COST = 300
 
 
@@ -55,7 +55,7 @@ class Descent:
         family = likelihood.family
         if not (np.isfinite(family.edges).any() and np.isfinite([family.link.low, family.link.high]).any()):
             return self._descend(likelihood, point, penalty, fresh)
-        hasty = replace(self, control=replace(self.control, iterations=min(self.control.iterations, 15)))
+        hasty = replace(self, control=replace(self.control, iterations=min(self.control.iterations, 10)))
         found = hasty._descend(likelihood, point, penalty, fresh)
         if found.converged and not found.blocked and not _at_edge(likelihood, found.theta, 1e-7):
             return found
@@ -82,10 +82,18 @@ class Descent:
 
         Moving the target off its edge by a margin adds a logarithmic barrier, which then fades as the margin does.
         """
+        hessian = None
         for margin in _MARGINS:
             inside = likelihood.on(likelihood.rows.for_family(likelihood.family, margin * _typical(likelihood)))
-            found = self._descend(inside, self.objective(inside).at(theta), penalty, True)
-            theta = found.point.theta
+            point = self.objective(inside).at(theta)
+            if hessian:
+                # A step on the last margin's Hessian follows the optimum, where one on its own would hit the wall.
+                step = newton(
+                    self.objective(inside), point._replace(hessian=hessian), penalty, Control(iterations=1), False
+                )
+                point = step.point._replace(hessian=None)
+            found = self._descend(inside, point, penalty, True)
+            theta, hessian = found.point.theta, found.point.hessian
         blocked = _at_edge(likelihood, theta, 1e-4)
         return found._replace(theta=theta if blocked else found.theta, blocked=blocked)
 
