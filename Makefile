@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: serve test lint
+.PHONY: serve test lint bench
 
 serve: $(VENV)/.serve
 	$(BIN)/glm-service serve $(ARGS)
@@ -15,6 +15,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# DATA is the folder that holds fremtpl2.parquet, housing.parquet and nist/: see docs/performance.md.
+bench: $(VENV)/.dev
+	@test -d "$(DATA)" || { echo "Name the data folder: make bench DATA=path" >&2; exit 2; }
+	for part in fitting serving scale report accuracy; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
+	for part in reading operations publish; do $(BIN)/python -m benchmarks.$$part || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
