@@ -81,7 +81,10 @@ class Softmax(_Classes):
 
 def _multinomial(chance: Array) -> Array:
     weight: Array = -chance[:, None] * chance
-    np.einsum("kkn->kn", weight)[:] += chance
+    # Summed from the other classes, because p − p² has no digits left where p is nearly 1.
+    diagonal = np.einsum("kkn->kn", weight)
+    diagonal[:] = 0
+    diagonal -= weight.sum(axis=1)
     return weight
 
 

@@ -110,8 +110,9 @@ class NegativeBinomial(Family):
             weight[0, 0] = mean * kept - cross
             weight[1, 1] = theta * spread - mean * kept - cross - rising[2]
         else:
-            # θ's expected information has no closed form; the squared score estimates it, and is positive.
-            weight[0, 0], weight[1, 1] = mean * kept, np.square(slope[1])
+            # θ's expected information has no closed form. The squared score estimates it, but would make the steps
+            # tiny far from the optimum, so it is tempered.
+            weight[0, 0], weight[1, 1] = mean * kept, np.square(slope[1]) / (1 + np.abs(slope[1]))
         return Derivatives(loss, slope, weight)
 
     def start(self, mean: Array, variance: Array) -> Array:

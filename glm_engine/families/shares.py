@@ -117,6 +117,10 @@ class Dirichlet(Family):
     def guess(self, y: Response, mean: Array) -> Array | None:
         return None
 
+    def anchors(self, y: Response, eta: Predictors, step: Predictors) -> Array:
+        """No share lies on an edge, so no row runs off."""
+        return np.eye(self.classes)[:, :, None] * np.ones(len(eta[0]))
+
     def mean(self, eta: Predictors) -> Any:
         alpha = np.exp(eta - np.max(eta, axis=0))
         return (alpha / alpha.sum(axis=0)).T

@@ -17,6 +17,7 @@ Progress = Callable[[dict[str, Any]], None]
 Inverse = Callable[[Array], Array]
 _SECANTS = 30
 _SETTLED = 1e-11
+_STALLED, _MANY = 1e-8, 50
 
 
 class Objective(Protocol):
@@ -93,9 +94,9 @@ def newton(
     floor = min(objective.least_scale, abs(point.loss))
     patience = min(0.01 * (objective.cost - 1) ** 2, 0.25)
     model, previous, blocked = _Model(objective, point, penalty, fresh, first_order), math.inf, False
-    first = False
-    for _ in range(control.iterations):
-        loss = point.loss + penalty.at(point.theta)
+    first, loss, may_stall = False, math.inf, not (first_order or penalty.ridge.any() or penalty.lasso.any())
+    for iteration in range(control.iterations):
+        before, loss = loss, point.loss + penalty.at(point.theta)
         control.record(loss)
         step = model.step(point)
         decrement = -_slope(point, point.theta, step, penalty)
@@ -107,6 +108,10 @@ def newton(
             decrement
         ) <= 1e-29 * model.magnitude(point.theta)
         settled = model.fresh and ratio > 0.1 and decrement <= _SETTLED * scale and not control.patient
+        overdue = min(iteration / (3 * _MANY if control.patient else _MANY), 4)
+        if may_stall and overdue > 1 and before - loss <= _STALLED * scale * overdue**8 and not blocked:
+            # Far along a separating direction the Hessian is singular to rounding, and its steps only crawl.
+            return Solution(point.theta, True, point._replace(hessian=model.hessian))
         if close or settled:
             theta = point.theta if blocked else point.theta + step
             return Solution(

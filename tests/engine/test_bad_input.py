@@ -83,8 +83,8 @@ def degenerate(family, seed):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_degenerate_data_gives_a_finite_model_or_a_refusal(family, seeds=range(15)):
-    for seed in seeds:
+def test_degenerate_data_gives_a_finite_model_or_a_refusal(family):
+    for seed in range(15):
         data, spec = degenerate(family, seed)
         try:
             model = fit(data, **spec)

@@ -92,7 +92,8 @@ def test_the_density_sums_to_one_and_has_the_predicted_moments(name, link):
     assert y**2 @ chance - (y @ chance) ** 2 == pytest.approx(variance, rel=1e-7)
     observed, expected = (family.derive(response, etas, kind) for kind in ("observed", "expected"))
     assert observed.slope @ chance == pytest.approx(0, abs=1e-8)
-    assert observed.curvature @ chance == pytest.approx(expected.curvature @ chance, abs=1e-7)
+    exact = slice(1 if family.holds_shape else None)
+    assert observed.curvature[exact] @ chance == pytest.approx(expected.curvature[exact] @ chance, abs=1e-7)
 
 
 def log_beta(eta):

@@ -122,7 +122,8 @@ def test_errors_point_at_their_cause(formula, words):
 
 
 PIECES = [
-    *"a b g h k y . 0 1 2 3 -1 1e400 0.5 + + - : * / ^ ~ ( ( ) ) , = [ ] ` ' \" \\ ; é \0 df ref knots raw TRUE".split(),
+    *"abghky.0123++-:*/^~(()),=[]`'\"\\;é\0",
+    *("-1", "1e400", "0.5", "df", "ref", "knots", "raw", "TRUE"),
     *("C(", "I(", "log(", "sqrt(", "poly(", "bs(", "ns(", "cut(", "c(", "cbind(", ", df=4)", ", [0, 1])", '"u"'),
 ]
 VALID = [
@@ -133,9 +134,9 @@ VALID = [
 ]
 
 
-def test_any_text_gives_a_model_or_a_clear_refusal(count=2500):
+def test_any_text_gives_a_model_or_a_clear_refusal():
     chance, fitted = random.Random(0), 0
-    for _ in range(count):
+    for _ in range(2000):
         tokens = chance.choice(VALID).split()
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(tokens))

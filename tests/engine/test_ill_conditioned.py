@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from glm_engine import fit
-from tests.engine.samples import column
+from tests.engine.samples import FAMILIES, column, simulate
 
 
 def exact_least_squares(x, y, degree):
@@ -60,6 +60,20 @@ def test_residuals_that_dwarf_the_coefficients_cost_no_digits(seed):
     order = random.permutation(21)
     model = fit(x[order, None] ** np.arange(1, 6), y[order], family="gaussian")
     assert column(model) == pytest.approx(1, rel=1e-7 if np.finfo(np.longdouble).eps < 1e-18 else 1e-5)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_nearly_collinear_columns_fit_as_their_difference_does(family):
+    data, spec, _ = simulate(family, rows=150)
+    near = data | {"b": data["a"] + 1e-8 * data["b"]}
+    model = fit(near, **spec)
+    assert model.predict(near).mean == pytest.approx(fit(data, **spec).predict(data).mean, rel=1e-5)
+    assert model.summary.findings == []
+
+
+def test_a_dirichlet_fit_is_never_separated():
+    data, spec, _ = simulate("dirichlet")
+    assert fit(data, **spec, solver={"tol": 0.9}).summary.findings == []
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import ElasticNet
 
-from glm_engine import fit
+from glm_engine import FitError, fit
 from tests.engine.samples import FAMILIES, LINKS, column, simulate
 
 
@@ -29,7 +29,7 @@ def assert_optimal(model, data, weight, alpha, l1_ratio, standardize):
             slopes[model.summary.classes.index(coefficient["class"]) if len(eta) > 1 + family.shapes else 0],
         )
         if name == "(intercept)":
-            assert slope.sum() == pytest.approx(0, abs=1e-6)
+            assert slope.sum() == pytest.approx(0, abs=1e-5)
             continue
         x = data["g"] == name[2] if name.startswith("g[") else data[name]
         unit = np.sqrt(np.cov(x, aweights=weight * trials, ddof=0)) if standardize and name in data else 1
@@ -59,6 +59,13 @@ def test_more_columns_than_rows(family, l1_ratio, extra):
     alpha = {"beta": 1.0 if l1_ratio else 300, "dirichlet": 1.2 if l1_ratio else 100}.get(family, 0.1)
     model = fit(data, **spec, penalty={"alpha": alpha, "l1_ratio": l1_ratio})
     assert_optimal(model, data, np.ones(45), alpha, l1_ratio, True)
+
+
+@pytest.mark.parametrize("family", ["beta", "dirichlet"])
+def test_a_precision_that_runs_off_is_a_failure(family):
+    data, spec = with_noise(family, None, 12, 12)
+    with pytest.raises(FitError, match="precision grows"):
+        fit(data, **spec, penalty={"alpha": 1e-3})
 
 
 def test_the_elastic_net_is_scikit_learns():

@@ -44,7 +44,7 @@ def test_variance_and_quantiles_are_those_of_the_fitted_law(family):
     found = model.predict(data, include=["variance"], quantiles=LEVELS)
     law = LAWS[family](found.mean, model.summary.dispersion, model.summary.parameters, data)
     assert found.variance == pytest.approx(law.var())
-    assert found.quantiles.T == pytest.approx(np.array([law.ppf(level) for level in LEVELS]))
+    assert found.quantiles == pytest.approx(np.transpose([law.ppf(level) for level in LEVELS]))
 
 
 @pytest.mark.parametrize("power", [1.1, 1.5, 1.9])

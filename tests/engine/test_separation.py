@@ -83,6 +83,17 @@ def test_the_verdict_and_the_coefficients_concerned_match_a_linear_programme(fam
     assert 0 < sum(separated) < len(separated)
 
 
+@pytest.mark.parametrize("family", ["bernoulli", "softmax"])
+@pytest.mark.parametrize("seed", [2, 7, 8, 14, 23])
+def test_separation_over_part_of_a_spline_settles_although_the_hessian_is_singular(family, seed):
+    random = np.random.default_rng(seed)
+    x, z = random.lognormal(size=(2, 120))
+    t = np.log(x) * 3 + random.logistic(size=120)
+    y = np.searchsorted(np.quantile(t, [0.7] if family == "bernoulli" else [0.2, 0.5, 0.9]), t)
+    model = fit({"x": x, "z": z, "y": y}, family=family, formula="y ~ z * bs(x, df=5)")
+    assert "x" in findings(model)["separation"].columns
+
+
 def three_levels(rows=90):
     random = np.random.default_rng(0)
     return {"a": random.normal(size=rows), "g": np.resize(list("uvw"), rows), "y": random.integers(0, 2, rows)}
@@ -153,8 +164,8 @@ def test_an_exact_fit_is_no_separation(family):
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])
-def test_firths_estimate_is_finite_and_solves_the_adjusted_score(family, seeds=range(20)):
-    for seed in seeds:
+def test_firths_estimate_is_finite_and_solves_the_adjusted_score(family):
+    for seed in range(20):
         data, formula = small_sample(family, seed)
         model = fit(data, family=family, formula=formula, firth=True)
         x = matrix(data, [c.name for c in model.summary.coefficients if c.estimate is not None])
