@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import platform
 import shutil
+import statistics
 import tempfile
 import time
 import timeit
@@ -108,7 +109,8 @@ def small(write: Writer, folder: Path) -> dict[str, float]:
 
     np.testing.assert_array_equal(read(), numbers.T)
     count, _ = timeit.Timer(read).autorange()
-    return {"bytes": len(body), "microseconds": round(min(timeit.repeat(read, number=count)) / count * 1e6, 1)}
+    seconds = statistics.median(timeit.repeat(read, number=1, repeat=5 * count))
+    return {"bytes": len(body), "median_microseconds": round(seconds * 1e6, 1)}
 
 
 def large(write: Writer, folder: Path, rows: int) -> dict[str, float]:
@@ -122,15 +124,16 @@ def large(write: Writer, folder: Path, rows: int) -> dict[str, float]:
 def upload(folder: Path) -> dict[str, float]:
     write_csv([policies(10)], folder / "warm")
     formats.ingest(folder / "warm", folder / "stored", OPTIONS, LIMITS)
-    size, start = (folder / "upload").stat().st_size, time.perf_counter()
+    size, start, cpu = (folder / "upload").stat().st_size, time.perf_counter(), time.process_time()
     description = formats.ingest(folder / "upload", folder / "stored", OPTIONS, LIMITS)
-    stored, peak = time.perf_counter(), peak_bytes()
+    stored, cpu, peak = time.perf_counter(), time.process_time() - cpu, peak_bytes()
     table = formats.load(folder / "stored", Needs(description.columns, []))
     table.select(table.names)
     return {
         "rows": table.rows,
         "bytes": size,
         "store_seconds": round(stored - start, 3),
+        "store_cpu_seconds": round(cpu, 3),
         "store_peak_megabytes": round(peak / 1e6),
         "load_seconds": round(time.perf_counter() - stored, 3),
     }
