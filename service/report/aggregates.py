@@ -38,6 +38,7 @@ class Aggregates:
     """Under each class's ROC or gains curve."""
     clusters: list[list[float]]
     """With two features, groups of neighbouring rows: their class, rows, two mean positions and actual rate."""
+    format_version: int = 1
 
     @staticmethod
     def from_bytes(value: bytes) -> "Aggregates":

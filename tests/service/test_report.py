@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from html.parser import HTMLParser
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.service import samples
@@ -53,7 +55,7 @@ def test_every_kind_of_model_gets_its_charts_in_one_self_contained_page(client, 
     assert [title for title in titles if not page.has(title)] == []
     assert all(finding["message"] in page.text for finding in document["summary"]["findings"])
     assert f"all {document['summary']['rows']:,} training rows" in page.text
-    assert not page.tags.keys() & {"script", "img", "image", "iframe", "object", "a"}
+    assert not page.tags.keys() & {"script", "img", "image", "iframe", "object"}
     assert all(value.startswith(("#", "data:")) for value in page.values("href", "src", "xlink:href"))
     assert not re.search(r"https?:|url\([^#]|\b(nan|inf|Infinity|NaN|None)\b", page.source.replace("-Inf", ""))
     assert len(page.source) < 1_000_000
@@ -111,6 +113,15 @@ def test_an_updates_report_says_which_rows_it_saw(client, train):
     assert "all 150 rows that this update added" in text
 
 
+def test_a_report_on_many_row_groups_says_that_it_rests_on_a_sample(start_server, tmp_path):
+    pq.write_table(pa.table(samples.rows(count=3000)), tmp_path / "rows.parquet", row_group_size=10)
+    server = start_server(files_root=tmp_path)
+    page = report(server.client, server.train(**samples.request(files="rows.parquet")))
+    assert "Rows 3,000" in page.text
+    assert "an evenly spread sample of 2,560 training rows" in page.text
+    assert page.has("Actual and expected by group")
+
+
 def test_the_list_shows_each_status_and_links_to_the_reports(start_server):
     server = start_server()
     client = server.client
@@ -126,7 +137,7 @@ def test_the_list_shows_each_status_and_links_to_the_reports(start_server):
     assert failed["detail"][:40] in page.text
     assert MARKUP in page.text
     assert not page.tags["script"]
-    assert [link for link in page.values("href") if "report" in link] == [f"models/{ready['id']}/report"]
+    assert [link for link in page.values("href") if "report" in link] == [f"/models/{ready['id']}/report"]
     assert "claims" not in Page(client.get("/?after=1", headers=BROWSER)).text.replace("--target claims", "")
     assert client.get("/").json() == {"status": "alive"}
     refused(client.get(f"/models/{running}/report"), 409, "running")

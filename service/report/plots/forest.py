@@ -17,7 +17,7 @@ def forest_charts(model: Model) -> list[Chart]:
     rows = tested or [row for row in rows if row.estimate]
     sizes = np.abs([(row.statistic if tested else row.estimate) or 0 for row in rows])
     rows = [rows[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST])]
-    if not rows:
+    if not any(row.estimate or row.upper for row in rows):
         return []
     values = np.array([[row.estimate, row.lower, row.upper] for row in rows], float)
     names = [

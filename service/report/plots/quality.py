@@ -55,9 +55,9 @@ def _calibration(model: Model, kept: Aggregates, classes: list[str]) -> Chart:
     axes = canvas("Expected share", "Actual share")
     axes.axline((0, 0), slope=1, **_DASHED)
     for bins, colour in zip((bins.merged(10) for bins in kept.by_score), COLOURS, strict=False):
-        axes.plot(bins.expected[0], bins.actual[0], "o-", color=colour, linewidth=1.2)
+        axes.plot(bins.expected[0], bins.actual[0], "o-" if len(classes) < 4 else "o", color=colour, linewidth=1.2)
     note = "Rows are grouped by their prediction. A well-calibrated model follows the diagonal."
-    return chart(axes, "Calibration: actual against expected", note, series_keys(classes))
+    return chart(axes, "Calibration: actual against expected", note, series_keys(classes, "dot"))
 
 
 def _residuals(model: Model, kept: Aggregates, classes: list[str]) -> Chart:

@@ -18,7 +18,7 @@ _GROUPS = f"A dot is the centre of a group of at least {FEWEST_ROWS} neighbourin
 
 
 def sizes(rows: Array) -> Array:
-    return 12 + 70 * rows / max(float(rows.max(initial=0)), 4 * FEWEST_ROWS)
+    return np.asarray(12 + 70 * rows / rows.max(initial=4 * FEWEST_ROWS))
 
 
 def regions(space: Space, kept: Aggregates | None) -> Chart:
@@ -85,9 +85,11 @@ def _margin(axes: Axes, space: Space, x: Array, y: Array, eta: Array) -> list[Ke
 
 def mean_map(space: Space, kept: Aggregates | None) -> Chart | None:
     axes, x, y, (mean,), _ = _plane(space)
-    if len(values := mean[np.isfinite(mean)]) == 0 or np.ptp(values) <= 1e-9 * np.abs(values).max():
+    values = mean[np.isfinite(mean)]
+    low, high = np.quantile(values, [0.01, 0.99]) if len(values) else (0, 0)
+    if not 1e-9 * abs(high) < high - low < 1e100:
         return None
-    steps = np.array(MaxNLocator(10, steps=[1, 2, 2.5, 5, 10]).tick_values(*np.quantile(values, [0.01, 0.99])))
+    steps = np.array(MaxNLocator(10, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
     axes.contourf(x, y, mean, steps, cmap=_SHADES, extend="both")
     axes.clabel(axes.contour(x, y, mean, steps, colors=INK, linewidths=0.4), fmt=number, fontsize=8)
     note = "The shade and the contour lines give the mean."
