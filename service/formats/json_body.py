@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from glm_engine import InputError, Table
 from service.formats.json_decoding import as_matrix, decode
 
+_JSON = "application/json"
 _UNTYPED = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain")
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 # Only in JSON Lines does one object follow another with no comma.
@@ -36,8 +37,7 @@ def read_json(body: bytes, max_nesting: int) -> JsonBody:
 
 def is_json(content_type: str, body: bytes) -> bool:
     """Whether a body is one JSON document, as against a file. curl labels both as a form."""
-    media_type = content_type.partition(";")[0].strip().lower()
-    if media_type == "application/json":
+    if content_type == _JSON or (media_type := content_type.partition(";")[0].strip().lower()) == _JSON:
         return True
     if media_type not in _UNTYPED:
         return False

@@ -5,7 +5,7 @@ import math
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ _ARRAYS_FROM_BYTES = 4096
 _MOST_KEYS = 2048
 _MOST_ITEMS = 2**24 - 2
 _EXACT_INTEGERS = 2.0**53
+_FLOAT, _NUMBER = {float}, {int, float}
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 _BLOCK = 1 << 20
@@ -36,7 +37,7 @@ def decode(body: bytes, max_nesting: int) -> dict[str, Any]:
         with suppress(ValueError, TypeError, RuntimeError):
             value = _ArrayReader(max_nesting).read(body)
     if value is None:
-        if _count_openings(body) > max_nesting:
+        if _count(body, b"[") + _count(body, b"{") > max_nesting:
             _check_nesting(body, max_nesting)
         try:
             value = orjson.loads(body)
@@ -52,18 +53,21 @@ def as_floats(cells: Any) -> Any:
     if type(cells) is not list:
         return cells
     types = set(map(type, cells))
-    if types == {float} or (types in ({int}, {int, float}) and max(map(abs, cells)) < _EXACT_INTEGERS):
-        return np.array(cells, np.float64)
-    return cells
+    exact = types == _FLOAT or (int in types and types <= _NUMBER and max(map(abs, cells)) < _EXACT_INTEGERS)
+    return np.array(cells, np.float64) if exact else cells
 
 
 def as_matrix(rows: Any) -> Any:
     """Rows of equal length as one array, if `as_floats` takes their cells. A table reads that at once."""
-    if type(rows) is list and set(map(type, rows)) == {list} and len(set(map(len, rows))) == 1:
-        values = as_floats(list(chain.from_iterable(rows)))
-        if isinstance(values, np.ndarray):
-            return values.reshape(len(rows), -1)
-    return rows
+    if type(rows) is not list or not rows:
+        return rows
+    cells: list[Any] = []
+    for row in rows:
+        if type(row) is not list or len(row) != len(rows[0]):
+            return rows
+        cells += row
+    values = as_floats(cells)
+    return rows if values is cells else values.reshape(len(rows), -1)
 
 
 class _ArrayReader:
@@ -71,12 +75,12 @@ class _ArrayReader:
 
     def __init__(self, max_nesting: int) -> None:
         self.max_nesting = max_nesting
-        self.containers = 0
+        self.lists = 0
 
     def read(self, body: bytes) -> Any:
         value = self.convert(simdjson.Parser().parse(body), 1, rows=False)
         # `as_buffer` flattens silently. A list inside a row would leave a bracket unaccounted for.
-        if self.containers != _count_openings(body):
+        if self.lists != _count(body, b"["):
             raise ValueError
         return value
 
@@ -85,13 +89,13 @@ class _ArrayReader:
             return node
         if depth >= self.max_nesting or len(node) > _MOST_ITEMS:
             raise ValueError
-        self.containers += 1
         if isinstance(node, simdjson.Object):
             keys = list(node)
             # Of two equal keys simdjson finds the first, and it cuts a key at a NUL.
             if len(keys) > _MOST_KEYS or len(set(keys)) < len(keys) or "\0" in "".join(keys):
                 raise ValueError
             return {key: self.convert(node[key], depth + 1, rows or key in _ROW_FIELDS) for key in keys}
+        self.lists += 1
         first = node[0] if len(node) else None
         if not rows:
             if len(node) > _MOST_KEYS or isinstance(first, simdjson.Array):
@@ -101,12 +105,15 @@ class _ArrayReader:
             raise ValueError
         if isinstance(first, simdjson.Array):
             (width,) = set(map(len, node))  # type: ignore[arg-type]
-            self.containers += len(node)
+            self.lists += len(node)
             return _floats(node).reshape(len(node), width)
         try:
             return _floats(node)
         except TypeError:
-            return list(node)
+            cells = list(node)
+            if simdjson.Object in set(map(type, cells)):
+                raise
+            return cells
 
 
 def _floats(node: Any) -> Any:
@@ -117,11 +124,10 @@ def _floats(node: Any) -> Any:
     return values
 
 
-def _count_openings(body: bytes) -> int:
+def _count(body: bytes, byte: bytes) -> int:
     if len(body) < _ARRAYS_FROM_BYTES:
-        return body.count(b"[") + body.count(b"{")
-    # "[" and "{" differ in one bit.
-    return sum(int(np.count_nonzero((block | 0x20) == ord("{"))) for block in _blocks(body, np.uint8))
+        return body.count(byte)
+    return sum(int(np.count_nonzero(block == byte[0])) for block in _blocks(body, np.uint8))
 
 
 def _blocks(content: bytes, dtype: Any) -> Iterator[Any]:
