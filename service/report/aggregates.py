@@ -9,7 +9,7 @@ import orjson
 
 from glm_engine import Files, Model, Table, effects
 from service import logs
-from service.report.bins import FEWEST_ROWS, Bins, class_of
+from service.report.bins import FEWEST_ROWS, Bins, class_of, searcher
 from service.report.clusters import clusters
 from service.report.sample import sample, spread
 from service.report.scales import Array, Scale
@@ -134,8 +134,8 @@ def _by_score(blocks: list[effects.Fitted], pilot: Array) -> Bins:
     scores = np.unique(np.sort(pilot)[:: -(-len(pilot) // _SCORE_BINS)])
     # Equal rates differ in their last digits once they are divided by exposure. No edge may come between them.
     edges = (scores[:-1] / 2 + scores[1:] / 2)[np.diff(scores) > 1e-12 * np.abs(scores[1:])]
-    placed = ((edges.searchsorted(block.score[0]), None, block) for block in blocks)
-    return Bins.of(np.arange(len(edges) + 2), placed)
+    search = searcher(edges, cells=8 * len(pilot))
+    return Bins.of(np.arange(len(edges) + 2), ((search(block.score[0]), None, block) for block in blocks))
 
 
 def _area(bins: Bins, two_classes: bool) -> float | None:

@@ -1,6 +1,6 @@
 """Sums over groups of rows. A group that is kept has at least `FEWEST_ROWS` rows, so that none stands for one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,6 +84,26 @@ class Bins:
 def class_of(values: Array, weight: Array) -> Array:
     """Each row's leading class, from what is actual or expected."""
     return np.asarray(values.argmax(axis=0) if len(values) > 1 else 2 * values[0] >= weight, np.intp)
+
+
+def searcher(edges: Array, cells: int) -> Callable[[Array], Array]:
+    """`edges.searchsorted`, several times quicker: only a value that shares its cell with an edge is searched for."""
+    if len(edges) < 2 or not np.isfinite(scale := cells / (edges[-1] - edges[0])):
+        return edges.searchsorted
+
+    def cell(values: Array) -> Array:
+        return np.asarray((values.clip(edges[0], edges[-1]) - edges[0]) * scale, np.intp)
+
+    counts = np.bincount(cell(edges))
+    known = np.where(counts, -1, counts.cumsum())
+
+    def search(values: Array) -> Array:
+        found: Array = known.take(cell(values))
+        unsure = np.flatnonzero(found < 0)
+        found[unsure] = edges.searchsorted(values[unsure])
+        return found
+
+    return search
 
 
 def _sums(bins: Array, positions: Array | None, rows: effects.Fitted, count: int) -> Array:

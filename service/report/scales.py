@@ -66,7 +66,8 @@ class Scale:
         return found.clip(self.start, self.stop - self.step * 1e-3)
 
     def bins(self, positions: Array) -> Array:
-        return (positions if self.levels else (positions - self.start) / self.step + 1e-9).astype(np.intp)
+        bins = positions if self.levels else (positions - (self.start - 1e-9 * self.step)) * (1 / self.step)
+        return bins.astype(np.intp, copy=False)
 
     def values(self, positions: Array) -> Array:
         """The inverse of `positions`."""

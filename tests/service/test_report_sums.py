@@ -10,7 +10,7 @@ import pytest
 
 from glm_engine import Files, Table, effects, fit
 from service.report.aggregates import Aggregates, aggregate
-from service.report.bins import FEWEST_ROWS
+from service.report.bins import FEWEST_ROWS, searcher
 from service.report.sample import sample
 from service.report.scales import Space
 from tests.service.report_cases import CASES, COLUMNS, DATA
@@ -82,6 +82,14 @@ def test_no_group_is_small_and_no_rows_value_is_kept(seed):
     numbers = [np.ravel(kept.clusters), *scales, *(np.append(bins.edges, bins.sums) for bins in groups)]
     values = np.concatenate([a, y, model.predict(data).mean])
     assert not np.isclose(np.concatenate(numbers)[:, None], values, rtol=1e-11, atol=0).any()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_quick_search_is_exact(seed):
+    random = np.random.default_rng(seed)
+    values = random.lognormal(0, 1 + seed, 5000) - seed
+    edges = np.unique(values[: 2**seed])
+    np.testing.assert_array_equal(searcher(edges, 4096)(values), edges.searchsorted(values))
 
 
 def test_a_failure_loses_only_the_aggregates(caplog):
