@@ -89,7 +89,8 @@ class Factor(Stored):
         if len(codes) and (codes[0] if len(codes) == 1 else codes.min()) < 0:
             column = next(self.expression.columns())
             if (codes == MISSING).any() and None not in self.levels and not spare:
-                raise table.refuse(column, codes == MISSING, "must have a value", FILL_IN)
+                remedy = f'{FILL_IN} If no training row lacked it, predict with `unseen` set to "average".'
+                raise table.refuse(column, codes == MISSING, "must have a value", remedy)
             if not spare:
                 raise self._unseen(table, column, codes < 0)
             codes[codes < 0] = self.size

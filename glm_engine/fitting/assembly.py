@@ -260,11 +260,13 @@ def _fit_findings(
         found.append(findings.saturated(seen.rows, reading.encoding.columns))
     if family.parameters(table[family.predictors :, 0]).get("theta", 0) is None:
         found.append(findings.poisson_limit(target))
-    if family.too_dispersed and df > 0 and conclusion.converged:
+    escaped = conclusion.separation.rows if conclusion.separation else 0
+    if family.too_dispersed and df > escaped and conclusion.converged:
         residuals = conclusion.residuals
         # Whole counts with weights may be frequency tables, whose rows stand for many observations each.
         counted = max(df, seen.prior_weight - seen.rows + df) if math.isfinite(log_likelihood) else df
-        free = counted if residuals.pearson > df else df
+        # Rows that are predicted perfectly have no residual, which is no sign of too little variance.
+        free = counted if residuals.pearson > df else df - escaped
         found += [
             finding
             for finding in findings.dispersion(

@@ -102,7 +102,8 @@ class _Search:
     def run(self) -> Estimate:
         asked, curve = self.spec.penalty, None
         target = self.rows.profile.target
-        if asked and target.low[0] == target.high[0] and target.low[0] in self.family.edges:
+        on_edge = target.low[0] == target.high[0] and target.low[0] in self.family.edges
+        if on_edge and (asked or self.family.estimates_dispersion):
             raise InputError(f"The target is {target.low[0]:g} in every row, so even the intercept has no estimate.")
         if asked and asked.alpha == "cv":
             curve = self._choose_alpha(self.family)
@@ -177,6 +178,7 @@ def require_converged(solution: Solution, spec: Spec, descent: Descent) -> Solut
         )
     if done >= descent.control.iterations:
         remedy = "Raise `solver.max_iter`, or add a `penalty`" if newton else 'Set `solver.method` to "newton"'
+        remedy = remedy if spec.solver.max_iter or not newton else f"Its likelihood may have no maximum. {remedy}"
         raise FitError(f"The fit did not converge in {done} {'iterations' if newton else 'epochs'}. {remedy}.")
     raise FitError(
         f"The fit did not converge: after {done} iterations no step lowers the loss, though its gradient is not 0. "

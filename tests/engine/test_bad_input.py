@@ -45,6 +45,7 @@ def test_a_bad_cell_is_refused_by_column_and_row_before_fitting(family, name, va
         ({"x": [1, 2], "y": ["a", "b"]}, {"family": "ordinal"}, "`classes`"),
         ({"x": [1, 2], "y": ["a", "b"]}, {"family": "bernoulli", "positive_class": "c"}, "positive_class"),
         ({"x": [1, 2], "y": [1, 2], "w": [0, 0]}, {"weights": "w"}, "weight of 0"),
+        ({"x": [1, 2], "y": [0, 0]}, {"family": "tweedie"}, "0 in every row"),
         ({"x": [1, 1e300], "y": [1, 2]}, {}, "Rescale"),
         ({"who": [f"p{at}" for at in range(30)], "y": [1, 2] * 15}, {}, "looks like an id"),
         ({"x": [1, 2], "y": [1, 2]}, {"wieghts": "x"}, "Did you mean 'weights'"),

@@ -50,6 +50,12 @@ def test_true_poisson_counts_rarely_raise_an_alarm(mean):
     assert len(alarms) <= 1
 
 
+def test_levels_of_zeros_are_no_underdispersion():
+    level = np.arange(600) % 6
+    y = np.random.default_rng(0).poisson(3, 600) * (level < 3)
+    assert list(findings(fit({"g": level, "y": y}, family="poisson", formula="y ~ C(g)"))) == ["separation"]
+
+
 def test_a_thin_level_is_named():
     data, spec, _ = simulate("gaussian")
     data["g"][:2] = "z"

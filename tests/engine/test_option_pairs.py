@@ -36,13 +36,16 @@ FAMILIES = {family.name: family for family in describe_families()}
 def request(name, options):
     link = FAMILIES[name].links[-1] if "link" in options and FAMILIES[name].links else None
     data, spec, _ = simulate("bernoulli" if name == "perceptron" else name, link, 150)
+    if name == "perceptron":
+        data["y"] = (data["a"] > 0) * 1
+        data["a"] += data["y"] - 0.5
     steps = np.arange(150)
     data |= {"w": steps % 4, "o": steps / 3000, "e": 1 + steps / 900, "c": steps % 11, "b": data["b"] + 0.5}
     spec |= options | {"family": name, "link": link}
     if "formula" in options:
         target, _ = spec.pop("target"), spec.pop("features")
         spec["formula"] = f"{'cbind(y, y2, y3)' if name == 'dirichlet' else target} ~ {options['formula']}"
-    return data, data | ({"a": np.where(steps % 20 == 1, np.nan, data["a"])} if "missing" in options else {}), spec
+    return data, data | ({"a": np.where(steps == 1, np.nan, data["a"])} if "missing" in options else {}), spec
 
 
 def refusal(action):

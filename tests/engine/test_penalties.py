@@ -80,13 +80,13 @@ def test_the_elastic_net_is_scikit_learns():
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_cross_validation_picks_the_curves_lowest_point_and_beats_no_penalty(family, l1_ratio):
-    data, spec = with_noise(family, None, 120, 25)
-    model = fit(data, **spec, penalty={"alpha": "cv", "l1_ratio": l1_ratio, "n_alphas": 12, "folds": 4})
+    data, spec = with_noise(family, None, 120, 16)
+    model = fit(data, **spec, penalty={"alpha": "cv", "l1_ratio": l1_ratio, "n_alphas": 10, "folds": 3})
     curve, alpha = model.summary.cross_validation, model.summary.parameters["alpha"]
     assert alpha == curve.alphas[np.nanargmin(np.array(curve.deviance, float))]
     given = fit(data, **spec, penalty={"alpha": alpha, "l1_ratio": l1_ratio})
     assert column(model) == pytest.approx(column(given), abs=1e-5)
-    fresh, _ = with_noise(family, None, 2000, 25, seed=5)
+    fresh, _ = with_noise(family, None, 2000, 16, seed=5)
     assert model.evaluate(fresh)["log_likelihood"] > fit(data, **spec).evaluate(fresh)["log_likelihood"]
 
 

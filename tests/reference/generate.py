@@ -53,27 +53,38 @@ def ask_r(cases):
         return [case | {"answer": answer} for case, answer in zip(cases, json.loads(answered.read_text()), strict=True)]
 
 
+def judge(case):
+    """The outcome, and the differences if there are answers to compare."""
+    answer = case["answer"]
+    if "error" in answer:
+        return "no answer from R", {}
+    try:
+        summary = fit(case["data"], **case["spec"]).summary
+        for finding in summary.findings:
+            if finding.code in ("separation", "boundary", "saturated"):
+                return finding.code, {}
+        if abs((ratio := (summary.deviance or np.nan) / answer.get("summary", {}).get("deviance", np.nan)) - 1) > 1e-6:
+            return f"differs, with a {'lower' if ratio < 1 else 'higher'} deviance than R", {}
+        found = differences(case["data"], case["new"], case["spec"], answer)
+    except EngineError as error:
+        return f"differs, by a refusal: {error}", {}
+    off = {name: f"{size:.0e}" for name, size in found.items() if size > tolerance(case["spec"])}
+    return (f"differs in {off}", {}) if off else ("agrees", found)
+
+
 def compare(cases):
-    """Prints each disagreement, then the largest differences by kind of fit."""
+    """Prints each disagreement, then the largest differences among the rest."""
     largest, outcomes, sources = defaultdict(dict), Counter(), set()
     for case in cases:
-        spec, answer = case["spec"], case["answer"]
-        try:
-            codes = {finding.code for finding in fit(case["data"], **spec).summary.findings}
-            outcome = next(
-                iter(codes & {"separation", "boundary", "saturated"}), "no answer from R" * ("error" in answer)
-            )
-            found = {} if outcome else differences(case["data"], case["new"], spec, answer)
-        except (EngineError, AssertionError) as error:
-            outcome, found = "", {repr(error): np.inf}
-        if off := {name: f"{size:.1e}" for name, size in found.items() if size > tolerance(spec)}:
-            print(case["source"], spec, off)
-        outcomes[outcome or ("differs" if off else "agrees")] += 1
-        if not (outcome or off):
+        (outcome, found), spec = judge(case), case["spec"]
+        outcomes[outcome] += 1
+        if outcome.startswith("differs"):
+            print(case["source"], spec, outcome)
+        elif found:
             sources.add(case["source"])
-            kind = largest["penalised" if "penalty" in spec else spec["family"]]
+            kind = largest["penalised" if "penalty" in spec else "firth" if "firth" in spec else spec["family"]]
             kind |= {name: max(size, kind.get(name, 0)) for name, size in found.items()}
-    print(dict(outcomes), f"on {len(sources)} data sets")
+    print(dict(outcomes), f"Those that agree are on {len(sources)} data sets.")
     for kind, sizes in largest.items():
         print(kind, {name: f"{size:.0e}" for name, size in sizes.items() if size})
 
