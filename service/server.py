@@ -4,6 +4,7 @@ The first process answers requests, runs the pool of fit workers, and starts any
 share its listening socket, and end when it does.
 """
 
+import asyncio
 import contextlib
 import gc
 import logging
@@ -14,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
 
 import uvicorn
@@ -98,6 +100,11 @@ def _answer(
     services = Services.of(settings, store)
 
     class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            # The threads mostly wait for the disk or the database. With the default few, a health check might queue.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
+            await super().startup(sockets)
+
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
             services.closes_at = min(services.closes_at, time.monotonic() + settings.drain_seconds)
             self.should_exit = True

@@ -36,7 +36,7 @@ class Helpers:
         threading.Thread(target=self._keep_helper, daemon=True).start()
 
     async def run(self, task: str, folder: Path, size: int, **arguments: Any) -> Message:
-        request = {"task": task, "folder": str(folder), "arguments": arguments}
+        request = {"task": task, "folder": str(folder), **arguments}
         if size <= SMALL_BYTES:
             with contextlib.suppress(Heavy):
                 return await asyncio.to_thread(_perform, self._settings, self._store, request, in_helper=False)
@@ -66,8 +66,8 @@ class Helpers:
         elif result.set_running_or_notify_cancel():
             try:
                 result.set_result(self._ask(helper, request))
-            except Problem as problem:
-                result.set_exception(problem)
+            except Exception as error:
+                result.set_exception(error)
 
     def _ask(self, helper: Child, request: Message) -> Message:
         try:
@@ -89,7 +89,8 @@ class Helpers:
 
 def _perform(settings: Settings, store: Store, request: Message, in_helper: bool) -> Message:
     tasks = Tasks(settings, store, Path(request["folder"]), in_helper)
-    result: Message = getattr(tasks, request["task"])(**request["arguments"])
+    arguments = {name: value for name, value in request.items() if name not in ("task", "folder")}
+    result: Message = getattr(tasks, request["task"])(**arguments)
     return result
 
 

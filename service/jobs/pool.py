@@ -15,7 +15,7 @@ from time import monotonic
 from typing import Any
 
 from service.jobs.process import TICK_SECONDS, Child, Died, Message
-from service.logs import event
+from service.logs import defect, event
 from service.problems import DiskFull, Problem, Unavailable
 from service.settings import Settings
 from service.store import Store
@@ -78,9 +78,12 @@ class Pool:
                         self._feed(worker)
                     finally:
                         self._workers.remove(worker)
-            except (Died, OSError) as error:
-                event("worker died", logging.WARNING, cause=str(error))
+            except Died as death:
+                event("worker died", logging.WARNING, cause=str(death))
                 time.sleep(TICK_SECONDS)
+            except Exception as error:
+                defect(error)
+                time.sleep(1)
 
     def _feed(self, worker: Child) -> None:
         while not worker.receive():  # It is still starting.
@@ -173,6 +176,11 @@ class Pool:
             except _STORE_DOWN as problem:
                 event("result not stored yet", logging.WARNING, model=claim.id, cause=problem.detail)
                 time.sleep(1)
+            except Exception as error:
+                if isinstance(outcome, Problem):
+                    raise
+                defect(error, model=claim.id)
+                outcome = Problem(422, "The database refused the fitted model. If it is very large, fit fewer terms.")
 
     def _renew(self) -> dict[str, float]:
         with self._claiming, contextlib.suppress(*_STORE_DOWN):
@@ -188,15 +196,19 @@ class Pool:
         watched: dict[tuple[str, float], float] = {}
         swept = -math.inf
         while True:
-            renewals, now = self._renew(), monotonic()
-            watched = {renewal: watched.get(renewal, now) for renewal in renewals.items()}
-            with contextlib.suppress(*_STORE_DOWN, OSError):
+            try:
+                renewals, now = self._renew(), monotonic()
+                watched = {renewal: watched.get(renewal, now) for renewal in renewals.items()}
                 for (pool, _), since in watched.items():
                     if now - since > self._settings.lease_seconds and (jobs := self._queue.retire(pool)):
                         event("jobs reclaimed", logging.WARNING, jobs=jobs)
                 if now - swept > _SWEEP_SECONDS:
                     self._queue.sweep()
                     swept = now
+            except _STORE_DOWN:
+                watched = {}
+            except Exception as error:
+                defect(error)
             if self._stopped.wait(self._settings.lease_seconds / 6):
                 return
 

@@ -1,7 +1,9 @@
 """The blocking part of each request that brings rows or a model. It reads the store and never writes to it."""
 
+import contextlib
 import dataclasses
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -15,7 +17,10 @@ from service.formats.json_decoding import decode
 from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.results import fitted
-from service.problems import NotFound
+from service.problems import NotFound, TooLarge
+from service.serving.cache import Served
+from service.serving.prediction import answer_at_once
+from service.serving.question import Form
 from service.settings import Settings
 from service.store import Store
 
@@ -94,10 +99,15 @@ class Tasks:
         data = self._reopen(source, model) if table is None else table
         return {"model": model_id, **model.evaluate(data, unseen=request.unseen)}
 
+    def predict(self, model_id: str, version: int | None, document: bytes, form: list[Any], body: bytes) -> Message:
+        model = self._load(model_id, document)
+        return answer_at_once(Form(*form), body, Served(model_id, None, version, model), self.settings)
+
     def ingest(self, query: dict[str, str]) -> Message:
         options = formats.ReadOptions.parse(query)
         kept = self.folder / "dataset.parquet"
-        description = formats.ingest(self.folder / rows.BODY, kept, options, self.settings.file_limits)
+        with self._file_limits(self.settings.max_decompressed_bytes) as limits:
+            description = formats.ingest(self.folder / rows.BODY, kept, options, limits)
         return {"file": str(kept), "description": description.model_dump(mode="json")}
 
     def import_model(self, name: str | None) -> Message:
@@ -122,6 +132,16 @@ class Tasks:
         if size > SMALL_BYTES and not self.in_helper:
             raise Heavy
 
+    @contextlib.contextmanager
+    def _file_limits(self, most_bytes: int) -> Iterator[formats.FileLimits]:
+        """A small file may unpack into a large one."""
+        size = most_bytes if self.in_helper else min(most_bytes, 4 * SMALL_BYTES)
+        try:
+            yield dataclasses.replace(self.settings.file_limits, decompressed_bytes=size)
+        except TooLarge:
+            self._weigh(math.inf)
+            raise
+
     def _body(self) -> bytes:
         return (self.folder / rows.BODY).read_bytes()
 
@@ -129,6 +149,9 @@ class Tasks:
         if (document := self.store.models.artifact(model_id, "model")) is None:
             raise NotFound(f"Model {model_id} has just been deleted.")
         self._weigh(len(document))
+        return self._load(model_id, document)
+
+    def _load(self, model_id: str, document: bytes) -> Model:
         return Model.from_json(document, lambda: self.store.models.artifact(model_id, "curvature"), limits=None)
 
     def _labelled_rows(
@@ -141,8 +164,8 @@ class Tasks:
             parsed = read_json(body, self.settings.max_nesting)
             request, table = shape.parse(own | parsed.fields), _with_target(parsed, model)
         else:
-            limits = dataclasses.replace(self.settings.file_limits, decompressed_bytes=self.settings.max_body_bytes)
-            request, table = shape.parse(own), formats.read(body, options, limits, model.training_needs, model)
+            with self._file_limits(self.settings.max_body_bytes) as limits:
+                request, table = shape.parse(own), formats.read(body, options, limits, model.training_needs, model)
         _require_one_source(request, table)
         return request, table
 

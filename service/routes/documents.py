@@ -88,9 +88,10 @@ def read_document(store: Store, model_id: str) -> dict[str, Any]:
     return document
 
 
-async def await_document(shared: Services, model_id: str, seconds: float = 0) -> dict[str, Any]:
-    """The document, once its status is final or the time is up."""
-    changes, deadline = shared.store.changes, monotonic() + seconds
+async def await_document(request: Request, model_id: str, seconds: float = 0) -> dict[str, Any]:
+    """The document, once its status is final, the time is up or the client has left."""
+    shared, deadline = services(request), monotonic() + seconds
+    changes = shared.store.changes
     while True:
         seen = changes.count
         document = await asyncio.to_thread(read_document, shared.store, model_id)
@@ -99,7 +100,7 @@ async def await_document(shared: Services, model_id: str, seconds: float = 0) ->
             if time() - document["finished_at"].timestamp() < 1:
                 changes.count += 1
             return document
-        if (left := min(deadline, shared.closes_at) - monotonic()) <= 0:
+        if (left := min(deadline, shared.closes_at) - monotonic()) <= 0 or await request.is_disconnected():
             return document
         await changes.wait_async(seen, left)
 

@@ -57,10 +57,10 @@ def list_models(
 
 
 @router.get("/models/{id}", response_model=ModelDocument, responses=problems(404, 422))
-async def get_model(shared: Shared, reference: Reference, wait: Wait = 0) -> Response:
+async def get_model(request: Request, shared: Shared, reference: Reference, wait: Wait = 0) -> Response:
     """A job's progress, or a model's summary."""
     found = await asyncio.to_thread(shared.store.models.resolve, reference)
-    return reply(await await_document(shared, found.id, wait))
+    return reply(await await_document(request, found.id, wait))
 
 
 @router.delete("/models/{id}", status_code=204, responses=problems(404, 409, 507))
@@ -91,7 +91,7 @@ async def pin(request: Request, shared: Shared, name: Name) -> Response:
             raise TooLarge('The body is too long for a pin. Send only {"version": 2}.')
     version = Pin.parse(decode(body, shared.settings.max_nesting)).version
     await asyncio.to_thread(shared.store.models.pin, name, version)
-    return await get_model(shared, f"{name}@{version}")
+    return await get_model(request, shared, f"{name}@{version}")
 
 
 @router.delete("/models/{name}/pin", status_code=204, responses=problems(404, 507))

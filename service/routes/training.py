@@ -92,7 +92,7 @@ async def import_model(
     async with receive(request) as body:
         fitted = Fitted.of(await body.run("import_model", name=name))
         await asyncio.to_thread(shared.store.models.add_ready, body.id, fitted)
-    return reply(await await_document(shared, body.id), 201, f"/models/{body.id}")
+    return reply(await await_document(request, body.id), 201, f"/models/{body.id}")
 
 
 async def ready_id(shared: Services, reference: str) -> str:
@@ -124,7 +124,7 @@ async def _submit(
             job = await prepare(body)
             job["task"]["request_id"] = request.scope["request_id"]
             model_id = await _enqueue(body, job, idempotency)
-    document, location = await await_document(shared, model_id, wait), f"/models/{model_id}"
+    document, location = await await_document(request, model_id, wait), f"/models/{model_id}"
     if wait and document["status"] == "failed":
         faults = Problem.from_document({"status": 422, "detail": "", "errors": document["errors"]}).faults
         raise Problem(422, document["error"], faults, {"Location": location})

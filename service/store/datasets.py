@@ -44,8 +44,9 @@ class Datasets:
             users = sa.select(models.c.id).where(models.c.status.in_(UNFINISHED), models.c.dataset == dataset_id)
             if jobs := connection.scalars(users).all():
                 raise Conflict(f"The data set is needed by job {listing(jobs, 3)}. Wait for it, or cancel it.")
+            # The file goes first: on a full disk, that makes room for the transaction.
+            self._folders.dataset(dataset_id).unlink(missing_ok=True)
             connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
-        self._folders.dataset(dataset_id).unlink(missing_ok=True)
 
 
 def hold(connection: sa.Connection, dataset_id: str) -> DatasetRecord:

@@ -36,7 +36,7 @@ def run(folder, kills, seed, postgres=None, **settings):
         servers[0].client.delete(f"/models/{servers[0].train(**request())['id']}")
         with load.running():
             for _ in range(kills):
-                if chance.random() < 0.75:  # Else a slow machine would only ever be killed while it starts.
+                if chance.random() < 0.5:  # Else a slow machine would only ever be killed while it starts.
                     _await_a_fit(commands)
                 time.sleep(chance.uniform(0, 0.5))
                 load.counts[f"killed {_kill_one(chance, commands, postgres)}"] += 1

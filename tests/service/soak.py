@@ -17,7 +17,8 @@ _MOST_GROWTH = 1.1
 
 
 def run(folder, seconds, pause):
-    with contextlib.closing(Server(folder, fit_workers=2)) as server:
+    # A small cache is full after the first tenth, so any growth after that is a leak.
+    with contextlib.closing(Server(folder, fit_workers=2, cache_bytes=2**21)) as server:
         server.start().client.delete(f"/models/{server.train(**request())['id']}")
         processes, totals = [psutil.Process(server.process.pid), *server.children()], []
         with contextlib.closing(Workload([server.url], seed=0, faults=False, pause=pause)) as load:

@@ -1,5 +1,6 @@
 """From a request to a model, and what is refused on the way."""
 
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,6 +41,11 @@ def test_a_large_body_is_read_by_a_helper_to_the_same_effect(client, train):
     assert train(**request(data=data))["summary"]["deviance"] == pytest.approx(want, rel=1e-12)
     data["y"][59_999] = -1
     assert refused(client.post("/train", json=request(data=data)), 422, "'y'")["errors"][0]["row"] == 59_999
+
+
+def test_a_small_file_may_unpack_into_a_large_one(client):
+    body = gzip.compress(b"y,x\n" + b"1,2\n" * 10**6)
+    assert client.post("/datasets", content=body).json()["rows"] == 10**6
 
 
 @pytest.mark.parametrize(

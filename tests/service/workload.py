@@ -17,7 +17,7 @@ from tests.service.samples import as_csv, estimates, final, request, rows
 
 PROBE = rows(99, count=5)
 # The second takes long enough for a kill to land in it.
-SOLVERS = ({}, {"method": "sgd", "learning_rate": 1e-4, "epochs": 2000})
+SOLVERS = ({}, {"method": "sgd", "learning_rate": 1e-4, "epochs": 400})
 
 
 @functools.cache
@@ -107,7 +107,7 @@ class Workload:
         options = {"json": request(seed, **fields), "headers": {"Idempotency-Key": str(next(self._keys))}}
         model_id = self._send(chance, "POST", "/train", [202], **options).json()["id"]
         self._jobs[model_id] = seed, solver
-        self._send(chance, "GET", f"/models/{model_id}?wait=1", [200, 404])
+        self._send(chance, "GET", f"/models/{model_id}?wait={1 if self._faults else 180}", [200, 404])
 
     def _predict(self, chance):
         for _ in range(10):
