@@ -178,6 +178,7 @@ class Curvature(NamedTuple):
             _require([array.dtype for array in found] == [float, float, np.int64, float], "curvature")
             _require(all(np.isfinite(array).all() for array in found), "curvature")
             _require(found.root.ndim == 3 and (file.no_intervals is not None or found.root.shape[:2] == table), "root")
+            _require(found.root.size > 0 or file.no_intervals is not None, "root")
             _require(found.gradient.shape == (size,) and found.positions.shape == found.entries.shape, "curvature")
             _require(bool(((found.positions >= 0) & (found.positions < size * size)).all()), "curvature")
         except Exception as error:  # The readers of zip and npy files raise a dozen kinds at damage.
