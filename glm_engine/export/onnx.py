@@ -43,7 +43,6 @@ def serialised(means: list[Node], columns: list[str], classes: Sequence[Label] |
         shape.append(len(means))
     joined = graph.op("Concat", *(graph.names[mean] for mean in means), axis=1)
     graph.nodes.append(helper.make_node("Reshape", [joined, graph.array([-1, *shape[1:]])], [output]))
-    # A factor in a term with nothing else is always looked up, so every column has been given a type.
     inputs = [
         helper.make_tensor_value_info(name, graph.types.get(name, TensorProto.DOUBLE), ["rows"]) for name in columns
     ]

@@ -33,6 +33,7 @@ _TEMPLATES = {
 # Without a branch of this type, PostgreSQL would calculate in decimals.
 _OR_NULL = " ELSE CAST(NULL AS FLOAT8) END"
 _CHAIN = 32
+_CASE_DEPTH, _BRACKET_DEPTH = 6, 3
 _POSTGRES_NAME_BYTES = 63
 
 
@@ -69,7 +70,7 @@ def _translate(node: Node, written: dict[Node, Sql]) -> Sql:
             return operands[0]
         case "/" if node.operands[1].op == "constant" and node.operands[1].data:
             return _filled("({0} / {1})", operands)
-        case "^" if node.operands[1].op == "constant" and node.operands[1].data == 2:
+        case "^" if node.operands[0].op == "number" and node.operands[1].data == 2:
             return _filled("({0} * {0})", operands)
         case "^":
             operands = [_filled("CAST({0} AS FLOAT8)", [operand]) for operand in operands]
@@ -79,10 +80,7 @@ def _translate(node: Node, written: dict[Node, Sql]) -> Sql:
 def _filled(template: str, operands: Sequence[Sql]) -> Fragment:
     pieces = re.split(r"\{(\d)\}", template)
     parts = [operands[int(piece)] if at % 2 else piece for at, piece in enumerate(pieces)]
-    return Fragment(
-        parts,
-        14 if template == _TEMPLATES["^"] else 9 if template.startswith("CASE") else 3 + 4 * ("NULLIF" in template),
-    )
+    return Fragment(parts, _CASE_DEPTH * template.count("CASE") + _BRACKET_DEPTH * template.count("("))
 
 
 def _chain(operands: Sequence[Sql], sign: str) -> Sql:
@@ -92,12 +90,12 @@ def _chain(operands: Sequence[Sql], sign: str) -> Sql:
     if len(operands) > _CHAIN:
         return _chain([_chain(operands[at : at + _CHAIN], sign) for at in range(0, len(operands), _CHAIN)], sign)
     between = f"\n    {sign} " if len(operands) > 2 else f" {sign} "
-    return Fragment(["(", *[part for operand in operands for part in (between, operand)][1:], ")"], 3)
+    return Fragment(["(", *[part for operand in operands for part in (between, operand)][1:], ")"], _BRACKET_DEPTH)
 
 
 def _case(opening: list[Sql], branches: Sequence[tuple[Sql, Sql]], ending: str) -> Fragment:
     parts = [part for test, value in branches for part in (" WHEN ", test, " THEN ", value)]
-    return Fragment([*opening, *parts, ending], 6)
+    return Fragment([*opening, *parts, ending], _CASE_DEPTH)
 
 
 def _lookup(keys: Sequence[Node], table: Any, written: dict[Node, Sql]) -> Sql:
@@ -180,8 +178,9 @@ def _literal(value: float) -> str:
 
 
 def _quoted(text: str, mark: str) -> str:
-    if "\0" in text or (mark == '"' and not text):
-        raise refusal(f"the {'name' if mark == chr(34) else 'level'} {quote(text)}")
+    is_name = mark == '"'
+    if "\0" in text or (is_name and not text):
+        raise refusal(f"the {'name' if is_name else 'level'} {quote(text)}")
     return mark + text.replace(mark, mark * 2) + mark
 
 

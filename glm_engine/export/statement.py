@@ -14,8 +14,8 @@ from glm_engine.export.nodes import ordered
 MAX_CHARACTERS = 50_000_000
 MAX_COLUMNS = 1600
 _PLAIN_CHARACTERS = 100_000
-# Before 3.46, SQLite's parser has a stack of 100 entries. The statement itself and a leaf need the rest.
-_MAX_DEPTH = 60
+# In older SQLite the parser has a stack of 100 entries. The statement, a leaf and one more fragment need the rest.
+_MAX_DEPTH = 46
 # An OFFSET keeps a planner from copying a column's expression back into each use. SQLite wants a LIMIT with it.
 _FENCE = f"LIMIT {2**62 - 1} OFFSET 0"
 
@@ -36,10 +36,12 @@ Sql = str | Fragment
 
 def statement(outputs: dict[str, Fragment], columns: list[str]) -> str:
     fragments = ordered(list(outputs.values()))
-    plain = [(math.inf, _PLAIN_CHARACTERS)] * (len(outputs) == 1)
-    for repeats, most in [*plain, (200, MAX_CHARACTERS), (20_000, MAX_CHARACTERS)]:
+    steps, size = _plan(fragments, math.inf)
+    if len(outputs) == 1 and not steps and size <= _PLAIN_CHARACTERS and len(columns) <= MAX_COLUMNS:
+        return _written(fragments, steps, outputs, columns)
+    for repeats in (200, 20_000):
         steps, size = _plan(fragments, repeats)
-        if size <= most and len(columns) + len(steps) <= MAX_COLUMNS:
+        if size <= MAX_CHARACTERS and len(columns) + len(steps) <= MAX_COLUMNS:
             return _written(fragments, steps, outputs, columns)
     if size > MAX_CHARACTERS:
         raise refusal(f"this model in {MAX_CHARACTERS} characters")
@@ -69,7 +71,7 @@ def _plan(fragments: list[Fragment], repeats: float) -> tuple[dict[Fragment, int
         found[fragment] = size, depth, step
         if not uses[fragment]:
             total += size
-        elif size * (uses[fragment] - 1) > repeats or depth > _MAX_DEPTH - 14:
+        elif size * (uses[fragment] - 1) > repeats or depth > _MAX_DEPTH:
             total += size
             steps[fragment] = step + 1
             found[fragment] = 12, 0, step + 1

@@ -42,7 +42,7 @@ DESIGNS = {
     "expressions": _poisson(
         "I(age / zone) + I(age * age * age * age * age * age) + sqrt(x) + exp(-abs(shift)) + I(1 / 2 * x)"
     ),
-    "powers": _poisson("I(x^2) + I(shift^3) + I(x^-1.5) + I(x^zone) + I(2^shift) + I(years * 2^-1)"),
+    "powers": _poisson("I(x^2) + I(shift^3) + I(x^-1.5) + I(x^zone) + I(2^shift) + I(years * 2^-1) + I(exp(-x)^2)"),
     "number and factor": _poisson("C(zone) + zone:x + C(member):shift + member"),
     "no intercept": _poisson("region + C(rate) + x - 1"),
     "only an intercept": _poisson("1", exposure="years"),

@@ -78,15 +78,10 @@ def test_names_and_levels_stay_text(exported):
 
 
 def test_over_a_thousand_terms(exported):
-    random = np.random.default_rng(0)
-    matrix = random.integers(-3, 4, (20, 1100))
-    model = fit(
-        matrix, np.arange(20) % 2, family="bernoulli", solver={"method": "gd", "learning_rate": 0.01, "epochs": 3}
-    )
-    assert_same(
-        exported(model, {f"x{at}": column.tolist() for at, column in enumerate(matrix[:3].T)}),
-        model.predict(matrix[:3]).mean,
-    )
+    matrix = np.random.default_rng(0).integers(-3, 4, (20, 1100))
+    model = fit(matrix, np.arange(20) % 2, family="bernoulli", penalty={"alpha": 1})
+    data = {f"x{at}": column.tolist() for at, column in enumerate(matrix[:3].T)}
+    assert_same(exported(model, data), model.predict(matrix[:3]).mean)
 
 
 def test_thousands_of_levels(exported):

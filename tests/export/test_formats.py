@@ -90,7 +90,6 @@ def test_onnx_takes_no_rows():
         (to_sql, {"a" * 63 + "1": [1, 2, 4], "a" * 63 + "2": [3, 1, 1]}, "for one name"),
         (to_sql, {"": [1, 2, 4]}, "the name ''"),
         (to_sql, {"f": ["a\0", "b", "b"]}, r"the level 'a\x00'"),
-        (to_sql, {f"x{at}": [0, 1, at] for at in range(1601)}, "1600 columns"),
         (to_onnx, {"": [1, 2, 4]}, "an input named ''"),
         (to_onnx, {"f": ["", None, "b"]}, "a missing value of 'f'"),
         (to_onnx, {"id": [2**53, 2**53 + 1, 1]}, "9007199254740992 of 'id'"),
@@ -104,6 +103,12 @@ def test_what_a_format_cannot_express_is_refused_by_name(export, columns, named)
     )
     with pytest.raises(InputError, match=re.escape(named)):
         export(model)
+
+
+def test_sql_refuses_more_columns_than_a_table_can_have():
+    model = fit(np.eye(2, 1601), [0, 1], family="perceptron")
+    with pytest.raises(InputError, match="1600 columns"):
+        to_sql(model)
 
 
 @pytest.mark.parametrize("export", [to_sql, to_onnx])

@@ -6,8 +6,10 @@ import json
 
 import numpy as np
 import pytest
+from pydantic import ValidationError
 
 from glm_engine import InputError, Limits, Model, fit
+from glm_engine.model.file import ModelFile
 from tests.export import samples
 from tests.export.mutations import exercise, mutated
 
@@ -83,11 +85,20 @@ def test_factors_that_multiply_out_are_refused():
         Model.from_json(json.dumps(document))
 
 
-def test_a_compressed_or_pickled_curvature_is_refused():
+def test_a_long_list_is_refused_at_its_first_bad_entry():
+    document = _document("gaussian-log")
+    document["summary"]["coefficients"] = [{}] * 1000
+    with pytest.raises(ValidationError) as caught:
+        ModelFile.model_validate(document)
+    assert caught.value.error_count() == 2
+
+
+def test_a_compressed_pickled_or_empty_curvature_is_refused():
     document = _document("gaussian-log")
     arrays = dict(np.load(io.BytesIO(base64.b64decode(document["curvature"]))))
-    for save, changed in [(np.savez_compressed, {}), (np.savez, {"root": arrays["root"].astype(object)})]:
-        save(buffer := io.BytesIO(), **arrays | changed)
+    root = arrays.pop("root")
+    for save, changed in [(np.savez_compressed, root), (np.savez, root.astype(object)), (np.savez, root[..., :0])]:
+        save(buffer := io.BytesIO(), root=changed, **arrays)
         with pytest.raises(InputError, match="damaged"):
             Model.from_json(json.dumps(document | {"curvature": base64.b64encode(buffer.getvalue()).decode()}))
 

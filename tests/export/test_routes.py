@@ -1,8 +1,11 @@
 """Export and import against the running service."""
 
+import re
 import sqlite3
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.export import samples
@@ -34,3 +37,22 @@ def test_a_damaged_file_is_a_422(server):
     reply = server.client.post("/models/import", content=document)
     assert reply.status_code == 422
     assert "shape" in reply.json()["detail"]
+
+
+def test_the_manuals_examples_run(server, tmp_path, monkeypatch):
+    root, client = Path(__file__).parents[2], server.client
+    dataset = client.post("/datasets", content=(root / "examples/insurance.csv").read_bytes()).json()["id"]
+    request = {"family": "poisson", "formula": "claims ~ C(district) + engine + age", "exposure": "holders"}
+    model = server.train(dataset=dataset, **request)["id"]
+    (tmp_path / "motor.onnx").write_bytes(client.get(f"/models/{model}/export", params={"format": "onnx"}).content)
+    (tmp_path / "examples").symlink_to(root / "examples")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (root / "docs/export.md").read_text(), re.DOTALL):
+        exec(example, names)
+    assert_same(
+        names["mean"], np.array(client.post(f"/models/{model}/predict", json={"data": names["row"]}).json()["mean"])
+    )
+    policies = pd.read_csv("examples/insurance.csv")
+    found = run_sql(sqlite3.connect(":memory:"), names["query"], policies.to_dict("list"))
+    assert_same(found, names["search"].predict(policies.drop(columns="claims")))
