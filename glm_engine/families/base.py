@@ -93,6 +93,11 @@ class Family:
         return 1
 
     @property
+    def unbounded(self) -> bool:
+        """Whether the target is a number with no upper limit."""
+        return self.target == "number" and self.edges[1] == math.inf and bool(self.support.holds(np.array(2.0)))
+
+    @property
     def shapes(self) -> int:
         return 0
 

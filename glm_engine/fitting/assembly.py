@@ -231,7 +231,8 @@ def _no_errors(reading: Reading, conclusion: Conclusion, dispersion: float, df: 
 
 def _no_updates(reading: Reading, conclusion: Conclusion) -> str | None:
     spec, estimate = reading.spec, conclusion.estimate
-    solution = estimate.solution
+    solution, likelihood = estimate.solution, estimate.likelihood
+    parameters = likelihood.family.parameters(likelihood.table(estimate.theta)[likelihood.family.predictors :, 0])
     reasons = [
         (spec.covariance != "model", "robust and clustered errors need every row's residual at the new estimate"),
         (spec.firth, "Firth's correction needs every row's leverage at the new estimate"),
@@ -239,7 +240,8 @@ def _no_updates(reading: Reading, conclusion: Conclusion) -> str | None:
         (solution and solution.blocked, "its optimum lies on a boundary, which the curvature does not describe"),
         (solution and not conclusion.converged, "it stopped short of the optimum"),
         (solution and conclusion.point.hessian is None, "it has more coefficients than its curvature can pin down"),
-        (estimate.likelihood.rows.width > reading.encoding.width, "its columns are too nearly collinear"),
+        (parameters.get("theta", 0) is None, "its θ is infinite, and new rows could not move it"),
+        (likelihood.rows.width > reading.encoding.width, "its columns are too nearly collinear"),
     ]
     return next((reason for applies, reason in reasons if applies), None)
 

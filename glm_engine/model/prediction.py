@@ -18,6 +18,7 @@ from glm_engine.design.outcome import read_offset, read_trials
 from glm_engine.design.variables import all_finite
 from glm_engine.errors import MAX_FAULTS, Fault, InputError, listing
 from glm_engine.families.base import Predictors
+from glm_engine.families.special import normal_quantile
 from glm_engine.model.file import ModelFile
 from glm_engine.model.intervals import interval
 from glm_engine.spec import PredictOptions
@@ -133,12 +134,15 @@ class Predictor:
                 )
 
     def _quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
-        found = self.family.quantiles(levels, mean[..., None], variance[..., None], eta)
+        mean, variance = mean[..., None], variance[..., None]
+        # A law this narrow is normal to nine digits, and the search for its exact quantiles would fail.
+        narrow = (variance <= 1e-9 * mean * mean) & self.family.unbounded
+        found = self.family.quantiles(levels, np.where(narrow, 0.5, mean), np.where(narrow, 0.1, variance), eta)
         if found is None:
             raise InputError(f"The classes of the {self.family.name} family have no order, so they have no quantiles.")
         if self.family.target == "classes":
             return self._named(found)
-        found = np.where(variance[..., None] > 0, found, mean[..., None])
+        found = np.where(narrow | (variance == 0), mean + np.sqrt(variance) * normal_quantile(levels), found)
         return np.ascontiguousarray(np.moveaxis(found, -1, 1))
 
     def _named(self, positions: Array) -> Any:

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from glm_engine import InputError, fit
-from tests.engine.samples import LINKS, column, findings, rows_of, simulate
+from tests.engine.samples import FAMILIES, LINKS, column, findings, rows_of, simulate
 
 LEVELS = [0.01, 0.3, 0.5, 0.95]
 
@@ -58,6 +58,16 @@ def test_tweedie_quantiles_invert_the_distribution(power, exposure):
     amounts = stats.gamma(counts * (2 - power) / (power - 1), scale=phi * (power - 1) * mean ** (power - 1))
     below = events.pmf(0) + (events.pmf(counts) * amounts.cdf(found.quantiles[0])).sum(axis=0)
     assert below == pytest.approx(np.maximum(LEVELS, events.pmf(0)), abs=1e-7)
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "softmax"])
+def test_far_rows_get_finite_quantiles_in_order(family):
+    data, spec, _ = simulate(family)
+    model = fit(data, **spec)
+    for a in (-900, -300, -60, -40, -25, -15, 15, 22, 25, 30, 40, 60, 200):
+        found = model.predict(rows_of(data, [0]) | {"a": [a]}, quantiles=LEVELS).quantiles
+        assert (np.diff(found, axis=1) >= 0).all(), (a, found)
+        assert family not in ("bernoulli", "beta", "dirichlet") or found.max() <= 1
 
 
 def test_ordinal_quantiles_are_classes_and_softmax_has_none():

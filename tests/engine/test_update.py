@@ -53,6 +53,12 @@ def test_a_self_tuned_gradient_fit_remembers_its_rows(method):
     assert column(updated) == pytest.approx(column(fit(data, **spec)), abs=1e-6)
 
 
+def test_an_infinite_theta_is_not_carried_over_to_new_rows():
+    model = fit({"y": [3, 4, 5] * 10}, family="negative_binomial", target="y")
+    with pytest.raises(InputError, match="infinite"):
+        update(model, {"y": [0, 50] * 10})
+
+
 def test_the_old_model_stays_as_it_is_and_one_class_is_enough():
     data, spec, _ = simulate("bernoulli")
     model = fit(data, **spec)
