@@ -6,7 +6,7 @@ from tests.engine.samples import FAMILIES
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_intervals_of_the_mean_cover_95_percent(family):
-    assert of_means(family, None, rows=200, runs=80) == pytest.approx(0.95, abs=0.035)
+    assert of_means(family, None, rows=200, runs=130) == pytest.approx(0.95, abs=0.035)
 
 
 @pytest.mark.parametrize(("kind", "covariance"), [("overdispersed", "robust"), ("clustered", {"cluster": "c"})])
