@@ -7,6 +7,7 @@ import argparse
 import io
 import json
 import os
+import secrets
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -26,6 +27,11 @@ from benchmarks.servers import calls
 from benchmarks.servers.calls import Array, Call
 from benchmarks.servers.launch import ENVIRONMENT, HERE, KSERVE, MLSERVER, OURS, Server, peer_pythons, running
 from benchmarks.servers.load import Load, repeating, wrk
+from glm_engine import Model
+from service.jobs.results import fitted
+from service.store.database import Database
+from service.store.folders import Folders
+from service.store.models import Fitted, attach, insert
 
 RESULTS = Path(__file__).resolve().parent / "results" / "serving.json"
 ROUNDS, SECONDS = 3, 2
@@ -200,13 +206,14 @@ def interference(server: Server, policies: Path) -> Iterator[Result]:
         yield Result(f"1 row during {work} of freMTPL2, p99", "ms", busy, "our idle p99", idle, 1 / 3)
 
 
-def listing(client: httpx.Client, count: int = 10_000) -> Iterator[Result]:
-    model = Call(
-        "/models/import",
-        Call(f"/models/{train(client, Problem.seeded(200).training())['id']}/export").send(client).content,
-    )
-    for _ in range(count):
-        model.send(client)
+def listing(client: httpx.Client, folder: Path, count: int = 10_000) -> Iterator[Result]:
+    # One transaction fills the store in seconds, where as many imports would each wait for the disk.
+    model = Fitted.of(fitted(Model.from_json(Call("/models/plain/export").send(client).content), None))
+    database = Database(f"sqlite:///{Folders(folder / 'store').database}")
+    with database.write() as connection:
+        for _ in range(count):
+            insert(database, connection, model_id := secrets.token_hex(12), model.spec, status="ready")
+            attach(connection, model_id, model)
 
     def list_all() -> None:
         seen, page = 0, "/models?limit=1000"
@@ -230,7 +237,7 @@ def results(policies: Path) -> Iterator[Result]:
         with running(OURS, folder, Call("/health/ready")) as server:
             yield from training_times(server.client, policies, glum)
             yield from interference(server, policies)
-            yield from listing(server.client)
+            yield from listing(server.client, folder)
 
 
 def line(result: Result) -> str:
