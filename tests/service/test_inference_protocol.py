@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 LENGTH = "Inference-Header-Content-Length"
 RNG = np.random.default_rng(4)
@@ -229,3 +231,30 @@ def test_kserves_client_speaks_v1_and_reads_binary_outputs(driven, own):
     assert seen["binary"] == seen["columns"]
     for reply in (seen["v1 instances"], seen["v1 tensors"]):
         assert reply["predictions"] == pytest.approx(own("matrix")["mean"], rel=1e-14)
+
+
+odd = st.sampled_from([None, True, -1, 0, 2, 2**64, 1e308, "", "X", [], [[]], [None], [1, "a"], [[1, 2]], {}, {"a": 1}])
+odd_tensors = st.fixed_dictionaries(
+    {
+        "name": st.sampled_from(["X", "x0", "x1"]),
+        "datatype": st.sampled_from(["FP64", "BYTES", "BOOL"]),
+        "shape": st.lists(st.sampled_from([0, 1, 2, 2**39]), min_size=1, max_size=2),
+    },
+    optional={"data": odd | st.lists(odd, max_size=2), "parameters": st.fixed_dictionaries({"binary_data_size": odd})},
+)
+odd_requests = st.fixed_dictionaries(
+    {"inputs": st.lists(odd_tensors, min_size=1, max_size=2) | odd},
+    optional={
+        "instances": odd | st.lists(odd, max_size=2),
+        "parameters": st.dictionaries(st.sampled_from(["include", "quantiles", "binary_data_output"]), odd, max_size=1),
+        "outputs": st.sampled_from([[], [{"name": "contributions"}], [{"name": "extrapolated"}], [{"name": "lower"}]]),
+    },
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(odd_requests, st.sampled_from([b"", bytes(2)]), st.sampled_from([b"", b" " * 5000]))
+def test_no_odd_request_is_a_server_error(client, own, request_, tail, padding):
+    head = json.dumps(request_).encode() + padding
+    for path in ("/v2/models/matrix/infer", "/v1/models/matrix:predict"):
+        assert client.post(path, content=head + tail, headers={LENGTH: str(len(head))}).status_code in (200, 413, 422)
