@@ -123,10 +123,6 @@ def surface(model: Model, table: Table) -> tuple[Array, Array]:
     return found[:-1], found[-1]
 
 
-def target(model: Model) -> list[str]:
-    return model.file.target
-
-
 def normal_length(model: Model) -> float:
     """The ‖w‖ that turns a perceptron's θᵀx into a distance."""
     return model.predictor.length

@@ -73,7 +73,7 @@ def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> 
         record=record,
         spec=model.spec,
         summary=model.summary,
-        target=effects.target(model),
+        target=model.target,
         kept=kept,
         charts=charts,
         undrawn=undrawn,

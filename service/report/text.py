@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from glm_engine import Model, effects
+from glm_engine import Model
 
 _NONE = "–"
 _RATIOS = {"relativity": "Relativity", "odds_ratio": "Odds ratio"}
@@ -45,7 +45,7 @@ def ratio_name(model: Model) -> str | None:
 def mean_name(model: Model) -> str:
     """What the rates in a chart are rates of."""
     spec, classes = model.spec, model.summary.classes
-    target = label(effects.target(model)[0], 24)
+    target = label(model.target[0], 24)
     if spec.family in ("softmax", "ordinal", "dirichlet"):
         return "Share"
     if classes:
