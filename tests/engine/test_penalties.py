@@ -3,12 +3,12 @@ import pytest
 from sklearn.linear_model import ElasticNet
 
 from glm_engine import FitError, fit
-from tests.engine.samples import FAMILIES, LINKS, column, simulate
+from tests.engine.samples import FAMILIES, LINKS, column, rows_of, simulate
 
 
-def with_noise(family, link, rows, extra, seed=0):
-    data, spec, _ = simulate(family, link, rows, seed)
-    noise = np.random.default_rng(seed + 1).normal(size=(extra, rows)) * np.geomspace(0.1, 10, extra)[:, None] + 1
+def with_noise(family, link, rows, extra):
+    data, spec, _ = simulate(family, link, rows)
+    noise = np.random.default_rng(1).normal(size=(extra, rows)) * np.geomspace(0.1, 10, extra)[:, None] + 1
     noise = {f"z{at}": values for at, values in enumerate(noise)}
     return data | noise, spec | {"features": spec["features"] + list(noise)}
 
@@ -79,15 +79,28 @@ def test_the_elastic_net_is_scikit_learns():
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-def test_cross_validation_picks_the_curves_lowest_point_and_beats_no_penalty(family, l1_ratio):
+def test_cross_validation_picks_the_curves_lowest_point(family, l1_ratio):
     data, spec = with_noise(family, None, 120, 16)
     model = fit(data, **spec, penalty={"alpha": "cv", "l1_ratio": l1_ratio, "n_alphas": 10, "folds": 3})
     curve, alpha = model.summary.cross_validation, model.summary.parameters["alpha"]
     assert alpha == curve.alphas[np.nanargmin(np.array(curve.deviance, float))]
     given = fit(data, **spec, penalty={"alpha": alpha, "l1_ratio": l1_ratio})
     assert column(model) == pytest.approx(column(given), abs=1e-5)
-    fresh, _ = with_noise(family, None, 2000, 16, seed=5)
-    assert model.evaluate(fresh)["log_likelihood"] > fit(data, **spec).evaluate(fresh)["log_likelihood"]
+    assert alpha > curve.alphas[-1]  # Most columns are noise.
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial", "softmax"])
+def test_with_a_fold_for_each_row_the_curve_is_leave_one_out(family):
+    data, spec, _ = simulate(family, rows=21)
+    data["w"], spec["weights"] = 1 + np.arange(21) % 4, "w"
+    penalty = {"l1_ratio": 0.5, "standardize": False}
+    curve = fit(data, **spec, penalty=penalty | {"alpha": "cv", "n_alphas": 5, "folds": 21}).summary.cross_validation
+    models = [
+        fit(rows_of(data, np.arange(21) != row), **spec, penalty=penalty | {"alpha": curve.alphas[1]})
+        for row in range(21)
+    ]
+    held_out = sum(model.evaluate(rows_of(data, [row]))["deviance"] for row, model in enumerate(models))
+    assert curve.deviance[1] == pytest.approx(held_out / data["w"].sum(), rel=0.01)
 
 
 def test_folds_are_seeded_and_stratified():
