@@ -107,3 +107,12 @@ def test_a_compressed_pickled_or_empty_curvature_is_refused():
 def test_what_is_no_model_is_refused(document):
     with pytest.raises(InputError, match="model file"):
         Model.from_json(document)
+
+
+@pytest.mark.parametrize("name", ["inverse_gaussian-log", "tweedie-log"])
+@pytest.mark.parametrize("dispersion", [1e-20, 1e-320])
+def test_quantiles_close_in_on_the_mean_as_the_dispersion_vanishes(name, dispersion):
+    document = _document(name)
+    document["summary"]["dispersion"] = dispersion
+    found = Model.from_json(json.dumps(document)).predict(samples.training(12, 2), quantiles=[0.1, 0.9])
+    assert found.quantiles == pytest.approx(np.c_[found.mean, found.mean], rel=1e-8)
