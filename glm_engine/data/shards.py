@@ -2,11 +2,10 @@
 
 import operator
 import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache, partial, reduce
 from itertools import chain, islice
 from typing import Any, Generic, TypeVar
@@ -136,18 +135,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-_limit_lock = threading.Lock()
-_limits: list[Any] = []
-
-
-@contextmanager
-def blas_threads(count: int) -> Iterator[None]:
+def blas_threads(count: int) -> AbstractContextManager[None]:
     """Passes bring their own threads, so BLAS gets one, except while it factors a large matrix."""
-    with _limit_lock:
-        _limits.append(_blas().limit(limits=count))
-    try:
-        yield
-    finally:
-        # Undone newest first, whichever fit ends, so that overlapping fits restore the host's setting.
-        with _limit_lock:
-            _limits.pop().restore_original_limits()
+    limit: AbstractContextManager[None] = _blas().limit(limits=count)
+    return limit
