@@ -5,17 +5,16 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
-
-from pydantic import Field
+from typing import Any, TypeVar
 
 import glm_engine
-from glm_engine import Files, InputError, Model, Needs, Spec, Strict, Table, check, check_update, needs, quote
+from glm_engine import Files, InputError, Model, Needs, Spec, Table, check, check_update, needs, quote
 from service import formats
-from service.formats.json_body import JsonBody, is_json, read_json
+from service.formats.json_body import is_json, read_json
 from service.formats.json_decoding import decode
 from service.jobs import rows
 from service.jobs.process import Message
+from service.jobs.requests import Evaluating, Naming, Stock, Training, Updating, training_fields, with_target
 from service.jobs.results import fitted
 from service.problems import NotFound, TooLarge
 from service.serving.cache import Served
@@ -29,29 +28,6 @@ SMALL_BYTES = 512 * 1024
 
 class Heavy(Exception):
     """The task turns out to be too large for a thread, and has changed nothing yet."""
-
-
-class Stock(Strict):
-    """Rows that the server already has."""
-
-    dataset: str | None = Field(None, description="The id of an uploaded data set.")
-    files: str | None = Field(None, max_length=1000, description="A Parquet glob below GLM_FILES_ROOT.")
-
-
-class Naming(Strict):
-    name: str | None = Spec.model_fields["name"]  # type: ignore[assignment]
-
-
-class Training(Spec, Stock):
-    pass
-
-
-class Updating(Naming, Stock):
-    pass
-
-
-class Evaluating(Stock):
-    unseen: Literal["error", "average"] = Field("error", description="As in prediction.")
 
 
 Request = TypeVar("Request", bound=Stock)
@@ -68,11 +44,8 @@ class Tasks:
 
     def prepare_training(self) -> Message:
         """Refuse what can be checked cheaply, and leave the job's rows in the folder."""
-        fields, table, target = read_json(self._body(), self.settings.max_nesting)
-        if target is not None and fields.get("formula") is None:
-            if fields.get("target") not in (None, target):
-                raise InputError("With `X` and `y`, the target is `y`. Leave `target` out, or send the rows as `data`.")
-            fields["target"] = target
+        body = read_json(self._body(), self.settings.max_nesting)
+        fields, table = training_fields(body), body.table
         request = Training.parse(fields)
         asked = {key: value for key, value in fields.items() if key not in Stock.model_fields}
         spec, limits = Spec.parse(asked), self.settings.engine_limits
@@ -162,15 +135,15 @@ class Tasks:
         options = formats.ReadOptions.parse({key: query[key] for key in query.keys() - own})
         if is_json(content_type, body):
             parsed = read_json(body, self.settings.max_nesting)
-            request, table = shape.parse(own | parsed.fields), _with_target(parsed, model)
+            request, table = shape.parse(own | parsed.fields), with_target(parsed, model)
         else:
             with self._file_limits(self.settings.max_body_bytes) as limits:
                 request, table = shape.parse(own), formats.read(body, options, limits, model.training_needs, model)
-        _require_one_source(request, table)
+        request.require_one_source(table)
         return request, table
 
     def _column_names(self, stock: Stock, table: Table | None) -> list[str]:
-        _require_one_source(stock, table)
+        stock.require_one_source(table)
         if table is not None:
             return list(table.names)
         if stock.dataset is not None:
@@ -206,18 +179,3 @@ class Tasks:
             rows.keep(table.select(source.columns), self.folder)
         task |= {"name": name, "source": source._asdict(), "dataset": source.dataset}
         return {"spec": shown.model_dump(mode="json") | {"name": name}, "task": task}
-
-
-def _require_one_source(stock: Stock, table: Table | None) -> None:
-    if sum(source is not None for source in (table, stock.dataset, stock.files)) != 1:
-        raise InputError("Give the rows in exactly one way: `data`, `X` with `y`, `dataset` or `files`.")
-
-
-def _with_target(body: JsonBody, model: Model) -> Table | None:
-    """`y` under the name by which the model knows its target."""
-    if body.table is None or body.target is None:
-        return body.table
-    known, given = model.target, [body.target] if isinstance(body.target, str) else body.target
-    if len(known) != len(given):
-        raise InputError(f"Each row of `y` must hold {len(known)} value(s), as in training, not {len(given)}.")
-    return body.table.with_columns({name: body.table[sent] for name, sent in zip(known, given, strict=True)})

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from service.formats import ReadOptions
 from service.jobs.process import Message
-from service.jobs.tasks import Evaluating, Naming, Training, Updating
+from service.jobs.requests import Evaluating, Naming, Training, Updating
 from service.problems import Problem, Unavailable
 from service.routes import examples
 from service.routes.documentation import json_body, problems, query_parameters

@@ -35,6 +35,14 @@ def test_every_form_of_rows_gives_one_model(client, train):
     assert estimates(train(family="poisson", X=matrix, y=data["y"])) == want
 
 
+def test_a_matrix_is_never_taken_to_hold_an_id(client, train):
+    data, penalty = {"y": rows()["y"], "x0": [f"key {at}" for at in range(200)], "x1": [2] * 200}, {"alpha": 1}
+    refused(client.post("/train", json=request(data={"y": data["y"], "key": data["x0"]})), 422, "'key'")
+    matrix = list(zip(data["x0"], data["x1"], strict=True))
+    model = train(family="poisson", X=matrix, y=data["y"], exposure="x1", penalty=penalty)
+    assert model["spec"]["features"] == ["x0"]
+
+
 def test_a_large_body_is_read_by_a_helper_to_the_same_effect(client, train):
     data = rows(count=60_000)
     want = glm_engine.fit(data, family="poisson", target="y").summary.deviance

@@ -1,0 +1,54 @@
+"""The fields that come beside the rows in a request to train, update or evaluate."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from glm_engine import InputError, Model, Spec, Strict, Table
+from service.formats.json_body import JsonBody
+
+
+class Stock(Strict):
+    """Rows that the server already has."""
+
+    dataset: str | None = Field(None, description="The id of an uploaded data set.")
+    files: str | None = Field(None, max_length=1000, description="A Parquet glob below GLM_FILES_ROOT.")
+
+    def require_one_source(self, table: Table | None) -> None:
+        if sum(source is not None for source in (table, self.dataset, self.files)) != 1:
+            raise InputError("Give the rows in exactly one way: `data`, `X` with `y`, `dataset` or `files`.")
+
+
+class Naming(Strict):
+    name: str | None = Spec.model_fields["name"]  # type: ignore[assignment]
+
+
+class Training(Spec, Stock):
+    pass
+
+
+class Updating(Naming, Stock):
+    pass
+
+
+class Evaluating(Stock):
+    unseen: Literal["error", "average"] = Field("error", description="As in prediction.")
+
+
+def training_fields(body: JsonBody) -> dict[str, Any]:
+    """The fields, with `y` as the target if it was sent."""
+    if body.target is None or body.fields.get("formula") is not None:
+        return body.fields
+    if body.fields.get("target") not in (None, body.target):
+        raise InputError("With `X` and `y`, the target is `y`. Leave `target` out, or send the rows as `data`.")
+    return body.fields | {"target": body.target}
+
+
+def with_target(body: JsonBody, model: Model) -> Table | None:
+    """The rows, with `y` under the name by which the model knows its target."""
+    if body.table is None or body.target is None:
+        return body.table
+    known, given = model.target, [body.target] if isinstance(body.target, str) else body.target
+    if len(known) != len(given):
+        raise InputError(f"Each row of `y` must hold {len(known)} value(s), as in training, not {len(given)}.")
+    return body.table.with_columns({name: body.table[sent] for name, sent in zip(known, given, strict=True)})
