@@ -140,6 +140,7 @@ class ModelFile(Stored):
         _require(0 < summary.rows < 2**63 and (summary.df_residual or 0) < 2**63, "count of rows")
         _require(all(_is_parameter(*named) for named in summary.parameters.items()), "set of parameters")
         _require(min([0, *self.cell_weights, self.likelihood_dispersion or 0]) == 0, "weighting")
+        _require(all(0 <= high - low < math.inf for low, high in zip(self.low, self.high, strict=True)), "range")
         _require(not memory or memory.pearson >= 0, "memory")
 
 

@@ -43,6 +43,7 @@ def test_a_damaged_file_fails_only_with_the_engines_errors(first):
         ("gaussian-log", "summary.parameters", {"other": float("nan")}, "parameters"),
         ("all zero", "summary.parameters", {"alpha": "x"}, "parameters"),
         ("perceptron", "summary.parameters", {"updates": [1]}, "parameters"),
+        ("gaussian-log", "high", [-1], "range"),
         ("gaussian-log", "cell_weights", [1, -1, 0], "weighting"),
         ("gaussian-log", "curvature", "é", "not a valid model file"),
         ("gaussian-log", "format_version", 2, "Upgrade"),
