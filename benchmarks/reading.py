@@ -3,6 +3,7 @@
 "small" is a prediction body of 1,000 rows and 20 numbers, from bytes to a table.
 "large" is an upload of ten columns (three labels, three whole numbers, four decimals). It is stored, and then loaded as
 for a fit, in a new process, so that the peak memory is the upload's own.
+For xlsx, the CPU time and the memory leave out the process that converts the sheet.
 """
 
 import argparse
