@@ -129,7 +129,8 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
         memory = _memory(likelihood, estimate.theta, estimate.centre, seen, **sums)
     file = _file(
         reading, seen, family, table, summary, estimate.descent.control.losses,
-        likelihood_dispersion=finite(baseline.dispersion), no_intervals=no_errors or too_wide, no_updates=no_updates, memory=memory,
+        likelihood_dispersion=finite(baseline.dispersion), no_intervals=no_errors or too_wide,
+        no_updates=no_updates, memory=memory,
     )  # fmt: skip
     if too_wide or point.hessian is None:
         return Model(file, lambda: None)
