@@ -11,13 +11,12 @@ from glm_engine.data.shards import InMemory, Shards, add_each, blas_threads
 from glm_engine.data.sources import Source, source_of
 from glm_engine.data.table import Table, require
 from glm_engine.design.outcome import Dropped, usable
-from glm_engine.design.training import Reading, counted, learn
+from glm_engine.design.reading import Reading, counted, learn
 from glm_engine.errors import InputError
 from glm_engine.model.model import Model
 from glm_engine.plan import plan_for
-from glm_engine.spec import Limits, PredictOptions, Spec
+from glm_engine.spec import Limits, PredictOptions, Progress, Spec
 
-Progress = Callable[[dict[str, Any]], None]
 _LIMITS = Limits()
 
 

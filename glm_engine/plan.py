@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from glm_engine.data.table import require
-from glm_engine.design.formula import Formula, Variable, parse
 from glm_engine.errors import InputError, column_error, listing
 from glm_engine.families import FAMILIES, link_name
+from glm_engine.formula.terms import Formula, parse
+from glm_engine.formula.variables import Variable
 from glm_engine.spec import Cluster, Limits, Spec
 
 

@@ -1,11 +1,11 @@
 """What to fit and what to predict: the requests that the library, the API and the command share."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
     ConfigDict,
-   
     Field,
     StrictFloat,
     StrictInt,
@@ -17,6 +17,7 @@ from pydantic import (
 from glm_engine.errors import Fault, InputError, quote, suggestion
 
 Level = StrictStr | StrictInt | StrictFloat
+Progress = Callable[[dict[str, Any]], None]
 T = TypeVar("T")
 # Without this, ten million bad entries would each get an error of their own.
 Several = Annotated[list[T], Field(fail_fast=True)]

@@ -63,9 +63,12 @@ def table_of(data: Any, columns: Sequence[str]) -> Table:
 def blocks_of(table: Table, width: int = 1) -> list[Table]:
     """Equal slices that suit the cache, where a pass holds `width` values for each row."""
     rows = min(max(_BLOCK_VALUES // width, _BLOCK_ROWS.start), _BLOCK_ROWS.stop, max(_MOST_VALUES // width, 1))
-    count = -(-table.rows // rows)
+    return _slices(table, -(-table.rows // rows))
+
+
+def _slices(table: Table, count: int) -> list[Table]:
     if count <= 1:
-        return [table] * count
+        return [table] * bool(table.rows)
     return [table.take(slice(part[0], part[-1] + 1)) for part in groups_of(range(table.rows), count)]
 
 
@@ -75,8 +78,8 @@ def _open_table(table: Table, columns: Sequence[str]) -> Iterator[Shards[Table]]
         count = min(thread_count(), len(columns))
         on_threads(lambda first: [table[name] for name in columns[first::count]], range(count))
     table = table.select(columns)
-    shares = groups_of(range(table.rows), min(thread_count(), table.rows // _THREAD_ROWS + 1))
-    yield InMemory([block for rows in shares for block in blocks_of(table.take(slice(rows.start, rows.stop)))])
+    shares = _slices(table, min(thread_count(), table.rows // _THREAD_ROWS + 1))
+    yield InMemory([block for share in shares for block in blocks_of(share)])
 
 
 @contextmanager

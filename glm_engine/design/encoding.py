@@ -3,7 +3,7 @@
 import math
 from functools import cached_property, reduce
 from itertools import product
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -177,7 +177,7 @@ class Encoding(Stored):
         return [terms[at] for at in found.tolist() if at >= 0]
 
     @cached_property
-    def _first_codes(self) -> Array:
+    def _first_codes(self) -> Any:
         """For each slot, the first of its coded columns."""
         starts = [placed.start + run * placed.cells for placed in self.coded_terms for run in range(placed.width)]
         return (np.array(starts)[:, None] - 1 - self.dense_width).astype(code_type(self.width))

@@ -12,10 +12,10 @@ from glm_engine.data.table import Table
 from glm_engine.design import basis
 from glm_engine.design.census import Census, Tally, tally
 from glm_engine.design.encoding import Encoding, Term
-from glm_engine.design.formula import Variable
 from glm_engine.design.levels import LevelIndex, sort_levels
 from glm_engine.design.variables import Bands, Factor, Number, calculate, require_finite
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
+from glm_engine.formula.variables import Variable
 from glm_engine.plan import Plan
 from glm_engine.spec import Limits
 

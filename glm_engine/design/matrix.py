@@ -7,7 +7,7 @@ import numpy as np
 from glm_engine.data.columns import Array
 
 
-def code_type(columns: int) -> type:
+def code_type(columns: int) -> type[np.unsignedinteger[Any]]:
     return np.uint16 if columns < 2**16 else np.uint32
 
 

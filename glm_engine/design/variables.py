@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 from glm_engine.data.columns import MISSING, Array, Labels, as_labels, plain_label
 from glm_engine.data.table import Table
 from glm_engine.design.basis import Basis
-from glm_engine.design.expression import Expression
 from glm_engine.design.levels import LevelIndex, level_name
 from glm_engine.errors import InputError, quote, suggestion
+from glm_engine.formula.expression import Expression
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
 

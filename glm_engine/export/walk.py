@@ -7,11 +7,11 @@ import numpy as np
 from glm_engine.data.columns import Array, Label, Labels
 from glm_engine.design.basis import Basis
 from glm_engine.design.encoding import Placed
-from glm_engine.design.expression import Expression
 from glm_engine.design.variables import Factor
 from glm_engine.errors import InputError, quote
 from glm_engine.export.nodes import LARGEST, Intervals, Levels, Node, Numbers, call, cases, largest, node, polynomial
 from glm_engine.export.responses import response
+from glm_engine.formula.expression import Expression
 from glm_engine.model.file import ModelFile
 
 MAX_NUMBERS = 500_000

@@ -112,7 +112,4 @@ class InverseGaussian(Family):
         return mean**3
 
     def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
-        # For a tiny spread SciPy's answer is wrong, or it ends the process. There the lognormal is good to 9 digits.
-        spread = variance / mean**2
-        narrow = mean * np.exp(np.sqrt(spread) * stats().norm.ppf(levels) - spread / 2)
-        return np.where(spread < 1e-6, narrow, stats().invgauss.ppf(levels, spread.clip(1e-6), scale=mean / spread))
+        return stats().invgauss.ppf(levels, variance / mean**2, scale=mean**3 / variance)

@@ -100,8 +100,7 @@ class Tweedie(Family):
         shape, scale = (2 - p) / (p - 1), (p - 1) * variance / mean
         events, level = np.broadcast_arrays(mean / (shape * scale), levels)
         found = np.zeros(events.shape)
-        sharp = events > 1e30  # The spread is then lost in the rounding of the mean.
-        above_zero = (level > np.exp(-events)) & (events > 0) & ~sharp
+        above_zero = (level > np.exp(-events)) & (events > 0)
         events, level = events[above_zero], level[above_zero]
         # Cantelli's inequality bounds the quantile on both sides, and a single event bounds it from below.
         reach, odds = np.sqrt(events * shape * (1 + shape)), np.sqrt(level / (1 - level))
@@ -110,7 +109,7 @@ class Tweedie(Family):
         bracket, close = (np.log(bottom), np.log(events * shape + reach * odds)), {"xatol": 1e-11, "fatol": 1e-14}
         root = find_root(lambda x, e, q: _cdf(np.exp(x), e, shape) - q, bracket, args=(events, level), tolerances=close)
         found[above_zero] = np.nan_to_num(np.exp(root.x))
-        return np.where(sharp, mean, np.where(mean > 0, found * scale, 0))
+        return np.where(mean > 0, found * scale, 0)
 
     @property
     def _power(self) -> float:

@@ -1,76 +1,27 @@
 """Put what was estimated and concluded together as a model."""
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Rows
-from glm_engine.design.training import Reading
+from glm_engine.design.reading import Reading
 from glm_engine.families.base import Family
+from glm_engine.fitting.caveats import fit_findings, why_no_errors, why_no_updates
 from glm_engine.fitting.conclusion import Conclusion, covariance_root
 from glm_engine.fitting.estimate import coefficient_columns, marks
+from glm_engine.fitting.evidence import Baseline, Seen
 from glm_engine.inference import findings
-from glm_engine.inference.separation import separation_finding
 from glm_engine.inference.tables import Coefficients
-from glm_engine.model.file import Curvature, Expansion, Memory, ModelFile, Undetermined
+from glm_engine.model.file import Curvature, Memory, ModelFile
 from glm_engine.model.model import Model
-from glm_engine.model.summary import CrossValidation, Finding, Summary
+from glm_engine.model.summary import CrossValidation, Summary
 from glm_engine.solvers.likelihood import Likelihood
-from glm_engine.solvers.newton import Solution
 from glm_engine.solvers.perceptron import Perceptron
 from glm_engine.stored import finite
 
 _LOSSES_KEPT = 200
-
-
-@dataclass(frozen=True)
-class Seen:
-    """All the rows that a model has learned from, in this fit and in those it updates."""
-
-    rows: int
-    weight: float
-    prior_weight: float
-    low: Array
-    high: Array
-    cell_weights: Array
-    spread: Array
-    findings: list[Finding]
-    aliased: Array = field(default_factory=lambda: np.empty(0, np.intp))
-    undetermined: Undetermined | None = None
-
-    @staticmethod
-    def of(rows: Rows, found: list[Finding]) -> "Seen":
-        profile, numbers = rows.profile, rows.profile.numbers
-        weights = profile.target.weight, profile.prior_weight
-        return Seen(rows.count, *weights, numbers.low, numbers.high, profile.cell_weights, rows.spread, found)
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """What the log-likelihood and the null deviance need beyond the last pass."""
-
-    dispersion: float
-    saturated: float
-    null_deviance: float
-    null: Expansion | None
-
-    @staticmethod
-    def with_null(dispersion: float, saturated: float, conclusion: Conclusion, null: Solution | None) -> "Baseline":
-        if not (null and null.point.hessian):
-            return Baseline(dispersion, saturated, math.nan, None)
-        loss = null.point.loss + 0.5 * float(null.point.gradient @ (null.theta - null.point.theta))
-        # The deviance differs from twice the loss by a constant of the target alone.
-        null_deviance = max(conclusion.residuals.deviance - 2 * conclusion.point.loss + 2 * loss, 0)
-        expansion = Expansion(theta=null.theta.tolist(), loss=loss, hessian=null.point.hessian.full().tolist())
-        return Baseline(dispersion, saturated, null_deviance, expansion)
-
-
-def likelihood_dispersion(family: Family, deviance: float, seen: Seen) -> float:
-    observations = family.observations(seen.rows, seen.weight)
-    return np.float64(max(deviance, 0) / observations if family.estimates_dispersion else 1)
 
 
 def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Baseline, widest: int) -> Model:
@@ -81,7 +32,7 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
     count = _parameter_count(likelihood, listed, table, seen, spec.penalty is not None)
     df = seen.rows - count + family.holds_shape * int(likelihood.free[family.predictors :].sum())
     dispersion = (conclusion.residuals.pearson / df if df > 0 else math.nan) if family.estimates_dispersion else 1.0
-    no_errors = _no_errors(reading, conclusion, dispersion, df)
+    no_errors = why_no_errors(reading, conclusion, dispersion, df)
     root = None if no_errors else covariance_root(conclusion, spec, dispersion, len(reading.clusters or ()))
     if root is not None and not np.isfinite(root).all():
         root, no_errors = None, "its covariance overflows"
@@ -94,7 +45,7 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
         fitted = math.nan  # A ridge shrinks every coefficient, so their number is not the degrees of freedom.
     ratio, curve = family.ratios.get(family.link.name), estimate.curve
     classes = reading.classes or (reading.target if family.target == "shares" else None)
-    found = [*seen.findings, *_fit_findings(reading, seen, conclusion, table, df, log_likelihood)]
+    found = [*seen.findings, *fit_findings(reading, seen, conclusion, table, df, log_likelihood)]
     summary = {
         "converged": conclusion.converged,
         "classes": classes,
@@ -122,7 +73,7 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
         ),
     }
     too_wide = f"it has more than {widest} coefficients" if likelihood.size > widest else None
-    no_updates = _no_updates(reading, conclusion) or (too_wide if estimate.solution else None)
+    no_updates = why_no_updates(reading, conclusion) or (too_wide if estimate.solution else None)
     memory = None
     if not no_updates:
         sums = {"loss": point.loss, "pearson": finite(conclusion.residuals.pearson) or 0, "null": baseline.null}
@@ -213,68 +164,3 @@ def _parameter_count(likelihood: Likelihood, listed: Array, table: Array, seen: 
     linear = likelihood.family.predictors
     standing_in = linear == 1 and likelihood.free[0, 0] and not listed[0, 0]
     return int(listed.sum() - listed[:, seen.aliased].sum() + likelihood.free[linear:].sum() + standing_in)
-
-
-def _no_errors(reading: Reading, conclusion: Conclusion, dispersion: float, df: int) -> str | None:
-    estimate = conclusion.estimate
-    if reading.spec.penalty:
-        return "a `penalty` biases the estimates, so no interval about them keeps its level"
-    if not conclusion.converged:
-        return "its solver stopped short of the optimum"
-    if estimate.solution and estimate.solution.blocked:
-        return "its optimum lies on a boundary, where no standard error is valid"
-    if not math.isfinite(dispersion) or (df <= 0 and reading.spec.covariance != "model"):
-        return "it has no residual degrees of freedom"
-    if not estimate.solution and conclusion.factor and conclusion.factor.lower.diagonal().min() < 1e-5:
-        return "the textbook rule keeps coefficients that the data cannot tell apart"
-    return None
-
-
-def _no_updates(reading: Reading, conclusion: Conclusion) -> str | None:
-    spec, estimate = reading.spec, conclusion.estimate
-    solution, likelihood = estimate.solution, estimate.likelihood
-    parameters = likelihood.family.parameters(likelihood.table(estimate.theta)[likelihood.family.predictors :, 0])
-    reasons = [
-        (spec.covariance != "model", "robust and clustered errors need every row's residual at the new estimate"),
-        (spec.firth, "Firth's correction needs every row's leverage at the new estimate"),
-        (conclusion.separation, "under separation the curvature has forgotten the rows that were predicted perfectly"),
-        (solution and solution.blocked, "its optimum lies on a boundary, which the curvature does not describe"),
-        (solution and not conclusion.converged, "it stopped short of the optimum"),
-        (solution and conclusion.point.hessian is None, "it has more coefficients than its curvature can pin down"),
-        (parameters.get("theta", 0) is None, "its θ is infinite, and new rows could not move it"),
-        (likelihood.rows.width > reading.encoding.width, "its columns are too nearly collinear"),
-    ]
-    return next((reason for applies, reason in reasons if applies), None)
-
-
-def _fit_findings(
-    reading: Reading, seen: Seen, conclusion: Conclusion, table: Array, df: int, log_likelihood: float
-) -> list[Finding]:
-    spec, estimate, found = reading.spec, conclusion.estimate, []
-    likelihood, family, target = estimate.likelihood, estimate.likelihood.family, reading.target[0]
-    if conclusion.separation:
-        found.append(separation_finding(conclusion.separation, table, likelihood, reading.encoding, reading.classes))
-    if estimate.solution and estimate.solution.blocked:
-        found.append(findings.boundary(family))
-    if not conclusion.converged:
-        found.append(findings.not_converged(len(estimate.descent.control.losses)))
-    # A row with several classes or shares pins down one coefficient for each.
-    if df + seen.rows * max(family.classes - 2, 0) <= 0 and not spec.penalty:
-        found.append(findings.saturated(seen.rows, reading.encoding.columns))
-    if family.parameters(table[family.predictors :, 0]).get("theta", 0) is None:
-        found.append(findings.poisson_limit(target))
-    escaped = conclusion.separation.rows if conclusion.separation else 0
-    if family.too_dispersed and df > escaped and conclusion.converged:
-        residuals = conclusion.residuals
-        # Whole counts with weights may be frequency tables, whose rows stand for many observations each.
-        counted = max(df, seen.prior_weight - seen.rows + df) if math.isfinite(log_likelihood) else df
-        # Rows that are predicted perfectly have no residual, which is no sign of too little variance.
-        free = counted if residuals.pearson > df else df - escaped
-        found += [
-            finding
-            for finding in findings.dispersion(
-                family, target, residuals.pearson, residuals.spread, residuals.deviance, free
-            )
-            if (finding.code == "overdispersion") == (residuals.pearson > df)
-        ]
-    return found

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Block
 from glm_engine.errors import FitError
 from glm_engine.families.base import Derivatives, Family, Predictors
 from glm_engine.fitting.estimate import Estimate, require_converged
 from glm_engine.inference.covariance import sandwich_root
 from glm_engine.inference.separation import Separation, drifts, find_separation
+from glm_engine.solvers.control import Penalty
 from glm_engine.solvers.hessian import Cholesky
 from glm_engine.solvers.likelihood import Likelihood, Point
-from glm_engine.solvers.newton import Penalty
 from glm_engine.spec import Spec
 
 # How far from the optimum, in squared standard errors, the gradient rules may stop and still have converged.

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
-from glm_engine.design.rows import Rows
 from glm_engine.errors import FitError, InputError
 from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
+from glm_engine.solvers.control import Control, Penalty, Solution
 from glm_engine.solvers.descent import Descent, sample_of
 from glm_engine.solvers.likelihood import Likelihood
-from glm_engine.solvers.newton import Control, Penalty, Progress, Solution
 from glm_engine.solvers.objectives import Firth
 from glm_engine.solvers.path import Curve, cross_validate, penalty_at
 from glm_engine.solvers.rank import Rank, settle_rank
 from glm_engine.solvers.start import best_start, constant_start, feasible_start
 from glm_engine.solvers.stochastic import textbook
-from glm_engine.spec import Spec
+from glm_engine.spec import Progress, Spec
 
 _OFF_CENTRE = 200
 _EPOCHS = 5000

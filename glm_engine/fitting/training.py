@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from glm_engine.blocks.rows import encode_rows
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
-from glm_engine.design.rows import encode_rows
-from glm_engine.design.training import learn
-from glm_engine.fitting.assembly import Baseline, Seen, glm_model, likelihood_dispersion, perceptron_model
+from glm_engine.design.reading import learn
+from glm_engine.fitting.assembly import glm_model, perceptron_model
 from glm_engine.fitting.conclusion import Conclusion, conclude
 from glm_engine.fitting.estimate import coefficient_columns, descent_for, estimate, fit_null, marks
+from glm_engine.fitting.evidence import Baseline, Seen, likelihood_dispersion
 from glm_engine.inference import findings
 from glm_engine.inference.undetermined import undetermined
 from glm_engine.model.model import Model
 from glm_engine.plan import Plan
 from glm_engine.solvers.likelihood import Likelihood
-from glm_engine.solvers.newton import Progress
 from glm_engine.solvers.perceptron import train_perceptron
-from glm_engine.spec import Limits
+from glm_engine.spec import Limits, Progress
 
 
 def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progress | None) -> Model:

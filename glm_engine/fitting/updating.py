@@ -4,26 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
+from glm_engine.blocks.rows import Rows, encode_rows
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.outcome import Dropped
-from glm_engine.design.rows import Rows, encode_rows
-from glm_engine.design.training import Reading
+from glm_engine.design.reading import Reading
 from glm_engine.errors import FitError
-from glm_engine.fitting.assembly import Baseline, Seen, glm_model, likelihood_dispersion, perceptron_model
+from glm_engine.fitting.assembly import glm_model, perceptron_model
 from glm_engine.fitting.conclusion import Conclusion, Residuals, last_pass
 from glm_engine.fitting.estimate import Estimate, descent_for, require_converged
+from glm_engine.fitting.evidence import Baseline, Seen, likelihood_dispersion
 from glm_engine.inference.findings import rows_dropped
 from glm_engine.model.file import Memory
 from glm_engine.model.model import Model
+from glm_engine.solvers.control import Control, Penalty, Solution
 from glm_engine.solvers.hessian import Cholesky, Hessian
 from glm_engine.solvers.likelihood import Likelihood, Point
-from glm_engine.solvers.newton import Control, Penalty, Progress, Solution, newton
+from glm_engine.solvers.newton import newton
 from glm_engine.solvers.objectives import WithPrior
 from glm_engine.solvers.path import penalty_at
 from glm_engine.solvers.perceptron import train_perceptron
 from glm_engine.solvers.stochastic import textbook
-from glm_engine.spec import Limits
+from glm_engine.spec import Limits, Progress
 
 _STILL_TRUE = ("aliased", "similar_levels", "rows_dropped")
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Block
 from glm_engine.families.base import Derivatives, Predictors
 from glm_engine.solvers.likelihood import Likelihood
 

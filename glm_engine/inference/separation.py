@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array, Label
 from glm_engine.design.encoding import Encoding
-from glm_engine.design.rows import Block
 from glm_engine.errors import listing, quote
 from glm_engine.families.base import ESCAPE, Derivatives, Predictors
 from glm_engine.model.summary import Finding

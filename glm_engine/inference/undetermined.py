@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Rows
 from glm_engine.model.file import Undetermined
 from glm_engine.solvers.rank import Rank
 

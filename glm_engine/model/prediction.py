@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,17 @@ from glm_engine.data.columns import Array, Label
 from glm_engine.data.shards import InMemory
 from glm_engine.data.sources import blocks_of
 from glm_engine.data.table import Table
-from glm_engine.design.encoding import INTERCEPT, Encoding
+from glm_engine.design.encoding import Encoding
 from glm_engine.design.matrix import Design
 from glm_engine.design.outcome import read_offset, read_trials
 from glm_engine.design.variables import all_finite
 from glm_engine.errors import MAX_FAULTS, Fault, InputError, listing
 from glm_engine.families.base import Predictors
 from glm_engine.families.special import normal_quantile
+from glm_engine.model.averaging import Averaging
 from glm_engine.model.file import ModelFile
 from glm_engine.model.intervals import interval
+from glm_engine.model.linear import Linear, by_row, contributions_of
 from glm_engine.spec import PredictOptions
 
 _ROWS_AT_ONCE = 2**15
@@ -74,10 +75,10 @@ class Predictor:
             self._add_options(prediction, table, found, mean, trials, options)
         return prediction
 
-    def linear(self, table: Table, options: PredictOptions) -> "Linear":
-        encoding, coefficients = (
-            self._averaging if options.unseen == "average" else (self.file.encoding, self.coefficients)
-        )
+    def linear(self, table: Table, options: PredictOptions) -> Linear:
+        encoding, coefficients = self.file.encoding, self.coefficients
+        if options.unseen == "average":
+            encoding, coefficients = self._averaging.encoding, self._averaging.coefficients
         numbers, extrapolated = encoding.numbers(table), None
         inside = (numbers >= self.low) & (numbers <= self.high)
         if np.count_nonzero(inside) < inside.size:
@@ -91,7 +92,7 @@ class Predictor:
         predictors = [*eta, *self.shape[:, None]] if len(self.shape) else eta
         return Linear(predictors, design, encoding, coefficients, offset, extrapolated)
 
-    def require_valid(self, table: Table, found: "Linear", mean: Array) -> None:
+    def require_valid(self, table: Table, found: Linear, mean: Array) -> None:
         if not all_finite(mean if self.family.form else found.eta):
             bad = ~np.isfinite(mean if self.family.form else found.eta.T).reshape(table.rows, -1).all(axis=1)
             problem = f"has a mean that overflows, or that is impossible for the {self.family.name} family"
@@ -101,22 +102,23 @@ class Predictor:
         self,
         prediction: Prediction,
         table: Table,
-        found: "Linear",
+        found: Linear,
         mean: Array,
         trials: Array | None,
         options: PredictOptions,
     ) -> None:
         family, include = self.family, options.include
         if "eta" in include:
-            prediction.eta = _by_row(np.array(found.eta[: family.predictors]).T)
+            prediction.eta = by_row(np.array(found.eta[: family.predictors]).T)
         if "contributions" in include:
-            prediction.contributions = _contributions(found, self.spec.intercept)
+            prediction.contributions = contributions_of(found, self.spec.intercept)
         if family.form is None and ({"variance", "interval"} & set(include) or options.quantiles):
             raise InputError(
                 "The perceptron offers no probabilities, so no variance, interval or quantiles. Use bernoulli."
             )
         if "interval" in include:
-            root = self._padded(self.root().swapaxes(0, 1)) if found.encoding.spare else self.root().swapaxes(0, 1)
+            root = self.root().swapaxes(0, 1)
+            root = self._averaging.padded(root) if found.encoding.spare else root
             df = self.file.summary.df_residual if family.estimates_dispersion else None
             bounds = interval(family, found.design, found.eta, root, options.level, df)
             prediction.lower, prediction.upper = (_scaled(bound, trials) for bound in bounds)
@@ -151,33 +153,14 @@ class Predictor:
         return labels.tolist() if labels.dtype.hasobject else labels
 
     @cached_property
-    def _averaging(self) -> tuple[Encoding, Array]:
-        """The encoding with a spare level in each factor, and coefficients that give it the average effect."""
-        plain, undetermined = self.file.encoding, self.file.undetermined
-        encoding = Encoding(variables=plain.variables, terms=plain.terms, fills=plain.fills, spare=True)
-        self._spare = encoding
-        return encoding, self._padded(self.coefficients + (np.array(undetermined.shift).T if undetermined else 0))
-
-    def _padded(self, values: Array) -> Array:
-        """Values by design column, extended to the spare levels by their training-weighted means."""
-        plain, spare = self.file.encoding, self._spare
-        weights = np.append(np.zeros(1 + plain.dense_width), self.file.cell_weights)
-        padded = np.zeros((spare.width, *values.shape[1:]))
-        padded[0] = values[0]
-        for placed, widened in zip(plain.placed, spare.placed, strict=True):
-            grid = plain.grid(placed)
-            table = values[grid]
-            for axis, variable in enumerate(placed.term.variables):
-                if variable in placed.factors:
-                    shares = np.moveaxis(weights[grid], axis, 0).reshape(grid.shape[axis], -1).sum(axis=1)
-                    average = np.tensordot(shares / shares.sum(), table, (0, axis))
-                    table = np.concatenate([table, np.expand_dims(average, axis)], axis)
-            padded[spare.grid(widened)] = table
-        return padded
+    def _averaging(self) -> Averaging:
+        return Averaging(self.file)
 
     def _require_determined(self, table: Table, design: Design, encoding: Encoding) -> None:
         assert self.probe is not None
-        if (bad := np.abs(design.times(self._padded(self.probe) if encoding.spare else self.probe)[:, 0]) > 1).any():
+        if (
+            bad := np.abs(design.times(self._averaging.padded(self.probe) if encoding.spare else self.probe)[:, 0]) > 1
+        ).any():
             columns = self.file.encoding.columns_of(np.array(self.file.aliased))
             problem = f"has a combination of {listing(columns)} that the training data cannot determine"
             remedy = (
@@ -185,11 +168,11 @@ class Predictor:
             )
             raise _row_error(table, bad, columns[:1] * MAX_FAULTS, problem, remedy)
 
-    def _refuse(self, table: Table, found: "Linear", bad: Any, problem: str, remedy: str) -> InputError:
+    def _refuse(self, table: Table, found: Linear, bad: Any, problem: str, remedy: str) -> InputError:
         """Blames, in each row, the column whose term is largest."""
         rows = np.flatnonzero(bad)[:MAX_FAULTS]
         offset = None if found.offset is None else found.offset[rows]
-        parts = _contributions(found._replace(design=found.design.take(rows), offset=offset), False)
+        parts = contributions_of(found._replace(design=found.design.take(rows), offset=offset), False)
         encoding = found.encoding
         columns = [
             *{placed.name: encoding.columns_of(np.array([placed.start]))[0] for placed in encoding.placed}.values()
@@ -198,15 +181,6 @@ class Predictor:
         sizes = [np.nan_to_num(np.abs(part), nan=np.inf).reshape(len(rows), -1).max(axis=1) for part in parts.values()]
         blamed = [columns[at] for at in np.argmax(sizes, axis=0)] if sizes else []
         return _row_error(table, bad, blamed, problem, remedy)
-
-
-class Linear(NamedTuple):
-    eta: Predictors
-    design: Design
-    encoding: Encoding
-    coefficients: Array
-    offset: Array | None
-    extrapolated: list[dict[str, Any]] | None
 
 
 def _row_error(table: Table, bad: Array, columns: list[str], problem: str, remedy: str) -> InputError:
@@ -225,29 +199,6 @@ def _outside(table: Table, encoding: Encoding, numbers: Array, inside: Array) ->
     for column, row in zip(columns.tolist(), table.row_numbers(rows).tolist(), strict=True):
         found.setdefault(column, []).append(row)
     return [{"column": encoding.numeric_columns[column], "rows": found[column]} for column in sorted(found)]
-
-
-def _contributions(found: Linear, intercept: bool) -> dict[str, Array]:
-    """They sum to η."""
-    (dense, codes, values), coefficients, encoding = found.design, found.coefficients, found.encoding
-    parts = {INTERCEPT: np.tile(coefficients[0], (len(dense), 1))} if intercept else {}
-    first_slots = accumulate((placed.width for placed in encoding.coded_terms), initial=0)
-    slots = {placed.start: slot for placed, slot in zip(encoding.coded_terms, first_slots, strict=False)}
-    for placed in encoding.placed:
-        if placed.factors:
-            own = slice(slots[placed.start], slots[placed.start] + placed.width)
-            effects = coefficients[1 + dense.shape[1] :][codes[own]]
-            part = (effects * values[own, :, None] if placed.numbers else effects).sum(axis=0)
-        else:
-            part = dense[:, placed.start - 1 : placed.span.stop - 1] @ coefficients[placed.span]
-        parts[placed.name] = parts.get(placed.name, 0) + part  # `x` and `C(x)` share a name.
-    if found.offset is not None:
-        parts["(offset)"] = found.offset[:, None]
-    return {name: _by_row(part) for name, part in parts.items()}
-
-
-def _by_row(values: Array) -> Array:
-    return np.ascontiguousarray(values[:, 0] if values.shape[1] == 1 else values)
 
 
 def _scaled(values: Array, trials: Array | None) -> Array:

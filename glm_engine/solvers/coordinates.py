@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from glm_engine.blocks.kernels import kernel
 from glm_engine.data.columns import Array
-from glm_engine.design.kernels import kernel
 from glm_engine.solvers.hessian import Cholesky
 
 _ROUNDS = 200

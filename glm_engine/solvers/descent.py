@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Rows
+from glm_engine.solvers.control import Control, Objective, Penalty, Solution
 from glm_engine.solvers.likelihood import Likelihood, Point
-from glm_engine.solvers.newton import Control, Objective, Penalty, Solution, newton
+from glm_engine.solvers.newton import newton
 from glm_engine.solvers.stochastic import batch_steps, row_steps
 
 _SAMPLE_PERIOD = 16

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from glm_engine.blocks.block import Block, join
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Block, Rows, join
 from glm_engine.errors import FitError
 
 _ROUNDS = 500

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks.block import Block
+from glm_engine.blocks.gram import Gram
+from glm_engine.blocks.merging import Merging
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import add_each
-from glm_engine.design.gram import Gram
-from glm_engine.design.merging import Merging
-from glm_engine.design.rows import Block, Rows
 from glm_engine.families.base import Curvature, Derivatives, Family, Predictors, SettledBy
 from glm_engine.solvers.hessian import Hessian
 

@@ -2,81 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.families.base import Curvature
-from glm_engine.solvers.coordinates import lasso_step
-from glm_engine.solvers.hessian import Cholesky, Hessian
+from glm_engine.solvers.control import Control, Inverse, Objective, Penalty, Solution
 from glm_engine.solvers.likelihood import Point
+from glm_engine.solvers.quadratic import Quadratic
 
-Progress = Callable[[dict[str, Any]], None]
-Inverse = Callable[[Array], Array]
-_SECANTS = 30
 _SETTLED = 1e-11
-_STALLED, _MANY = 1e-8, 50
-
-
-class Objective(Protocol):
-    @property
-    def cost(self) -> float: ...
-    @property
-    def count(self) -> int: ...
-    @property
-    def least_scale(self) -> float: ...
-    def at(self, theta: Array, curvature: Curvature = None) -> Point: ...
-
-
-class Penalty(NamedTuple):
-    """Σ lasso · |θ| + Σ ridge · θ² / 2"""
-
-    lasso: Array
-    ridge: Array
-
-    @staticmethod
-    def none(size: int) -> "Penalty":
-        return Penalty(np.zeros(size), np.zeros(size))
-
-    def at(self, theta: Array) -> float:
-        return float(self.lasso @ np.abs(theta) + 0.5 * (self.ridge * theta) @ theta)
-
-
-@dataclass
-class Control:
-    """When to stop, and the record of the iterations so far."""
-
-    tolerance: float = 1e-6
-    """How far from the optimum θ may end, in standard errors."""
-    iterations: int = 200
-    progress: Progress | None = None
-    patient: bool = False
-    """Go on even when the loss has settled."""
-    slack: float = 0.01
-    """With many rows, θ may instead end within a tenth of `tolerance` in units of the residuals."""
-    losses: list[float] = field(default_factory=list)
-
-    def record(self, loss: float) -> None:
-        self.losses.append(loss)
-        self.tick()
-
-    def tick(self, **more: float) -> None:
-        """Report, and so give the caller a chance to cancel."""
-        if self.progress:
-            self.progress({"iteration": len(self.losses), "loss": self.losses[-1] if self.losses else None, **more})
-
-
-class Solution(NamedTuple):
-    theta: Array
-    converged: bool
-    point: Point
-    """The last point evaluated, one short step before θ, with the last Hessian formed."""
-    blocked: bool = False
-    """Whether the last full step left the family's domain."""
-    quadratic: bool = False
-    """Whether one Newton step gained all there was, so that the Hessian does not depend on θ."""
+_ROUNDING = 1e-8
+_MANY = 50
 
 
 def newton(
@@ -91,47 +28,63 @@ def newton(
 
     With `first_order`, that guess at H⁻¹ takes the Hessian's place.
     """
-    floor = min(objective.least_scale, abs(point.loss))
-    patience = min(0.01 * (objective.cost - 1) ** 2, 0.25)
-    model, previous, blocked = _Model(objective, point, penalty, fresh, first_order), math.inf, False
-    first, loss, may_stall = False, math.inf, not (first_order or penalty.ridge.any() or penalty.lasso.any())
+    model = Quadratic(objective, point, penalty, fresh, first_order)
+    stopping = _Stopping(objective, control, point.loss, may_stall=not (first_order or any(map(np.any, penalty))))
+    # The dearer a Hessian is, the slower the progress that is put up with before it is formed anew.
+    patience, blocked = min(0.01 * (objective.cost - 1) ** 2, 0.25), False
     for iteration in range(control.iterations):
-        before, loss = loss, point.loss + penalty.at(point.theta)
-        control.record(loss)
         step = model.step(point)
-        decrement = -_slope(point, point.theta, step, penalty)
-        scale = abs(loss) + floor
-        unit, ratio = scale / objective.count, abs(decrement) / min(previous, scale or 1)
-        # The step is still taken, and leaves about `ratio` of what it covers.
-        left = abs(decrement) * (min(max(ratio, 1e-7), 1) if previous < math.inf else 1)
-        close = left <= control.tolerance**2 * max(unit, scale * control.slack) or abs(
-            decrement
-        ) <= 1e-29 * model.magnitude(point.theta)
-        settled = model.fresh and ratio > 0.1 and decrement <= _SETTLED * scale and not control.patient
-        overdue = min(iteration / (3 * _MANY if control.patient else _MANY), 4)
-        if may_stall and overdue > 1 and before - loss <= _STALLED * scale * overdue**8 and not blocked:
-            # Far along a separating direction the Hessian is singular to rounding, and its steps only crawl.
-            return Solution(point.theta, True, point._replace(hessian=model.hessian))
-        if close or settled:
-            theta = point.theta if blocked else point.theta + step
-            return Solution(
-                theta, True, point._replace(hessian=model.hessian), blocked, close and ratio < 1e-18 and first
-            )
-        first = fresh and previous == math.inf
+        stopping.observe(point.loss + penalty.at(point.theta), -_slope(point, point.theta, step, penalty))
+        point = point._replace(hessian=model.hessian)
+        if stopping.stalled(iteration) and not blocked:
+            return Solution(point.theta, True, point)
+        if stopping.close(model.magnitude(point.theta)) or (model.fresh and stopping.settled()):
+            quadratic = fresh and iteration == 1 and stopping.ratio < 1e-18
+            return Solution(point.theta if blocked else point.theta + step, True, point, blocked, quadratic)
         # A costly Hessian gets one chance to show that it is good already, as it is for a quadratic loss.
-        refresh = not first_order and ratio >= patience and (previous < math.inf or objective.cost < 10)
-        noise = 1e-8 * (scale + model.magnitude(np.abs(point.theta) + 1))
+        refresh = not first_order and stopping.ratio >= patience and (iteration > 0 or objective.cost < 10)
+        noise = _ROUNDING * (stopping.scale + model.magnitude(np.abs(point.theta) + 1))
         found, blocked = _search(objective, point, step, penalty, "observed" if refresh else None, noise)
         if found is None and model.fresh and not model.secants:
-            return Solution(point.theta, decrement <= 1e-8 * scale, point._replace(hessian=model.hessian), blocked)
+            return Solution(point.theta, stopping.decrement <= _ROUNDING * stopping.scale, point, blocked)
         if found is None or refresh:
             point = found or point._replace(hessian=None)
-            model = _Model(objective, point, penalty, True, first_order)
+            model = Quadratic(objective, point, penalty, True, first_order)
         else:
             model.learn(point, found)
             point = found
-        previous = decrement if decrement > 0 else math.inf
     return Solution(point.theta, False, point._replace(hessian=model.hessian), blocked)
+
+
+class _Stopping:
+    """The three ways in which a descent can be over. The decrement is twice what the step expects to gain."""
+
+    def __init__(self, objective: Objective, control: Control, first_loss: float, may_stall: bool) -> None:
+        self.control, self.count, self.may_stall = control, objective.count, may_stall
+        self.floor = min(objective.least_scale, abs(first_loss))
+        self.loss = self.decrement = math.inf
+
+    def observe(self, loss: float, decrement: float) -> None:
+        self.control.record(loss)
+        previous = self.decrement if self.decrement > 0 else math.inf
+        self.fall, self.loss, self.decrement, self.scale = self.loss - loss, loss, decrement, abs(loss) + self.floor
+        self.ratio = abs(decrement) / min(previous, self.scale or 1)
+        # The last step is still taken, and leaves about `ratio` of what it covers.
+        self.left = abs(decrement) * (min(max(self.ratio, 1e-7), 1) if previous < math.inf else 1)
+
+    def close(self, magnitude: float) -> bool:
+        """θ is within the tolerance of the optimum, or within its own rounding."""
+        unit = self.scale * max(1 / self.count, self.control.slack)
+        return self.left <= self.control.tolerance**2 * unit or abs(self.decrement) <= 1e-29 * magnitude
+
+    def settled(self) -> bool:
+        """Newton's steps converge only linearly and the loss no longer moves, as under separation."""
+        return self.ratio > 0.1 and self.decrement <= _SETTLED * self.scale and not self.control.patient
+
+    def stalled(self, iteration: int) -> bool:
+        """Far along a separating direction the Hessian is singular to rounding, and its steps only crawl."""
+        overdue = min(iteration / (3 * _MANY if self.control.patient else _MANY), 4)
+        return self.may_stall and overdue > 1 and self.fall <= _ROUNDING * self.scale * overdue**8
 
 
 def _slope(point: Point, start: Array, step: Array, penalty: Penalty) -> float:
@@ -160,59 +113,3 @@ def _search(
             return trial, blocked
         length *= 0.5 if attempt < 8 else 0.1
     return None, blocked
-
-
-class _Model:
-    """A quadratic model of the loss: a Hessian, corrected by the gradients seen since it was formed (L-BFGS)."""
-
-    def __init__(
-        self,
-        objective: Objective,
-        point: Point,
-        penalty: Penalty,
-        fresh: bool,
-        first_order: Callable[[Point], Inverse] | None,
-    ) -> None:
-        self.penalty, self.first_order, self.fresh = penalty, first_order, fresh or point.hessian is None
-        self.secants: list[tuple[Array, Array, float]] = []
-        self.hessian: Hessian | None = None
-        self.diagonal = np.zeros(len(point.theta))
-        if first_order:
-            self.inverse = first_order(point)
-            return
-        hessian = point.hessian or objective.at(point.theta, "observed").hessian
-        assert hessian is not None
-        if (inverse := hessian.solver(penalty.ridge)) is None:
-            # Far from the optimum the observed curvature need not be positive. The expected one always is.
-            hessian, self.fresh = objective.at(point.theta, "expected").hessian or hessian, True
-            inverse = hessian.solver(penalty.ridge) or Cholesky.forced(hessian.full() + np.diag(penalty.ridge)).solve
-        self.hessian, self.inverse, self.diagonal = hessian, inverse, hessian.diagonal()
-        self.matrix = hessian.full() + np.diag(penalty.ridge) if penalty.lasso.any() else None
-
-    def magnitude(self, theta: Array) -> float:
-        """The size of the terms whose rounding limits what can be gained."""
-        return float(self.diagonal @ np.square(theta))
-
-    def step(self, point: Point) -> Array:
-        gradient = point.gradient + self.penalty.ridge * point.theta
-        if self.hessian and self.matrix is not None:
-            return lasso_step(self.matrix, gradient, point.theta, self.penalty.lasso)
-        shares = []
-        for moved, changed, product in reversed(self.secants):
-            shares.append(moved @ gradient / product)
-            gradient = gradient - shares[-1] * changed
-        inverse = self.first_order(point) if self.first_order and self.secants else self.inverse
-        step = inverse(gradient)
-        if self.first_order and self.secants:
-            _, changed, product = self.secants[-1]
-            step *= product / abs(changed @ inverse(changed))
-        for (moved, changed, product), share in zip(self.secants, reversed(shares), strict=True):
-            step += (share - changed @ step / product) * moved
-        return -step
-
-    def learn(self, old: Point, new: Point) -> None:
-        moved = new.theta - old.theta
-        changed = new.gradient - old.gradient + self.penalty.ridge * moved
-        self.fresh = self.first_order is not None
-        if (product := float(moved @ changed)) > 0:
-            self.secants = [*self.secants[1 - _SECANTS :], (moved, changed, product)]

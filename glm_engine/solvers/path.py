@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from glm_engine import spec
+from glm_engine.blocks.block import Block
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Block, Rows
 from glm_engine.errors import FitError
 from glm_engine.families.base import Family
+from glm_engine.solvers.control import Control, Penalty
 from glm_engine.solvers.descent import Descent
 from glm_engine.solvers.likelihood import Likelihood, Point
-from glm_engine.solvers.newton import Control, Penalty
 
 # A fold's fit needs to be good only to a small part of a standard error.
 _FOLD_TOLERANCE = 0.03

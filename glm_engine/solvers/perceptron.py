@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks.block import Block
+from glm_engine.blocks.kernels import frozen, kernel
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.design.kernels import frozen, kernel
-from glm_engine.design.rows import Block, Rows
 from glm_engine.errors import FitError
+from glm_engine.solvers.control import Control
 from glm_engine.solvers.hyperplane import hyperplane
 from glm_engine.solvers.likelihood import Likelihood
-from glm_engine.solvers.newton import Control
 from glm_engine.solvers.stochastic import TEXTBOOK_EPOCHS, add_row, in_order, row_times, textbook
 from glm_engine.spec import Solver
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks.block import Block
+from glm_engine.blocks.gram import Gram
+from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.design.gram import Gram
-from glm_engine.design.rows import Block, Rows
 from glm_engine.solvers.hessian import Cholesky, dependent_columns, relations
 
 _SUSPECT = 1e-7

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
-from glm_engine.design.rows import Block
 from glm_engine.errors import FitError
 from glm_engine.solvers.hyperplane import hyperplane
 from glm_engine.solvers.likelihood import Likelihood

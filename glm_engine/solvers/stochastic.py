@@ -6,13 +6,13 @@ from itertools import islice
 
 import numpy as np
 
+from glm_engine.blocks.block import Block, join
+from glm_engine.blocks.kernels import frozen, inlined, kernel
 from glm_engine.data.columns import Array
-from glm_engine.design.kernels import frozen, inlined, kernel
-from glm_engine.design.rows import Block, join
 from glm_engine.errors import FitError
 from glm_engine.families.base import Derivatives, Family
+from glm_engine.solvers.control import Control, Inverse, Penalty
 from glm_engine.solvers.likelihood import Likelihood, Point, predictors
-from glm_engine.solvers.newton import Control, Inverse, Penalty
 from glm_engine.spec import Solver
 
 TEXTBOOK_EPOCHS = 100

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from glm_engine.blocks import kernels
+from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array
-from glm_engine.design import kernels
 from glm_engine.design.matrix import Design
-from glm_engine.design.merging import Merging
 
 _PRODUCTS_AT_ONCE = 2**18
 

@@ -1,113 +1,23 @@
-"""The training set as solvers see it: blocks of rows, and what one pass learned about their columns."""
+"""The training set: its blocks and their profile, and the views of it that solvers ask for."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks.block import Block, cell_sums, join
+from glm_engine.blocks.merging import Merging, merging_for
+from glm_engine.blocks.profile import Moments, Profile, profile_of
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
-from glm_engine.design import kernels
 from glm_engine.design.matrix import Design
-from glm_engine.design.merging import Merging, merging_for
-from glm_engine.design.training import Encoded, Reading
+from glm_engine.design.reading import Encoded, Reading
 from glm_engine.errors import InputError
-from glm_engine.families.base import Family, Response
+from glm_engine.families.base import Family
 
 _SAMPLE_RUN = 64
-
-
-class Block(NamedTuple):
-    design: Design
-    y: Response
-    weight: Array
-    offset: Array | None
-    clusters: Array | None
-    first: int
-    """The number of its first row in the user's data."""
-
-    def take(self, rows: slice | Array) -> "Block":
-        offset, clusters = (None if part is None else part[rows] for part in (self.offset, self.clusters))
-        y = tuple(part[..., rows] for part in self.y)
-        return Block(self.design.take(rows), y, self.weight[rows], offset, clusters, self.first)
-
-    def where(self, kept: Array) -> Iterator["Block"]:
-        if len(rows := np.flatnonzero(kept)):
-            yield self.take(rows)
-
-    def with_dense(self, dense: Array) -> "Block":
-        return self._replace(design=self.design._replace(dense=dense))
-
-    def times(self, theta: Array) -> Array:
-        """θ Xᵀ for θ of shape k × columns: `Design.times`, by the kernel."""
-        dense, codes, values = self.design
-        first_coded = 1 + dense.shape[1]
-        eta: Array = theta[:, 1:first_coded] @ dense.T
-        eta += theta[:, :1]
-        if len(codes):
-            for coefficients, row in zip(theta, eta, strict=True):
-                kernels.gather(codes, values, np.array(coefficients[first_coded:]), row)
-        return eta
-
-    def add_transposed(self, residuals: Array, total: Array) -> None:
-        """total += r X, for r of shape k × rows."""
-        dense, codes, values = self.design
-        first_coded = 1 + dense.shape[1]
-        total[:, 0] += residuals.sum(axis=1)
-        total[:, 1:first_coded] += np.dot(residuals, dense)
-        if len(codes):
-            for residual, row in zip(residuals, total, strict=True):
-                kernels.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
-
-
-@dataclass(frozen=True)
-class Moments:
-    weight: float
-    mean: Array
-    squares: Array
-    low: Array
-    high: Array
-
-    @staticmethod
-    def of(values: Array, weight: Array) -> "Moments":
-        total = float(weight.sum())
-        if not values.shape[1]:
-            return Moments(total, *np.empty((4, 0)))
-        low, high, linear, square = kernels.moments(kernels.frozen(values), kernels.frozen(weight))
-        return Moments(total, values[0] + linear / total, square - linear * linear / total, low, high)
-
-    def __add__(self, other: "Moments") -> "Moments":
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        squares = self.squares + other.squares + gap * gap * (self.weight * other.weight / weight)
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Moments(weight, self.mean + gap * (other.weight / weight), squares, low, high)
-
-    @property
-    def reach(self) -> Array:
-        return np.maximum(-self.low, self.high)
-
-    @property
-    def variance(self) -> Array:
-        return np.maximum(self.squares / self.weight, 0)
-
-
-class Profile(NamedTuple):
-    """Weighted by prior weight times trials."""
-
-    rows: int
-    prior_weight: float
-    numbers: Moments
-    dense: Moments
-    values: Moments
-    target: Moments
-    offset: Moments
-    exposure: float
-    """Σ w · exp(offset), under a log link."""
-    cell_weights: Array
-    cell_rows: Array
 
 
 def _unchanged(theta: Array) -> Array:
@@ -225,7 +135,7 @@ class Rows:
     def cell_sums(self, weigh: Callable[[Block], Array]) -> Array:
         """For each coded column, the sum of a weight over the rows that have it."""
         size = sum(self.runs)
-        return self.blocks.sum(lambda block: _cell_sums(block.design, weigh(block), size))
+        return self.blocks.sum(lambda block: cell_sums(block.design, weigh(block), size))
 
     def for_family(self, family: Family, margin: float = 0.0) -> "Rows":
         """With what this family derives from the target, which may first be moved off the edges."""
@@ -269,45 +179,4 @@ def _to_block(encoded: Encoded, reading: Reading, family: Family) -> tuple[Block
     table, _, design, (y, prior, offset, trials), clusters = encoded
     weight = prior if trials is None else prior * trials
     block = Block(design, family.response(y, trials), weight, offset, clusters, int(table.row_numbers(np.array(0))))
-    return block, partial(_profile, block, encoded, reading, family)
-
-
-def _profile(block: Block, encoded: Encoded, reading: Reading, family: Family) -> Profile:
-    (dense, _, values), y, weight = block.design, block.y[0], block.weight
-    numbers = Moments.of(encoded.numbers, weight)
-    if family.target == "classes":
-        y = (y == np.arange(family.classes)[:, None]) * 1.0
-    moments = [
-        numbers,
-        numbers if dense is encoded.numbers else Moments.of(dense, weight),
-        Moments.of(values.T, weight),
-        Moments.of(np.atleast_2d(y).T, weight),
-        Moments.of(np.zeros((1, 1)) if block.offset is None else block.offset[:, None], weight),
-    ]
-    if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
-        reading.require_finite(encoded)
-    size, unweighted = reading.encoding.width - 1 - dense.shape[1], reading.spec.weights is reading.spec.trials is None
-    logged = family.link.name == "log"
-    exposure = weight @ np.exp(np.clip(block.offset, -500, 500)) if logged and block.offset is not None else 0.0
-    cell_weights = _cell_sums(block.design, weight, size)
-    cell_rows = cell_weights if unweighted else _cell_sums(block.design, np.ones(len(weight)), size)
-    return Profile._make(
-        [len(weight), float(encoded.outcome.weight.sum()), *moments, exposure, cell_weights, cell_rows]
-    )
-
-
-def _cell_sums(design: Design, weight: Array, size: int) -> Array:
-    sums = np.zeros(size)
-    if size:
-        kernels.scatter(design.codes, design.values[:0], np.array(weight), sums)
-    return sums
-
-
-def join(blocks: list[Block]) -> Block:
-    def joined(parts: Any, axis: int = -1) -> Any:
-        return None if parts[0] is None else np.concatenate(parts, axis)
-
-    designs, ys, weights, offsets, _, firsts = zip(*blocks, strict=True)
-    dense, codes, values = zip(*designs, strict=True)
-    design = Design(joined(dense, 0), joined(codes), joined(values))
-    return Block(design, tuple(map(joined, zip(*ys, strict=True))), joined(weights), joined(offsets), None, firsts[0])
+    return block, partial(profile_of, block, encoded, reading, family)

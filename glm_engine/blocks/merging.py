@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks import kernels
 from glm_engine.data.columns import Array
-from glm_engine.design import kernels
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.matrix import Design, code_type
 

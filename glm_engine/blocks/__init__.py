@@ -1,0 +1,1 @@
+"""The training rows as solvers see them, and the compiled sums over them."""

@@ -1,0 +1,71 @@
+"""A run of encoded rows that fits in the cache."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glm_engine.blocks import kernels
+from glm_engine.data.columns import Array
+from glm_engine.design.matrix import Design
+from glm_engine.families.base import Response
+
+
+class Block(NamedTuple):
+    design: Design
+    y: Response
+    weight: Array
+    offset: Array | None
+    clusters: Array | None
+    first: int
+    """The number of its first row in the user's data."""
+
+    def take(self, rows: slice | Array) -> "Block":
+        offset, clusters = (None if part is None else part[rows] for part in (self.offset, self.clusters))
+        y = tuple(part[..., rows] for part in self.y)
+        return Block(self.design.take(rows), y, self.weight[rows], offset, clusters, self.first)
+
+    def where(self, kept: Array) -> Iterator["Block"]:
+        if len(rows := np.flatnonzero(kept)):
+            yield self.take(rows)
+
+    def with_dense(self, dense: Array) -> "Block":
+        return self._replace(design=self.design._replace(dense=dense))
+
+    def times(self, theta: Array) -> Array:
+        """θ Xᵀ for θ of shape k × columns: `Design.times`, by the kernel."""
+        dense, codes, values = self.design
+        first_coded = 1 + dense.shape[1]
+        eta: Array = theta[:, 1:first_coded] @ dense.T
+        eta += theta[:, :1]
+        if len(codes):
+            for coefficients, row in zip(theta, eta, strict=True):
+                kernels.gather(codes, values, np.array(coefficients[first_coded:]), row)
+        return eta
+
+    def add_transposed(self, residuals: Array, total: Array) -> None:
+        """total += r X, for r of shape k × rows."""
+        dense, codes, values = self.design
+        first_coded = 1 + dense.shape[1]
+        total[:, 0] += residuals.sum(axis=1)
+        total[:, 1:first_coded] += np.dot(residuals, dense)
+        if len(codes):
+            for residual, row in zip(residuals, total, strict=True):
+                kernels.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
+
+
+def cell_sums(design: Design, weight: Array, size: int) -> Array:
+    sums = np.zeros(size)
+    if size:
+        kernels.scatter(design.codes, design.values[:0], np.array(weight), sums)
+    return sums
+
+
+def join(blocks: list[Block]) -> Block:
+    def joined(parts: Any, axis: int = -1) -> Any:
+        return None if parts[0] is None else np.concatenate(parts, axis)
+
+    designs, ys, weights, offsets, _, firsts = zip(*blocks, strict=True)
+    dense, codes, values = zip(*designs, strict=True)
+    design = Design(joined(dense, 0), joined(codes), joined(values))
+    return Block(design, tuple(map(joined, zip(*ys, strict=True))), joined(weights), joined(offsets), None, firsts[0])

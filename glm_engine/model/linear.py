@@ -1,0 +1,43 @@
+"""The linear predictor of some rows, and each term's part in it."""
+
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.design.encoding import INTERCEPT, Encoding
+from glm_engine.design.matrix import Design
+from glm_engine.families.base import Predictors
+
+
+class Linear(NamedTuple):
+    eta: Predictors
+    design: Design
+    encoding: Encoding
+    coefficients: Array
+    offset: Array | None
+    extrapolated: list[dict[str, Any]] | None
+
+
+def contributions_of(found: Linear, intercept: bool) -> dict[str, Array]:
+    """They sum to η."""
+    (dense, codes, values), coefficients, encoding = found.design, found.coefficients, found.encoding
+    parts = {INTERCEPT: np.tile(coefficients[0], (len(dense), 1))} if intercept else {}
+    first_slots = accumulate((placed.width for placed in encoding.coded_terms), initial=0)
+    slots = {placed.start: slot for placed, slot in zip(encoding.coded_terms, first_slots, strict=False)}
+    for placed in encoding.placed:
+        if placed.factors:
+            own = slice(slots[placed.start], slots[placed.start] + placed.width)
+            effects = coefficients[1 + dense.shape[1] :][codes[own]]
+            part = (effects * values[own, :, None] if placed.numbers else effects).sum(axis=0)
+        else:
+            part = dense[:, placed.start - 1 : placed.span.stop - 1] @ coefficients[placed.span]
+        parts[placed.name] = parts.get(placed.name, 0) + part  # `x` and `C(x)` share a name.
+    if found.offset is not None:
+        parts["(offset)"] = found.offset[:, None]
+    return {name: by_row(part) for name, part in parts.items()}
+
+
+def by_row(values: Array) -> Array:
+    return np.ascontiguousarray(values[:, 0] if values.shape[1] == 1 else values)

@@ -1,0 +1,73 @@
+"""What a descent is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.families.base import Curvature
+from glm_engine.solvers.likelihood import Point
+from glm_engine.spec import Progress
+
+Inverse = Callable[[Array], Array]
+
+
+class Objective(Protocol):
+    @property
+    def cost(self) -> float: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def least_scale(self) -> float: ...
+    def at(self, theta: Array, curvature: Curvature = None) -> Point: ...
+
+
+class Penalty(NamedTuple):
+    """Σ lasso · |θ| + Σ ridge · θ² / 2"""
+
+    lasso: Array
+    ridge: Array
+
+    @staticmethod
+    def none(size: int) -> "Penalty":
+        return Penalty(np.zeros(size), np.zeros(size))
+
+    def at(self, theta: Array) -> float:
+        return float(self.lasso @ np.abs(theta) + 0.5 * (self.ridge * theta) @ theta)
+
+
+@dataclass
+class Control:
+    """When to stop, and the record of the iterations so far."""
+
+    tolerance: float = 1e-6
+    """How far from the optimum θ may end, in standard errors."""
+    iterations: int = 200
+    progress: Progress | None = None
+    patient: bool = False
+    """Go on even when the loss has settled."""
+    slack: float = 0.01
+    """With many rows, θ may instead end within a tenth of `tolerance` in units of the residuals."""
+    losses: list[float] = field(default_factory=list)
+
+    def record(self, loss: float) -> None:
+        self.losses.append(loss)
+        self.tick()
+
+    def tick(self, **more: float) -> None:
+        """Report, and so give the caller a chance to cancel."""
+        if self.progress:
+            self.progress({"iteration": len(self.losses), "loss": self.losses[-1] if self.losses else None, **more})
+
+
+class Solution(NamedTuple):
+    theta: Array
+    converged: bool
+    point: Point
+    """The last point evaluated, one short step before θ, with the last Hessian formed."""
+    blocked: bool = False
+    """Whether the last full step left the family's domain."""
+    quadratic: bool = False
+    """Whether one Newton step gained all there was, so that the Hessian does not depend on θ."""
