@@ -3,13 +3,13 @@
 from service.routes import datasets, families, health, inference, models, predict, report, training, usage
 
 ROUTERS = [
-    predict.router,
-    inference.router,
     training.router,
+    predict.router,
     models.router,
     usage.router,
     report.router,
     datasets.router,
     families.router,
     health.router,
+    inference.router,
 ]
