@@ -45,7 +45,7 @@ class Descent:
             if (point := small.at(theta, "observed")).hessian:
                 found = newton(small, point, Penalty(*(part * share for part in penalty)), rough)
                 # Rare levels make a sample's Hessian a poor guide, where dense columns do not.
-                reuse = not likelihood.rows.runs and found.point.hessian
+                reuse = None if likelihood.rows.runs else small.at(found.theta, "observed").hessian
                 point = self.objective(likelihood).at(found.theta, None if reuse else "observed")
                 if found.converged and point.loss < np.inf:
                     return point._replace(hessian=reuse.scaled(1 / share)) if reuse else point, not reuse
