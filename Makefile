@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: serve test lint bench
+.PHONY: serve test lint openapi bench
 
 serve: $(VENV)/.serve
 	$(BIN)/glm-service serve $(ARGS)
@@ -15,6 +15,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+openapi: $(VENV)/.dev
+	$(BIN)/python -m service.openapi > openapi/openapi.json
 
 # DATA is the folder that holds fremtpl2.parquet, housing.parquet and nist/: see docs/performance.md.
 bench: $(VENV)/.dev

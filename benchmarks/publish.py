@@ -52,7 +52,9 @@ def reading():
 def report():
     fields = {"aggregates_ms": "Added to the fit, ms", "page_ms": "Drawing, ms", "page_bytes": "Page, bytes"}
     models = {name: row for name, row in results("report").items() if "page_ms" in row}
-    return table(["Model", *fields.values()], ([name, *(number(row[f]) for f in fields)] for name, row in models.items()))
+    return table(
+        ["Model", *fields.values()], ([name, *(number(row[f]) for f in fields)] for name, row in models.items())
+    )
 
 
 def chart():

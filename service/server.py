@@ -88,9 +88,9 @@ def _answer(
 ) -> None:
     """Answer requests until a signal comes, and then those that are under way."""
     # Late, because the metrics library reads its environment on import.
+    from service.endpoints import ROUTES
     from service.gateway import Gateway
     from service.services import Services
-    from service.serving.endpoints import ROUTES
 
     def build_api() -> ASGIApp:
         from service.app import create_api  # FastAPI and its routes are a third of the time that a start takes.

@@ -7,6 +7,7 @@ from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array
 from glm_engine.design.matrix import Design
 
+_NARROW = 12
 _PRODUCTS_AT_ONCE = 2**18
 
 
@@ -25,7 +26,7 @@ class Gram:
             self._add_products(dense, weights)
         else:
             for weight, lower in zip(weights, self.lower, strict=True):
-                _add_dense(dense, weight, lower[:end, :end])
+                _add_dense(dense, weight, lower)
         if len(codes):
             for weight, lower, diagonal in zip(weights, self.lower, self.diagonal, strict=True):
                 kernels.scatter_pairs(kernels.frozen(dense), codes, values, weight, lower[end:], diagonal[end:])
@@ -61,11 +62,15 @@ def _add_dense(dense: Array, weight: Array, lower: Array) -> None:
     lower[0, 0] += weight.sum()
     if not dense.size:
         return
+    if dense.shape[1] <= _NARROW:
+        kernels.dense_pairs(kernels.frozen(np.ascontiguousarray(dense.T)), weight, lower)
+        return
     if weight.min() >= 0:
         # The product is then symmetric in form too, and BLAS does half the work.
         weight = np.sqrt(weight)
         scaled = dense = dense * weight[:, None]
     else:
         scaled = dense * weight[:, None]
-    lower[1:, 0] += weight @ dense
-    lower[1:, 1:] += scaled.T @ dense
+    columns = slice(1, 1 + dense.shape[1])
+    lower[columns, 0] += weight @ dense
+    lower[columns, columns] += scaled.T @ dense

@@ -56,14 +56,21 @@ def scatter(codes: Array, values: Array, residual: Array, total: Array) -> None:
 def scatter_pairs(dense: Array, codes: Array, values: Array, weight: Array, lower: Array, diagonal: Array) -> None:
     """Add the coded rows of XᵀWX to its strict lower triangle and its diagonal."""
     rows, columns = dense.shape
-    weighted = np.empty(rows)
+    valued = np.empty(rows if len(values) else 0)
     for slot in range(len(codes)):
         code = codes[slot]
+        weighted = valued if slot < len(values) else weight
+        if slot < len(values):
+            for row in range(rows):
+                valued[row] = weight[row] * values[slot, row]
+                diagonal[code[row]] += valued[row] * values[slot, row]
+        totals = np.zeros(len(diagonal))
         for row in range(rows):
-            value = values[slot, row] if slot < len(values) else 1.0
-            weighted[row] = weight[row] * value
-            lower[code[row], 0] += weighted[row]
-            diagonal[code[row]] += weighted[row] * value
+            totals[code[row]] += weighted[row]
+        for at in range(len(totals)):
+            if totals[at] != 0:
+                lower[at, 0] += totals[at]
+                diagonal[at] += 0 if slot < len(values) else totals[at]
         # Four columns at a time hide the wait for the last row's sum at the same level.
         for column in range(0, columns - 3, 4):
             into, four = lower[:, 1 + column :], dense[:, column:]
@@ -79,6 +86,28 @@ def scatter_pairs(dense: Array, codes: Array, values: Array, weight: Array, lowe
             for row in range(rows):
                 value = values[earlier, row] if earlier < len(values) else 1.0
                 among[code[row], codes[earlier, row]] += weighted[row] * value
+
+
+@kernel
+def dense_pairs(columns: Array, weight: Array, lower: Array) -> None:
+    """Add a few dense columns' rows of XᵀWX to its lower triangle. BLAS is slow on a matrix this narrow."""
+    weighted = np.empty(512)
+    for start in range(0, len(weight), len(weighted)):
+        share = weight[start : start + len(weighted)]
+        for column in range(len(columns)):
+            own, total = columns[column, start:], 0.0
+            for row in range(len(share)):
+                weighted[row] = share[row] * own[row]
+                total += weighted[row]
+            lower[1 + column, 0] += total
+            for other in range(0, column + 1, 2):
+                first, second, one, two = columns[other, start:], columns[min(other + 1, column), start:], 0.0, 0.0
+                for row in range(len(share)):
+                    one += weighted[row] * first[row]
+                    two += weighted[row] * second[row]
+                lower[1 + column, 1 + other] += one
+                if other < column:
+                    lower[1 + column, 2 + other] += two
 
 
 @kernel

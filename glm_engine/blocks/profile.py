@@ -25,7 +25,12 @@ class Moments:
         total = float(weight.sum())
         if not values.shape[1]:
             return Moments(total, *np.empty((4, 0)))
-        low, high, linear, square = kernels.moments(kernels.frozen(values), kernels.frozen(weight))
+        if values.strides[0] == values.itemsize:  # NumPy is quick along a column, and slow across a short row.
+            distance = values - values[0]
+            low, high, linear = values.min(axis=0), values.max(axis=0), weight @ distance
+            square = weight @ np.square(distance, out=distance)
+        else:
+            low, high, linear, square = kernels.moments(kernels.frozen(values), kernels.frozen(weight))
         return Moments(total, values[0] + linear / total, square - linear * linear / total, low, high)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -69,7 +74,7 @@ def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family)
         numbers if dense is encoded.numbers else Moments.of(dense, weight),
         Moments.of(values.T, weight),
         Moments.of(np.atleast_2d(y).T, weight),
-        Moments.of(np.zeros((1, 1)) if block.offset is None else block.offset[:, None], weight),
+        Moments(1.0, *np.zeros((4, 1))) if block.offset is None else Moments.of(block.offset[:, None], weight),
     ]
     if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
         reading.require_finite(encoded)

@@ -17,7 +17,7 @@ from glm_engine.design.reading import Encoded, Reading
 from glm_engine.errors import InputError
 from glm_engine.families.base import Family
 
-_SAMPLE_RUN = 64
+_SAMPLE_RUN = 8
 
 
 def _unchanged(theta: Array) -> Array:
@@ -125,7 +125,10 @@ class Rows:
         """One short run of rows in every `period`, chosen by row number, so that sharding does not change it."""
 
         def thin(block: Block) -> Iterator[Block]:
-            return block.where((block.first + np.arange(len(block.weight))) % (_SAMPLE_RUN * period) < _SAMPLE_RUN)
+            cycle, count = _SAMPLE_RUN * period, len(block.weight)
+            rows = np.add.outer(np.arange(-(block.first % cycle), count, cycle), np.arange(_SAMPLE_RUN)).ravel()
+            if len(rows := rows[(rows >= 0) & (rows < count)]):
+                yield block.take(rows)
 
         return self.of_blocks(self.blocks.expand(thin).packed(min(period, 16), join))
 

@@ -11,9 +11,10 @@ from glm_engine.data.shards import InMemory, Shards, Streamed, groups_of, on_thr
 from glm_engine.data.table import Table, require
 from glm_engine.errors import InputError, quote
 
-_BLOCK_VALUES = 2**18
-_BLOCK_ROWS = range(2048, 2**15)
-_THREAD_ROWS = 12_000
+# Larger than a core's own cache: with smaller blocks, threads lose more in waiting for the interpreter than they gain.
+_BLOCK_VALUES = 2**20
+_BLOCK_ROWS = range(2048, 2**17)
+_THREAD_ROWS = 30_000
 _MOST_VALUES = 2**24
 _BATCH_VALUES = 2**21
 
@@ -74,7 +75,7 @@ def _slices(table: Table, count: int) -> list[Table]:
 
 @contextmanager
 def _open_table(table: Table, columns: Sequence[str]) -> Iterator[Shards[Table]]:
-    if table.rows > _BLOCK_ROWS.stop:
+    if table.rows > _THREAD_ROWS:
         count = min(thread_count(), len(columns))
         on_threads(lambda first: [table[name] for name in columns[first::count]], range(count))
     table = table.select(columns)

@@ -42,7 +42,8 @@ class Table:
         if hasattr(data, "column_names"):
             return Table(_Lookup(data.column_names, data.column), data.num_rows)
         if hasattr(data, "iloc") and hasattr(data, "columns"):
-            return Table(_Lookup(map(str, data.columns), lambda at: data[data.columns[at]]), len(data))
+            labels = data.columns.tolist()
+            return Table(_Lookup(map(str, labels), lambda at: data[labels[at]]), len(data))
         if hasattr(data, "to_series"):
             return Table(_Lookup(data.columns, data.to_series), len(data))
         raise InputError("The data must be an object of columns, a list of rows or a table.")

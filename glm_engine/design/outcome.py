@@ -92,7 +92,7 @@ def read_trials(table: Table, spec: Spec) -> Array | None:
     return trials
 
 
-def _ones(rows: int, shared: Array = np.ones(2**15)) -> Array:  # noqa: B008
+def _ones(rows: int, shared: Array = np.ones(2**17)) -> Array:  # noqa: B008
     return shared[:rows] if rows <= len(shared) else np.ones(rows)
 
 

@@ -143,8 +143,11 @@ class Family:
         """θ as it is reported. The map is linear, and a third axis passes through."""
         return theta
 
-    def tuned(self, fit: Callable[[Self], Trial]) -> Self:
-        """The family with any parameter settled that Newton's method cannot find beside θ."""
+    def tuned(self, fit: Callable[..., Trial]) -> Self:
+        """The family with any parameter settled that Newton's method cannot find beside θ.
+
+        `fit(family, rough=False)` fits a candidate.
+        """
         return self
 
     def anchors(self, y: Response, eta: Predictors, step: Predictors) -> Array:

@@ -121,7 +121,7 @@ class NegativeBinomial(Family):
     def restrict(self, free: Array, settled_by: SettledBy) -> None:
         free[1] &= self.theta is None
 
-    def tuned(self, fit: Callable[[Self], Trial]) -> Self:
+    def tuned(self, fit: Callable[..., Trial]) -> Self:
         """Counts no more dispersed than a Poisson's have their maximum at θ = ∞, which no iteration reaches."""
         if self.theta is not None:
             return self
@@ -131,12 +131,13 @@ class NegativeBinomial(Family):
             return np.array([np.square(y[0] - mean) - y[0], mean * mean]) @ weight
 
         poisson = replace(self, theta=_POISSON_THETA)
-        extra, squares = fit(poisson).total(excess)
+        extra, squares = fit(poisson, rough=True).total(excess)
         return replace(self, first_theta=squares / extra) if extra > 1e-9 * squares else poisson
 
     def deviance(self, y: Response, eta: Predictors, loss: Array) -> Any:
-        best = np.log(np.maximum(y[0], 1e-300))
-        return 2 * (loss - self.at_home(y, [best, eta[1]], None).loss)
+        count, mean, theta = y[0], np.exp(eta[0]), np.exp(eta[1])
+        spread = (count + theta) * np.log1p((count - mean) / (mean + theta))
+        return 2 * (on_counts(x_log_x, count) - count * eta[0] - spread)
 
     def parameters(self, shape: Array) -> dict[str, Any]:
         theta = self.theta or math.exp(shape[0])

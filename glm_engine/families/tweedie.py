@@ -56,7 +56,7 @@ class Tweedie(Family):
     def observations(self, rows: int, weight: float) -> float:
         return rows
 
-    def tuned(self, fit: Callable[[Self], Trial]) -> Self:
+    def tuned(self, fit: Callable[..., Trial]) -> Self:
         """Maximise the likelihood in p and φ with the means held, refit the means, and repeat."""
         from scipy.optimize import minimize
 

@@ -52,7 +52,8 @@ def last_pass(likelihood: Likelihood, theta: Array, with_hessian: bool = True) -
 def conclude(estimate: Estimate, spec: Spec, with_hessian: bool) -> Conclusion:
     likelihood, solution = estimate.likelihood, estimate.solution
     canonical = spec.link == likelihood.family.canonical
-    known = solution.point.hessian if solution and solution.quadratic and canonical else None
+    good = solution and ((solution.quadratic and canonical) or (solution.recent and spec.penalty))
+    known = solution.point.hessian if solution and good else None
     point, residuals = last_pass(likelihood, estimate.theta, (with_hessian or not spec.penalty) and not known)
     point = point._replace(hessian=known or point.hessian)
     if spec.penalty or point.hessian is None:

@@ -14,7 +14,8 @@ from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
 from glm_engine.solvers.control import Control, Penalty, Solution
 from glm_engine.solvers.descent import Descent, sample_of
-from glm_engine.solvers.likelihood import Likelihood
+from glm_engine.solvers.hessian import Hessian
+from glm_engine.solvers.likelihood import Likelihood, Point
 from glm_engine.solvers.objectives import Firth
 from glm_engine.solvers.path import Curve, cross_validate, penalty_at
 from glm_engine.solvers.rank import Rank, settle_rank
@@ -23,6 +24,7 @@ from glm_engine.solvers.stochastic import textbook
 from glm_engine.spec import Progress, Spec
 
 _OFF_CENTRE = 200
+_ROUGH = 0.01
 _EPOCHS = 5000
 
 
@@ -38,6 +40,8 @@ class Estimate:
     curve: Curve | None = None
     solution: Solution | None = None
     """None for the textbook rule, which aims at no optimum."""
+    first: Point | None = None
+    """Where the descent began."""
 
     def total(self, read: Callable[[Response, Predictors, Array], Any]) -> Any:
         return self.likelihood.total(self.theta, lambda block, eta: read(block.y, eta, block.weight))
@@ -114,7 +118,7 @@ class _Search:
             curve = self._choose_alpha(family)
         return replace(self.fit(family), curve=curve)
 
-    def fit(self, family: Family) -> Estimate:
+    def fit(self, family: Family, rough: bool = False) -> Estimate:
         likelihood = self._likelihood(family)
         constant, penalty, sample = constant_start(likelihood), self._penalty(likelihood), likelihood.rows
         if self.last:
@@ -128,9 +132,12 @@ class _Search:
         point, fresh = self.descent.warm_start(likelihood, sample, start, penalty)
         if point.loss == np.inf:
             point, fresh = self.descent.objective(likelihood).at(feasible_start(likelihood, constant)), True
-        solution = require_converged(self.descent.solve(likelihood, point, penalty, fresh), self.spec, self.descent)
+        descent = self.descent
+        if rough:
+            descent = replace(descent, control=replace(descent.control, tolerance=_ROUGH, slack=False))
+        solution = require_converged(descent.solve(likelihood, point, penalty, fresh), self.spec, self.descent)
         self.last = Estimate(
-            likelihood, solution.theta, self.descent, self.centre, self.rank, self.alpha, None, solution
+            likelihood, solution.theta, self.descent, self.centre, self.rank, self.alpha, None, solution, point
         )
         return self.last
 
@@ -158,9 +165,18 @@ class _Search:
         return curve
 
 
-def fit_null(null: Likelihood) -> Solution | None:
+def flat_start(estimate: Estimate) -> Point | None:
+    """Where a descent began with only intercepts, its first pass is the null model's too."""
+    point, own = estimate.first, estimate.likelihood.index[1] == 0
+    if not (point and point.hessian) or point.theta[~own].any() or estimate.likelihood.family.holds_shape:
+        return None
+    at = np.flatnonzero(own)
+    return Point(point.theta[at], point.loss, point.gradient[at], Hessian.dense(point.hessian.rest[np.ix_(at, at)]))
+
+
+def fit_null(null: Likelihood, start: Point | None = None) -> Solution | None:
     """None if the null model has no valid mean."""
-    if (point := null.at(constant_start(null), "observed")).loss == np.inf:
+    if (point := start or null.at(constant_start(null), "observed")).loss == np.inf:
         return None
     solution = Descent(Control()).solve(null, point, Penalty.none(null.size))
     return solution if solution.converged else None

@@ -10,7 +10,7 @@ from glm_engine.data.table import Table
 from glm_engine.design.reading import learn
 from glm_engine.fitting.assembly import glm_model, perceptron_model
 from glm_engine.fitting.conclusion import Conclusion, conclude
-from glm_engine.fitting.estimate import coefficient_columns, descent_for, estimate, fit_null, marks
+from glm_engine.fitting.estimate import coefficient_columns, descent_for, estimate, fit_null, flat_start, marks
 from glm_engine.fitting.evidence import Baseline, Seen, likelihood_dispersion
 from glm_engine.inference import findings
 from glm_engine.inference.undetermined import undetermined
@@ -18,7 +18,7 @@ from glm_engine.model.model import Model
 from glm_engine.plan import Plan
 from glm_engine.solvers.likelihood import Likelihood
 from glm_engine.solvers.perceptron import train_perceptron
-from glm_engine.spec import Limits, Progress
+from glm_engine.spec import Limits, Progress, Spec
 
 
 def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progress | None) -> Model:
@@ -42,13 +42,14 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
         table = fitted.likelihood.rows.restore(fitted.likelihood.table(fitted.theta))
         coefficients = family.present(table, False)[: family.predictors]
         seen = replace(seen, aliased=rank.aliased, undetermined=undetermined(rank, rows, coefficients))
-    return glm_model(reading, seen, conclusion, _baseline(conclusion, seen, spec.intercept), limits.curvature)
+    return glm_model(reading, seen, conclusion, _baseline(conclusion, seen, spec), limits.curvature)
 
 
-def _baseline(conclusion: Conclusion, seen: Seen, intercept: bool) -> Baseline:
+def _baseline(conclusion: Conclusion, seen: Seen, spec: Spec) -> Baseline:
     fitted = conclusion.estimate
     likelihood, family = fitted.likelihood, fitted.likelihood.family
     dispersion = likelihood_dispersion(family, conclusion.residuals.deviance, seen)
     saturated = likelihood.rows.blocks.sum(lambda block: family.saturated(block.y, block.weight, dispersion))
-    null = fit_null(likelihood.null(intercept, fitted.theta)) if family.has_deviance else None
+    start = None if spec.firth else flat_start(fitted)
+    null = fit_null(likelihood.null(spec.intercept, fitted.theta), start) if family.has_deviance else None
     return Baseline.with_null(dispersion, saturated, conclusion, null)

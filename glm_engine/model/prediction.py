@@ -58,11 +58,14 @@ class Predictor:
         self.labels = _label_array(file.classes) if "classes" in self.family.target else None
         self.length = float(np.linalg.norm(self.coefficients[1:]))
 
-    @np.errstate(all="ignore")
     def predict(self, table: Table, options: PredictOptions) -> Prediction:
-        if table.rows > _ROWS_AT_ONCE:
-            parts = InMemory(blocks_of(table.select(self.file.needs.columns), self.low.size + 1))
-            return _joined(parts.collect(lambda part: self.predict(part, options)))
+        if table.rows <= _ROWS_AT_ONCE:
+            return self._predict_block(table, options)
+        parts = InMemory(blocks_of(table.select(self.file.needs.columns), self.low.size + 1))
+        return _joined(parts.collect(lambda part: self._predict_block(part, options)))
+
+    @np.errstate(all="ignore")
+    def _predict_block(self, table: Table, options: PredictOptions) -> Prediction:
         found = self.linear(table, options)
         mean, trials = self.family.mean(found.eta), read_trials(table, self.spec)
         self.require_valid(table, found, mean)

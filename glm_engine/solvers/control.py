@@ -48,8 +48,8 @@ class Control:
     progress: Progress | None = None
     patient: bool = False
     """Go on even when the loss has settled."""
-    slack: float = 0.01
-    """With many rows, θ may instead end within a tenth of `tolerance` in units of the residuals."""
+    slack: bool = True
+    """With many rows, θ may instead end within `tolerance` in units of the residuals."""
     losses: list[float] = field(default_factory=list)
 
     def record(self, loss: float) -> None:
@@ -69,5 +69,7 @@ class Solution(NamedTuple):
     """The last point evaluated, one short step before θ, with the last Hessian formed."""
     blocked: bool = False
     """Whether the last full step left the family's domain."""
+    recent: bool = False
+    """Whether the Hessian was formed so near θ that it can serve as a prior."""
     quadratic: bool = False
     """Whether one Newton step gained all there was, so that the Hessian does not depend on θ."""

@@ -23,8 +23,7 @@ _FIRST_ORDER_COST = 300
 def sample_of(rows: Rows, size: int) -> Rows:
     """A small part of large data, if it says enough about each of `size` coefficients; else all the rows."""
     period = max(_SAMPLE_PERIOD, rows.count // _SAMPLE_ROWS.stop)
-    levels = rows.profile.cell_rows[rows.profile.cell_rows > 0]
-    if rows.count // period < max(_SAMPLE_ROWS.start, 20 * size) or levels.min(initial=rows.count) // period < 30:
+    if rows.count // period < max(_SAMPLE_ROWS.start, 20 * size) or _rarest_level(rows) // period < 30:
         return rows
     sample = rows.sample(period)
     return sample if sample.count > 10 * size else rows
@@ -39,9 +38,11 @@ class Descent:
 
     def warm_start(self, likelihood: Likelihood, sample: Rows, theta: Array, penalty: Penalty) -> tuple[Point, bool]:
         """The first point on all rows, after the early iterations on the sample; and whether its Hessian is fresh."""
-        if sample is not likelihood.rows and self.method == "newton":
+        # A level's estimate from a few sampled rows is a worse start than 0.
+        telling = sample is not likelihood.rows and _rarest_level(sample) * sample.count > 1000 * likelihood.count
+        if telling and self.method == "newton":
             share, small = sample.count / likelihood.count, likelihood.on(sample)
-            rough = Control(tolerance=0.3, iterations=10, slack=0, progress=lambda _: self.control.tick())
+            rough = Control(tolerance=0.3, iterations=10, slack=False, progress=lambda _: self.control.tick())
             if (point := small.at(theta, "observed")).hessian:
                 found = newton(small, point, Penalty(*(part * share for part in penalty)), rough)
                 # Rare levels make a sample's Hessian a poor guide, where dense columns do not.
@@ -72,7 +73,7 @@ class Descent:
         if self.method == "sgd":
             steps = partial(row_steps, likelihood, penalty, self.seed)
         # Without the Hessian the decrement is only a guess, and a low one.
-        strict = replace(control, tolerance=control.tolerance / 100, patient=True, slack=0)
+        strict = replace(control, tolerance=control.tolerance / 100, patient=True, slack=False)
         if self.method == "newton":
             strict = replace(strict, iterations=5 * control.iterations)
         found = newton(objective, point._replace(hessian=None), penalty, strict, first_order=steps)
@@ -115,6 +116,12 @@ class Descent:
             theta = np.zeros(likelihood.size)
             theta[chosen] = found.theta
             point = likelihood.at(theta)
+
+
+def _rarest_level(rows: Rows) -> float:
+    """Its count among all the training rows."""
+    counts = rows.profile.cell_rows
+    return float(counts[counts > 0].min(initial=rows.profile.rows))
 
 
 def _typical(likelihood: Likelihood) -> float:

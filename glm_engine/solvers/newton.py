@@ -13,7 +13,9 @@ from glm_engine.solvers.quadratic import Quadratic
 
 _SETTLED = 1e-11
 _ROUNDING = 1e-8
+_RECENT = 1e-5
 _MANY = 50
+_MANY_ROWS = 100_000
 
 
 def newton(
@@ -31,16 +33,17 @@ def newton(
     model = Quadratic(objective, point, penalty, fresh, first_order)
     stopping = _Stopping(objective, control, point.loss, may_stall=not (first_order or any(map(np.any, penalty))))
     # The dearer a Hessian is, the slower the progress that is put up with before it is formed anew.
-    patience, blocked = min(0.01 * (objective.cost - 1) ** 2, 0.25), False
+    patience, blocked, recent = min(0.01 * (objective.cost - 1) ** 2, 0.25), False, False
     for iteration in range(control.iterations):
         step = model.step(point)
         stopping.observe(point.loss + penalty.at(point.theta), -_slope(point, point.theta, step, penalty))
         point = point._replace(hessian=model.hessian)
+        recent = stopping.decrement < _RECENT * stopping.scale if model.fresh else recent
         if stopping.stalled(iteration) and not blocked:
             return Solution(point.theta, True, point)
         if stopping.close(model.magnitude(point.theta)) or (model.fresh and stopping.settled()):
             quadratic = fresh and iteration == 1 and stopping.ratio < 1e-18
-            return Solution(point.theta if blocked else point.theta + step, True, point, blocked, quadratic)
+            return Solution(point.theta if blocked else point.theta + step, True, point, blocked, recent, quadratic)
         # A costly Hessian gets one chance to show that it is good already, as it is for a quadratic loss.
         refresh = not first_order and stopping.ratio >= patience and (iteration > 0 or objective.cost < 10)
         noise = _ROUNDING * (stopping.scale + model.magnitude(np.abs(point.theta) + 1))
@@ -74,7 +77,7 @@ class _Stopping:
 
     def close(self, magnitude: float) -> bool:
         """θ is within the tolerance of the optimum, or within its own rounding."""
-        unit = self.scale * max(1 / self.count, self.control.slack)
+        unit = self.scale * max(1 / self.count, min(self.count / _MANY_ROWS, 1) * self.control.slack)
         return self.left <= self.control.tolerance**2 * unit or abs(self.decrement) <= 1e-29 * magnitude
 
     def settled(self) -> bool:

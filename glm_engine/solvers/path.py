@@ -94,7 +94,7 @@ def _path(
     """Each fit starts from the last one's point, whose gradient and Hessian are still good. A failure ends the path."""
     point: Point = likelihood.at(start)
     for strength in strengths:
-        quiet = replace(descent, control=Control(_FOLD_TOLERANCE, descent.control.iterations, slack=0))
+        quiet = replace(descent, control=Control(_FOLD_TOLERANCE, descent.control.iterations, slack=False))
         penalty = penalty_at(likelihood, asked, strength, likelihood.rows.spread)
         try:
             found = quiet.solve(likelihood, point, penalty, fresh=False)

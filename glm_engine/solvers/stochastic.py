@@ -16,7 +16,7 @@ from glm_engine.solvers.likelihood import Likelihood, Point, predictors
 from glm_engine.spec import Solver
 
 TEXTBOOK_EPOCHS = 100
-_SHUFFLED_BLOCKS = 64
+_SHUFFLED_BLOCKS = 16
 _DIVERGED = 100
 _ONE = np.uint64(1)
 

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from glm_engine import PredictOptions
+from service.endpoints import INFER, INFER_VERSION, PREDICT_V1
 from service.problems import Conflict
 from service.routes.documentation import json_body, problems
 from service.routes.health import require_ready
 from service.routes.predict import EXAMPLE_ROW, Numbers, PredictionFields
 from service.services import services
 from service.serving import protocol
-from service.serving.endpoints import INFER, INFER_VERSION, PREDICT_V1
 from service.serving.messages import Datatype, InferRequest
 
 router = APIRouter(tags=["Open Inference Protocol"])

@@ -6,9 +6,9 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from glm_engine import PredictOptions
+from service.endpoints import PREDICT
 from service.formats import ReadOptions, media
 from service.routes.documentation import json_body, problems, query_parameters
-from service.serving.endpoints import PREDICT
 
 router = APIRouter(tags=["Predictions"])
 

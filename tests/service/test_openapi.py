@@ -15,7 +15,7 @@ FILE = Path(__file__).parents[2] / "openapi" / "openapi.json"
 
 def test_the_file_has_not_drifted(client):
     current = client.get("/openapi.json").json()
-    assert json.loads(FILE.read_text()) == current, "Run: python -m service.openapi > openapi/openapi.json"
+    assert json.loads(FILE.read_text()) == current, "Run: make openapi"
     references = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(current)))
     assert references == set(current["components"]["schemas"])
 

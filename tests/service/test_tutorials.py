@@ -33,3 +33,12 @@ def test_a_tutorial_prints_what_it_shows(server, tmp_path, name):
         # An ellipsis stands for anything, and the widths of columns do not matter.
         pieces = [re.escape(" ".join(piece.split())) for piece in expected.split("…")]
         assert re.search(".*".join(pieces), " ".join(printed.split())), printed
+
+
+def test_the_readme_goes_from_nothing_to_its_prediction(server, tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    _, curl, command = (block.replace("localhost:8000", server.url) for block, _ in BLOCK.findall(readme))
+    by_curl, by_command = run([curl, command], server.url, tmp_path)
+    shown = re.search(r'"mean": \[([\d.]+)', readme)[1]
+    assert float(re.search(r'"mean":\[([\d.]+)', by_curl)[1]) == pytest.approx(float(shown))
+    assert "district,engine,age,holders,claims,mean" in by_command
