@@ -23,6 +23,7 @@ from starlette.types import ASGIApp
 
 from service import logs
 from service.access import with_required_key
+from service.connection import Connection
 from service.jobs.pool import Pool
 from service.jobs.process import TICK_SECONDS, Child, Died, Parent
 from service.problems import Unavailable
@@ -112,6 +113,7 @@ def _answer(
 
     config = uvicorn.Config(
         Gateway(build_api, ROUTES, services),
+        http=Connection,
         log_config=None,
         access_log=False,
         proxy_headers=False,
