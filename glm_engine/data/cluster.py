@@ -22,6 +22,10 @@ class OnCluster(Shards[T]):
     def __init__(self, client: Any, futures: Sequence[Any]) -> None:
         self.client, self.futures = client, futures
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task may close over the rows that it runs on. It never uses their shards, so those stay behind."""
+        return OnCluster, (None, ())
+
     def each(self, task: Callable[[Iterable[T]], R]) -> list[R]:
         return list(self.client.gather(self._submit(task)))
 

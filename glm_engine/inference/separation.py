@@ -16,7 +16,7 @@ from glm_engine.design.encoding import Encoding
 from glm_engine.errors import listing, quote
 from glm_engine.families.base import ESCAPE, Derivatives, Predictors
 from glm_engine.model.summary import Finding
-from glm_engine.solvers.hessian import Cholesky, dependent_columns, relations
+from glm_engine.solvers.hessian import Cholesky, redundant_columns, relations
 from glm_engine.solvers.likelihood import Likelihood, predictors
 
 
@@ -56,7 +56,7 @@ def find_separation(likelihood: Likelihood, theta: Array, step: Array) -> Separa
     point = likelihood.at(theta, "expected", pin)
     assert point.hessian is not None
     gram = point.hessian.full()
-    if not (loose := dependent_columns(gram, 1e-11 * gram.diagonal())).any():
+    if not (loose := redundant_columns(gram)).any():
         return None
     directions = rows.restore(likelihood.spread_out(relations(gram, loose)[0]))
     sizes = np.abs(family.present(directions, False)) * rows.given.reach[:, None]

@@ -129,6 +129,13 @@ def dependent_columns(gram: Array, floor: Array) -> Array:
     return marked
 
 
+def redundant_columns(gram: Array) -> Array:
+    """Marks columns without which the rest have full rank. Pivoting finds a dependence that a fixed order can hide."""
+    scale = np.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
+    _, pivots, rank, _ = lapack.dpstrf(gram * scale * scale[:, None], tol=1e-14 * (len(gram) + 3))
+    return np.isin(np.arange(len(gram)), pivots[rank:] - 1)
+
+
 def relations(gram: Array, dependent: Array) -> tuple[Array, Cholesky]:
     """For each marked column, the combination that is left after regressing it on the others; and their factor."""
     marked, kept = np.flatnonzero(dependent), np.flatnonzero(~dependent)

@@ -94,6 +94,11 @@ def test_separation_over_part_of_a_spline_settles_although_the_hessian_is_singul
     assert "x" in findings(model)["separation"].columns
 
 
+@pytest.mark.parametrize("seed", [14, 26, 45, 50, 55])
+def test_separation_is_found_where_no_single_column_shows_the_dependence(seed):
+    test_separation_over_part_of_a_spline_settles_although_the_hessian_is_singular("bernoulli", seed)
+
+
 def three_levels(rows=90):
     random = np.random.default_rng(0)
     return {"a": random.normal(size=rows), "g": np.resize(list("uvw"), rows), "y": random.integers(0, 2, rows)}
