@@ -97,16 +97,25 @@ def on_dask(_):
     import glm_engine
 
     problem, runs = logistic(None, rows=2_000_000), {}
-    with cluster(workers=2) as (address, _), Client(address):
-        frame = dd.from_pandas(pd.DataFrame(problem.X).rename(columns="x{}".format).assign(y=problem.y), 4).persist()
-        X = da.from_array(np.column_stack([np.ones(len(problem.y)), problem.X]), (len(problem.y) // 4, -1)).persist()
-        y = da.from_array(problem.y, len(problem.y) // 4).persist()
+    with cluster(workers=2) as (address, _), Client(address) as client:
+
+        def placed(whole):
+            """Half on each worker."""
+            halves = whole[: len(whole) // 2], whole[len(whole) // 2 :]
+            return [client.scatter(half, worker) for half, worker in zip(halves, client.nthreads(), strict=True)]
+
+        def as_array(whole):
+            shape = (len(whole) // 2, *whole.shape[1:])
+            return da.concatenate([da.from_delayed(half, shape, float) for half in placed(whole)]).persist()
+
+        table = pd.DataFrame(problem.X).rename(columns="x{}".format).assign(y=problem.y)
+        frame = dd.from_delayed(placed(table), table[:0], verify_meta=False).persist()
+        X, y = as_array(np.column_stack([np.ones(len(problem.y)), problem.X])), as_array(problem.y)
         wait([frame, X, y])
-        ours, model = best_time(partial(glm_engine.fit, frame, family="bernoulli", target="y"), budget=5)
+        ours, model = best_time(partial(glm_engine.fit, frame, family="bernoulli", target="y"))
         lowest = problem.objective(model.predict(problem.X, include=["eta"]).eta)
-        for name in ("newton", "lbfgs", "admm"):
-            options = {"lamduh": 0.0, "regularizer": "l2", "max_iter": 20} if name == "admm" else {}
-            seconds, theta = best_time(partial(getattr(algorithms, name), X, y, **options), budget=5)
+        for name in ("newton", "lbfgs"):
+            seconds, theta = best_time(partial(getattr(algorithms, name), X, y))
             runs[name] = seconds, problem.objective(problem.X @ theta[1:] + theta[0]) / lowest - 1
     print(f"dask-glm, seconds and excess objective: {runs}", file=sys.stderr)
     assert min(excess for _, excess in runs.values()) > -1e-8

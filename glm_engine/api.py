@@ -14,19 +14,23 @@ from glm_engine.design.outcome import Dropped, usable
 from glm_engine.design.reading import Reading, counted, learn
 from glm_engine.errors import InputError
 from glm_engine.model.model import Model
-from glm_engine.plan import plan_for
+from glm_engine.plan import plan_for, roles
 from glm_engine.spec import Limits, PredictOptions, Progress, Spec
 
 _LIMITS = Limits()
 
 
-def fit(data: Any, y: Any = None, /, **spec: Any) -> Model:
+def fit(data: Any, y: Any = None, **spec: Any) -> Model:
     """Fit a table, or a matrix and its target. `spec` has the fields of `Spec`."""
+    request = Spec.parse(spec)
     if y is not None:
-        features = list(Table.of(data).names)
-        data, target = Table.of_xy(data, y)
-        spec = spec if "formula" in spec else {"target": target, "features": features} | spec
-    return train(data, Spec.parse(spec))
+        table = Table.of(data)
+        data, target = Table.of_xy(table, y)
+        if request.formula is None:
+            taken = roles(request)
+            features = [name for name in table.names if name not in taken]
+            request = Spec.parse({"target": target, "features": features} | spec)
+    return train(data, request)
 
 
 def train(data: Any, spec: Spec, limits: Limits = _LIMITS, progress: Progress | None = None) -> Model:

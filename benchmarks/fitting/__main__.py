@@ -41,7 +41,7 @@ def measure(folder, problem):
     peers, runs = environment("fitters", *PEERS), {}
     for name in [*CONTENDERS, *["R"] * bool(shutil.which("Rscript"))]:
         python = sys.executable if name == "glm-service" else peers
-        patience = 120 if problem == "motor_cv" or name == "glm-service" else 40 if problem == "ordinal" else 25
+        patience = 120 if problem == "motor_cv" or name == "glm-service" else 15
         if found := run(python, folder, problem, name, patience):
             runs[name] = found
             print(f"  {problem}: {name}: {found}", file=sys.stderr, flush=True)

@@ -15,7 +15,7 @@ from benchmarks.fitting.contenders import CONTENDERS, one_hot
 from benchmarks.fitting.problems import BY_NAME
 
 
-def best_time(fit, budget=3.0):
+def best_time(fit, budget=1.5):
     """The least of up to 30 runs. The first warms up, and counts only if the budget allows no other."""
     seconds = []
     while len(seconds) < 30 and (sum(seconds[1:]) < budget and sum(seconds) < 5 * budget):

@@ -29,7 +29,7 @@ fit <- if (family == "ordinal") {
 }
 
 seconds <- c()
-while (length(seconds) < 5 && sum(seconds) < 3) {
+while (length(seconds) < 5 && sum(seconds) < 2) {
   started <- Sys.time()
   model <- fit()
   seconds <- c(seconds, as.numeric(Sys.time() - started, units = "secs"))

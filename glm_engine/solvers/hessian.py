@@ -132,7 +132,7 @@ def dependent_columns(gram: Array, floor: Array) -> Array:
 def redundant_columns(gram: Array) -> Array:
     """Marks columns without which the rest have full rank. Pivoting finds a dependence that a fixed order can hide."""
     scale = np.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
-    _, pivots, rank, _ = lapack.dpstrf(gram * scale * scale[:, None], tol=1e-14 * (len(gram) + 3))
+    _, pivots, rank, _ = lapack.dpstrf(gram * scale * scale[:, None], tol=max(1e-12, 1e-15 * len(gram)))
     return np.isin(np.arange(len(gram)), pivots[rank:] - 1)
 
 

@@ -93,3 +93,9 @@ def test_degenerate_data_gives_a_finite_model_or_a_refusal(family):
             continue
         assert np.isfinite(model.predict(data).mean).all(), seed
         assert model.evaluate(data)["rows"] == model.summary.rows
+
+
+def test_a_column_of_x_that_has_a_role_is_not_also_a_feature():
+    features = {"x": [1.0, 2, 3, 4, 5], "years": [1, 2, 1, 2, 3]}
+    model = fit(features, y=[1, 3, 2, 6, 9], family="poisson", exposure="years")
+    assert [row.name for row in model.summary.coefficients] == ["(intercept)", "x"]
