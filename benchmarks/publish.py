@@ -28,7 +28,7 @@ def comparison(name):
         if row["ratio"] is None:
             return [row["work"], ours, "", "", ""]
         missed = ", **missed**" if row["ratio"] < row["target"] else ""
-        peer = f"{row['peer']}: {number(row['peer_value'])}"
+        peer = f"{row['peer'].partition(' (')[0]}: {number(row['peer_value'])}"
         return [row["work"], ours, peer, f"{number(row['ratio'])}×", f"{row['target']:.2g}×{missed}"]
 
     return table(["Work", "Ours", "Compared with", "Ratio", "Target"], map(cells, results(name)))
@@ -43,7 +43,7 @@ def operations():
 def reading():
     def cells(name, small, large):
         figures = large["rows"], large["store_seconds"], large["store_peak_megabytes"], large["load_seconds"]
-        return [name, *map(number, (small["microseconds"] / 1000, *figures))]
+        return [name, *map(number, (small["median_microseconds"] / 1000, *figures))]
 
     header = ["Format", "1,000 × 20 body, ms", "Upload: rows", "Store, s", "Peak, MB", "Load, s"]
     return table(header, (cells(name, **sizes) for name, sizes in results("reading")["formats"].items()))
@@ -64,10 +64,11 @@ def chart():
     grid = figure.subplots(2, sharex=True, height_ratios=[len(rows) for rows in panels.values()])
     for axes, (title, rows) in zip(grid, panels.items(), strict=True):
         works, ratios, targets = ([row[key] for row in rows] for key in ("work", "ratio", "target"))
-        bars = axes.barh(works, [ratio - 1 for ratio in ratios], left=1, color="#4878a8", height=0.6)
-        axes.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios], padding=6)
+        axes.barh(works, [ratio - 1 for ratio in ratios], left=1, color="#4878a8", height=0.6)
+        for work, ratio, target in zip(works, ratios, targets, strict=True):
+            axes.text(1.08 * max(ratio, target), work, f"{ratio:.1f}×", va="center")
         axes.plot(targets, works, "k|", markersize=14, label="target")
-        axes.set(xscale="log", xlim=(0.7, 100), ylim=(len(rows) - 0.4, -0.6))
+        axes.set(xscale="log", xlim=(0.5, 130), ylim=(len(rows) - 0.4, -0.6))
         axes.set_title(title, loc="left")
         axes.spines[["top", "right"]].set_visible(False)
     ticks = [1, 2, 5, 10, 20, 50]

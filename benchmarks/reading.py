@@ -159,7 +159,7 @@ def measure(rows: int) -> Iterator[tuple[str, dict[str, dict[str, float]]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=10_000_000, help="rows of a large file (xlsx: 100,000 at most)")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="rows of a large file (xlsx: 100,000 at most)")
     parser.add_argument("--output", type=Path, default=RESULTS)
     arguments = parser.parse_args()
     machine = {"cores": os.cpu_count(), "python": platform.python_version(), "pyarrow": pa.__version__}
