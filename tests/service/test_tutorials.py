@@ -26,7 +26,8 @@ def run(commands, url, folder):
 
 
 @pytest.mark.parametrize("name", ["insurance", "churn", "classifiers"])
-def test_a_tutorial_prints_what_it_shows(server, tmp_path, name):
+def test_a_tutorial_prints_what_it_shows(start_server, tmp_path, name):
+    server = start_server()
     commands, shown = zip(*BLOCK.findall((ROOT / "docs" / "tutorials" / f"{name}.md").read_text()), strict=True)
     assert sum(map(bool, shown)) >= 4
     for expected, printed in zip(shown, run(commands, server.url, tmp_path), strict=True):
@@ -35,7 +36,8 @@ def test_a_tutorial_prints_what_it_shows(server, tmp_path, name):
         assert re.search(".*".join(pieces), " ".join(printed.split())), printed
 
 
-def test_the_readme_goes_from_nothing_to_its_prediction(server, tmp_path):
+def test_the_readme_goes_from_nothing_to_its_prediction(start_server, tmp_path):
+    server = start_server()
     readme = (ROOT / "README.md").read_text()
     _, curl, command = (block.replace("localhost:8000", server.url) for block, _ in BLOCK.findall(readme))
     by_curl, by_command = run([curl, command], server.url, tmp_path)
