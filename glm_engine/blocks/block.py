@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glm_engine.blocks import kernels
+from glm_engine.blocks import coded
 from glm_engine.data.columns import Array
 from glm_engine.design.matrix import Design
 from glm_engine.families.base import Response
@@ -21,9 +21,13 @@ class Block(NamedTuple):
     """The number of its first row in the user's data."""
 
     def take(self, rows: slice | Array) -> "Block":
-        offset, clusters = (None if part is None else part[rows] for part in (self.offset, self.clusters))
-        y = tuple(part[..., rows] for part in self.y)
-        return Block(self.design.take(rows), y, self.weight[rows], offset, clusters, self.first)
+        """A slice of rows, or those at some positions."""
+
+        def taken(part: Any) -> Any:
+            return None if part is None else part[..., rows] if isinstance(rows, slice) else part.take(rows, -1)
+
+        weight, offset, clusters = map(taken, (self.weight, self.offset, self.clusters))
+        return Block(self.design.take(rows), tuple(map(taken, self.y)), weight, offset, clusters, self.first)
 
     def where(self, kept: Array) -> Iterator["Block"]:
         if len(rows := np.flatnonzero(kept)):
@@ -40,7 +44,7 @@ class Block(NamedTuple):
         eta += theta[:, :1]
         if len(codes):
             for coefficients, row in zip(theta, eta, strict=True):
-                kernels.gather(codes, values, np.array(coefficients[first_coded:]), row)
+                coded.gather(codes, values, np.array(coefficients[first_coded:]), row)
         return eta
 
     def add_transposed(self, residuals: Array, total: Array) -> None:
@@ -51,13 +55,13 @@ class Block(NamedTuple):
         total[:, 1:first_coded] += np.dot(residuals, dense)
         if len(codes):
             for residual, row in zip(residuals, total, strict=True):
-                kernels.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
+                coded.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
 
 
 def cell_sums(design: Design, weight: Array, size: int) -> Array:
     sums = np.zeros(size)
     if size:
-        kernels.scatter(design.codes, design.values[:0], np.array(weight), sums)
+        coded.scatter(design.codes, design.values[:0], np.array(weight), sums)
     return sums
 
 

@@ -5,11 +5,11 @@ over combinations are folded back onto the levels afterwards.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from glm_engine.blocks import kernels
+from glm_engine.blocks import coded
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.matrix import Design, code_type
@@ -22,29 +22,35 @@ class Merging(NamedTuple):
     strides: Array
     """Merged slots × slots. A merged code is its slot's start plus the codes times these."""
     starts: Array
-    columns: Any
-    """A sparse matrix, merged columns × coded columns, that marks the levels in each combination."""
+    members: Array
+    """Pairs of a merged design's column and one of the design's own that it holds, as two rows."""
+
+    @property
+    def width(self) -> int:
+        return int(self.members[0].max()) + 1
 
     def merge(self, design: Design) -> Design:
-        merged = np.empty((len(self.starts), len(design.dense)), code_type(self.columns.shape[0]))
-        kernels.merge_codes(design.codes, self.strides, self.starts, merged)
+        merged = np.empty((len(self.starts), len(design.dense)), self.starts.dtype)
+        coded.merge_codes(design.codes, self.strides, self.starts, merged)
         return design._replace(codes=merged)
 
-    def widen(self, theta: Array) -> Array:
-        """From predictors × columns to predictors × merged columns."""
-        first = theta.shape[1] - self.columns.shape[1]
-        return np.hstack([theta[:, :first], theta[:, first:] @ self.columns.T])
+    def widen(self, values: Array) -> Array:
+        """From one row for each column to one for each merged column."""
+        return _added(values, self.members[1], self.members[0])
 
     def fold(self, sums: Array) -> Array:
-        """From rows × merged columns to rows × columns."""
-        first = sums.shape[1] - self.columns.shape[0]
-        return np.hstack([sums[:, :first], sums[:, first:] @ self.columns])
+        """From one row for each merged column to one for each column."""
+        return _added(sums, self.members[0], self.members[1])
+
+
+def _added(source: Array, taken: Array, given: Array) -> Array:
+    target = np.zeros((given.max() + 1, source.shape[1]))
+    coded.add_rows(np.ascontiguousarray(source), taken, target, given)
+    return target
 
 
 def merging_for(encoding: Encoding, rows: int) -> Merging | None:
     """None where it would save less than it costs."""
-    from scipy.sparse import csr_array
-
     terms = encoding.coded_terms
     plain = [placed for placed in terms if not placed.numbers]
     # A term needs no slot if another holds all its factors, as a:b holds a.
@@ -64,7 +70,7 @@ def merging_for(encoding: Encoding, rows: int) -> Merging | None:
     strides = np.eye(valued + len(groups), valued + len(plain), dtype=np.int32) * (
         np.arange(valued + len(plain)) < valued
     )
-    starts, pairs = np.zeros(len(strides), np.int32), [np.tile(np.arange(start), (2, 1))]
+    starts, pairs = np.zeros(len(strides), np.int32), [np.tile(np.arange(-first, start), (2, 1))]
     for slot, (group, size) in enumerate(zip(groups, sizes, strict=True), valued):
         cells, stride, starts[slot] = np.arange(size), 1, start
         for host in group:
@@ -75,10 +81,8 @@ def merging_for(encoding: Encoding, rows: int) -> Merging | None:
                 pairs.append(np.array([start + cells, within[cells // stride % host.cells]]))
             stride *= host.cells
         start += size
-    marked = np.hstack(pairs)
-    return Merging(
-        strides, starts, csr_array((np.ones(marked.shape[1]), tuple(marked)), (start, encoding.width - first))
-    )
+    # A start below 0 wraps around, and the sum of the codes wraps it back.
+    return Merging(strides.astype(code_type(start)), starts.astype(code_type(start)), np.hstack(pairs) + first)
 
 
 def _columns_within(encoding: Encoding, placed: Placed, host: Placed) -> Array:

@@ -1,15 +1,16 @@
 """What one pass learns about the columns: ranges, moments and the weight at each level."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glm_engine.blocks import kernels
+from glm_engine.blocks import dense
 from glm_engine.blocks.block import Block, cell_sums
-from glm_engine.data.columns import Array
+from glm_engine.data.columns import Array, frozen
 from glm_engine.design.reading import Encoded, Reading
 from glm_engine.families.base import Family
+from glm_engine.families.rowwise import exp, rowwise, where
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,15 @@ class Moments:
         total = float(weight.sum())
         if not values.shape[1]:
             return Moments(total, *np.empty((4, 0)))
-        if values.strides[0] == values.itemsize:  # NumPy is quick along a column, and slow across a short row.
-            distance = values - values[0]
-            low, high, linear = values.min(axis=0), values.max(axis=0), weight @ distance
-            square = weight @ np.square(distance, out=distance)
+        low, high, linear, square = sums = np.zeros((4, values.shape[1]))
+        if values.flags.f_contiguous:
+            dense.moments_by_column(frozen(values.T), frozen(weight), sums)
+        elif values.strides[0] == values.itemsize:
+            for column, into in zip(values.T, sums.T, strict=True):
+                dense.moments_by_column(frozen(column[None]), frozen(weight), found := np.empty((4, 1)))
+                into[:] = found[:, 0]
         else:
-            low, high, linear, square = kernels.moments(kernels.frozen(values), kernels.frozen(weight))
+            dense.moments_by_row(frozen(values), frozen(weight), sums)
         return Moments(total, values[0] + linear / total, square - linear * linear / total, low, high)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -65,24 +69,31 @@ class Profile(NamedTuple):
 
 
 def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family) -> Profile:
-    (dense, _, values), y, weight = block.design, block.y[0], block.weight
+    (columns, _, values), y, weight = block.design, block.y[0], block.weight
     numbers = Moments.of(encoded.numbers, weight)
     if family.target == "classes":
         y = (y == np.arange(family.classes)[:, None]) * 1.0
     moments = [
         numbers,
-        numbers if dense is encoded.numbers else Moments.of(dense, weight),
+        numbers if columns is encoded.numbers else Moments.of(columns, weight),
         Moments.of(values.T, weight),
         Moments.of(np.atleast_2d(y).T, weight),
         Moments(1.0, *np.zeros((4, 1))) if block.offset is None else Moments.of(block.offset[:, None], weight),
     ]
     if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
         reading.require_finite(encoded)
-    size, unweighted = reading.encoding.width - 1 - dense.shape[1], reading.spec.weights is reading.spec.trials is None
+    size, unweighted = (
+        reading.encoding.width - 1 - columns.shape[1],
+        reading.spec.weights is reading.spec.trials is None,
+    )
     logged = family.link.name == "log"
-    exposure = weight @ np.exp(np.clip(block.offset, -500, 500)) if logged and block.offset is not None else 0.0
+    exposure = weight @ rowwise(_exposure, block.offset)[0] if logged and block.offset is not None else 0.0
     cell_weights = cell_sums(block.design, weight, size)
     cell_rows = cell_weights if unweighted else cell_sums(block.design, np.ones(len(weight)), size)
     return Profile._make(
         [len(weight), float(encoded.outcome.weight.sum()), *moments, exposure, cell_weights, cell_rows]
     )
+
+
+def _exposure(offset: Any) -> tuple[Any]:
+    return (exp(where(offset > 500, 500.0, where(offset < -500, -500.0, offset))),)

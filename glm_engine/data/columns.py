@@ -76,6 +76,13 @@ def take(column: Column, rows: slice | Array) -> Column:
     return Labels(codes[:-1] - 1, [column.levels[code] for code in used[1:].tolist()])
 
 
+def frozen(array: Array) -> Array:
+    """numba compiles again for a read-only array, so users' arrays are always passed as one."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def _small_integers(column: Array) -> Labels | None:
     """Code whole numbers of a narrow range without sorting them."""
     low, high = column.min().item(), column.max().item()

@@ -42,7 +42,9 @@ class LevelIndex(dict[Label | None, int]):
         return np.array([self[level] for level in (*labels.levels, None)], np.int32)
 
     def codes(self, labels: Labels) -> Array:
-        return self.lookup(labels).take(labels.codes)
+        lookup = self.lookup(labels)
+        same = len(labels.codes) > 1000 and lookup[-1] == MISSING and (lookup[:-1] == np.arange(len(lookup) - 1)).all()
+        return labels.codes.astype(np.int32) if same else lookup.take(labels.codes)
 
 
 def _number(label: Label) -> Label | None:

@@ -39,8 +39,12 @@ class Design(NamedTuple):
         return product
 
     def take(self, rows: slice | Array) -> "Design":
-        codes, values = np.ascontiguousarray(self.codes[:, rows]), np.ascontiguousarray(self.values[:, rows])
-        return Design(self.dense[rows], codes, values)
+        dense, codes, values = self
+        if isinstance(rows, slice):
+            return Design(dense[rows], np.ascontiguousarray(codes[:, rows]), np.ascontiguousarray(values[:, rows]))
+        # `take` is several times quicker than indexing, but would first copy all of a matrix that is not contiguous.
+        dense = dense.T.take(rows, 1).T if dense.flags.f_contiguous else dense[rows]
+        return Design(dense, codes.take(rows, 1), values.take(rows, 1))
 
     def sparse(self, width: int) -> Any:
         from scipy.sparse import csr_array

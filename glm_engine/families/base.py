@@ -200,8 +200,9 @@ class Family:
         return None
 
 
-def scalar(loss: Array, slope: Array, curvature: Array | None) -> Derivatives:
-    return Derivatives(loss, slope[None], None if curvature is None else curvature[None, None])
+def scalar(rows: Array, curvature: Curvature) -> Derivatives:
+    """For one predictor, from the three rows of a formula's results: loss, slope and curvature."""
+    return Derivatives(rows[0], rows[1:2], rows[None, 2:] if curvature else None)
 
 
 def stats() -> Any:

@@ -7,9 +7,18 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families import links
 from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, scalar, stats
+from glm_engine.families.rowwise import exp, log, rowwise, where
 from glm_engine.families.special import is_whole, log_gamma, x_log_x
 
 TWO_LABELS = Support("one of two labels", np.isfinite)
+
+
+def _binary(t: Any, y: Any) -> tuple[Any, ...]:
+    """Written with the smaller of the two probabilities, so that neither tail loses digits."""
+    odds = exp(-abs(t))
+    larger, miss = 1 / (1 + odds), where(t >= 0, 1.0, 0.0) - y
+    smaller = odds * larger
+    return miss * t + log(1 + odds), miss - where(t >= 0, smaller, -smaller), smaller * larger
 
 
 class _Binary(Family):
@@ -18,12 +27,7 @@ class _Binary(Family):
     edges = (0.0, 1.0)
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        # Written with the smaller of the two probabilities, so that neither tail loses digits.
-        odds = np.exp(-np.abs(t[0]))
-        total = 1 + odds
-        smaller, miss = odds / total, (t[0] >= 0) - y[0]
-        slope = miss - np.copysign(smaller, t[0] + 0.0)
-        return scalar(miss * t[0] + np.log(total), slope, smaller / total if curvature else None)
+        return scalar(rowwise(_binary, t[0], y[0]), curvature)
 
     def guess(self, y: Response, mean: Array) -> Array | None:
         return self.link.eta(0.6 * y[0] + 0.4 * self.inside(mean[0], 1e-10))[None]
@@ -93,4 +97,4 @@ class Perceptron(Family):
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
         """The perceptron criterion, whose slope is h(x) − y."""
         slope = self.link.mean(t[0]) - y[0]
-        return scalar(slope * t[0], slope, None)
+        return Derivatives(slope * t[0], slope[None], None)

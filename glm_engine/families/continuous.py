@@ -8,10 +8,27 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families import links
 from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, scalar, stats
+from glm_engine.families.rowwise import exp, rowwise
 from glm_engine.families.special import stirling
 
 POSITIVE = Support("above 0", lambda y: y > 0, "Correct the value; for a target with exact zeros, use tweedie.")
 NOT_NEGATIVE = Support("0 or more", lambda y: y >= 0)
+
+
+def _gaussian(t: Any, y: Any) -> tuple[Any, ...]:
+    residual = t - y
+    return 0.5 * residual * residual, residual, 1.0
+
+
+def _gamma(t: Any, y: Any, log_y: Any, observed: bool) -> tuple[Any, ...]:
+    ratio = y * exp(-t)
+    return t - log_y - (1 - ratio), 1 - ratio, ratio if observed else 1.0
+
+
+def _inverse_gaussian(t: Any, y: Any, observed: bool) -> tuple[Any, ...]:
+    inverse = exp(-t)
+    miss = 1 - y * inverse
+    return 0.5 * miss * miss / y, inverse * miss, inverse * (1 - 2 * miss) if observed else inverse
 
 
 class Gaussian(Family):
@@ -25,8 +42,7 @@ class Gaussian(Family):
     estimates_dispersion = True
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        residual = t[0] - y[0]
-        return scalar(0.5 * residual * residual, residual, np.ones_like(residual) if curvature else None)
+        return scalar(rowwise(_gaussian, t[0], y[0]), curvature)
 
     def start(self, mean: Array, variance: Array) -> Array:
         eta = self.link.eta(mean)
@@ -59,10 +75,7 @@ class Gamma(Family):
         return y, np.log(np.where(y > 0, y, 1))
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        ratio = y[0] * np.exp(-t[0])
-        slope = 1 - ratio
-        weight = ratio if curvature == "observed" else np.ones_like(ratio) if curvature else None
-        return scalar(t[0] - y[1] - slope, slope, weight)
+        return scalar(rowwise(_gamma, t[0], y[0], y[1], curvature == "observed"), curvature)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         shape = np.reciprocal(np.float64(dispersion))
@@ -100,10 +113,7 @@ class InverseGaussian(Family):
     estimates_dispersion = True
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        inverse = np.exp(-t[0])
-        miss = 1 - y[0] * inverse
-        weight = inverse * (1 - 2 * miss) if curvature == "observed" else inverse if curvature else None
-        return scalar(0.5 * miss * miss / y[0], inverse * miss, weight)
+        return scalar(rowwise(_inverse_gaussian, t[0], y[0], curvature == "observed"), curvature)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         return -0.5 * float(weight @ (np.log(2 * math.pi * dispersion) + 3 * np.log(y[0])))

@@ -23,6 +23,7 @@ from glm_engine.families.base import (
     stats,
 )
 from glm_engine.families.continuous import NOT_NEGATIVE
+from glm_engine.families.rowwise import exp, log1p, rowwise
 from glm_engine.families.special import is_whole, on_counts, stirling, stirling_orders, x_log_x
 
 # A θ at which the negative binomial is the Poisson to every digit.
@@ -34,6 +35,11 @@ def _poisson_peak(y: Array) -> Array:
     positive = np.where(y > 0, y, 1)
     peak = np.where(y > 0, -0.5 * np.log(2 * math.pi * positive) - stirling(positive), 0)
     return np.where(is_whole(y), peak, np.nan)
+
+
+def _poisson(t: Any, count: Any, peak: Any) -> tuple[Any, ...]:
+    mean = exp(t)
+    return peak - count * t + mean, mean - count, mean
 
 
 class Poisson(Family):
@@ -52,8 +58,7 @@ class Poisson(Family):
         return y, on_counts(lambda y: x_log_x(y) - y, y)
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        mean = np.exp(t[0])
-        return scalar(y[1] - y[0] * t[0] + mean, mean - y[0], mean if curvature else None)
+        return scalar(rowwise(_poisson, t[0], y[0], y[1]), curvature)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         return float(weight @ on_counts(_poisson_peak, y[0]))
@@ -93,27 +98,11 @@ class NegativeBinomial(Family):
         return y, on_counts(lambda y: x_log_x(y) - y - _poisson_peak(y), y)
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        count, log_factorial = y
-        mean, theta = np.exp(t[0]), np.exp(t[1])
-        rising = on_counts(lambda y: _rising(y, theta), count) if len(theta) == 1 else _rising(count, theta)
-        odds = mean / theta
-        spread, kept = np.log1p(odds), 1 / (1 + odds)
-        loss = log_factorial - rising[0] - count * t[0] + (count + theta) * spread
-        slope = np.empty((2, len(mean)))
-        slope[0] = (mean - count) * kept
-        slope[1] = theta * spread - (count * odds + mean) * kept - rising[1]
-        if not curvature:
-            return Derivatives(loss, slope, None)
-        weight = np.zeros((2, 2, len(mean)))
-        if curvature == "observed":
-            weight[0, 1] = weight[1, 0] = cross = slope[0] * odds * kept
-            weight[0, 0] = mean * kept - cross
-            weight[1, 1] = theta * spread - mean * kept - cross - rising[2]
-        else:
-            # θ's expected information has no closed form. The squared score estimates it, but would make the steps
-            # tiny far from the optimum, so it is tempered.
-            weight[0, 0], weight[1, 1] = mean * kept, np.square(slope[1]) / (1 + np.abs(slope[1]))
-        return Derivatives(loss, slope, weight)
+        theta = np.exp(t[1])
+        rising = on_counts(lambda y: _rising(y, theta), y[0]) if len(theta) == 1 else _rising(y[0], theta)
+        given = theta[0] if len(theta) == 1 else theta
+        found = rowwise(_negative_binomial, t[0], *y, given, *rising, curvature == "observed")
+        return Derivatives(found[0], found[1:3], found[3:].reshape(2, 2, -1) if curvature else None)
 
     def start(self, mean: Array, variance: Array) -> Array:
         return np.append(super().start(mean, variance), math.log(self.theta or self.first_theta))
@@ -153,10 +142,26 @@ class NegativeBinomial(Family):
         return stats().nbinom.ppf(levels, theta, theta / (theta + mean))
 
 
+def _negative_binomial(
+    t: Any, count: Any, log_factorial: Any, theta: Any, rising: Any, first: Any, second: Any, observed: bool
+) -> tuple[Any, ...]:
+    """The loss, its slopes in log μ and log θ, and the 2 × 2 curvature. The last three arrays are from `_rising`."""
+    mean = exp(t)
+    odds = mean / theta
+    spread, kept = log1p(odds), 1 / (1 + odds)
+    loss = log_factorial - rising - count * t + (count + theta) * spread
+    by_mean, by_theta = (mean - count) * kept, theta * spread - (count * odds + mean) * kept - first
+    cross = by_mean * odds * kept if observed else 0.0
+    # θ's expected information has no closed form. The squared score estimates it, but would make the steps tiny far
+    # from the optimum, so it is tempered.
+    twice = theta * spread - mean * kept - cross - second if observed else by_theta * by_theta / (1 + abs(by_theta))
+    return loss, by_mean, by_theta, mean * kept - cross, cross, cross, twice
+
+
 def _rising(y: Array, theta: Array) -> Array:
     """log(Γ(y + θ) / (Γ(θ) θʸ)) and its two derivatives in log θ, accurate for huge θ too."""
     total = y + theta
-    log, share, rest = np.log1p(y / theta), y / total, stirling_orders(total) - stirling_orders(theta)
-    first = theta * (log + rest[1])
+    growth, share, rest = np.log1p(y / theta), y / total, stirling_orders(total) - stirling_orders(theta)
+    first = theta * (growth + rest[1])
     second = first + theta * (theta * rest[2] - share) - 0.5 * share * (1 - share)
-    return np.array([(total - 0.5) * log - y + rest[0], first - y + 0.5 * share, second])
+    return np.array([(total - 0.5) * growth - y + rest[0], first - y + 0.5 * share, second])

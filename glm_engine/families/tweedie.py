@@ -13,10 +13,17 @@ from glm_engine.errors import FitError
 from glm_engine.families import links
 from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Trial, scalar
 from glm_engine.families.continuous import NOT_NEGATIVE
+from glm_engine.families.rowwise import exp, rowwise, where
 from glm_engine.families.special import gamma_cdf, gamma_quantile, on_counts, stirling
 
 _POWERS = (1.01, 1.99)
 _ROWS_AT_ONCE = 1024
+
+
+def _tweedie(t: Any, amount: Any, constant: Any, p: float, observed: bool) -> tuple[Any, ...]:
+    claims, paid = exp((2 - p) * t), where(amount > 0, amount * exp((1 - p) * t), 0.0)
+    loss = constant + claims * (1 / (2 - p)) + paid * (1 / (p - 1))
+    return loss, claims - paid, (2 - p) * claims + (p - 1) * paid if observed else claims
 
 
 @dataclass(frozen=True)
@@ -40,12 +47,7 @@ class Tweedie(Family):
         return y, constant
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        p = self._power
-        claims = np.exp((2 - p) * t[0])
-        # The second exponential is needed only where y is not 0, which is often a few rows in a hundred.
-        paid = np.exp((1 - p) * t[0], out=np.zeros(len(claims)), where=y[0] > 0) * y[0]
-        weight = (2 - p) * claims + (p - 1) * paid if curvature == "observed" else claims if curvature else None
-        return scalar(y[1] + claims / (2 - p) + paid / (p - 1), claims - paid, weight)
+        return scalar(rowwise(_tweedie, t[0], y[0], y[1], self._power, curvature == "observed"), curvature)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         positive = np.flatnonzero(y[0])

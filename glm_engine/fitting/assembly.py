@@ -17,6 +17,7 @@ from glm_engine.inference.tables import Coefficients
 from glm_engine.model.file import Curvature, Memory, ModelFile
 from glm_engine.model.model import Model
 from glm_engine.model.summary import CrossValidation, Summary
+from glm_engine.solvers.hessian import Hessian
 from glm_engine.solvers.likelihood import Likelihood
 from glm_engine.solvers.perceptron import Perceptron
 from glm_engine.stored import finite
@@ -85,8 +86,8 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
     )  # fmt: skip
     if too_wide or point.hessian is None:
         return Model(file, lambda: None)
-    gradient, hessian = (point.gradient, point.hessian) if memory else (np.empty(0), None)
-    return Model(file, lambda: Curvature.of(root, gradient, hessian.full() if hessian else np.empty((0, 0))))
+    gradient, hessian = (point.gradient, point.hessian) if memory else (np.empty(0), Hessian.dense(np.empty((0, 0))))
+    return Model(file, lambda: Curvature.of(root, gradient, *hessian.upper()))
 
 
 def perceptron_model(

@@ -13,8 +13,8 @@ from glm_engine.families.base import Derivatives, Family, Predictors
 from glm_engine.fitting.estimate import Estimate, require_converged
 from glm_engine.inference.covariance import sandwich_root
 from glm_engine.inference.separation import Separation, drifts, find_separation
+from glm_engine.solvers.cholesky import Cholesky
 from glm_engine.solvers.control import Penalty
-from glm_engine.solvers.hessian import Cholesky
 from glm_engine.solvers.likelihood import Likelihood, Point
 from glm_engine.spec import Spec
 

@@ -17,8 +17,9 @@ from glm_engine.fitting.evidence import Baseline, Seen, likelihood_dispersion
 from glm_engine.inference.findings import rows_dropped
 from glm_engine.model.file import Memory
 from glm_engine.model.model import Model
+from glm_engine.solvers.cholesky import Cholesky
 from glm_engine.solvers.control import Control, Penalty, Solution
-from glm_engine.solvers.hessian import Cholesky, Hessian
+from glm_engine.solvers.hessian import Hessian
 from glm_engine.solvers.likelihood import Likelihood, Point
 from glm_engine.solvers.newton import newton
 from glm_engine.solvers.objectives import WithPrior

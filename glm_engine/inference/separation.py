@@ -16,7 +16,7 @@ from glm_engine.design.encoding import Encoding
 from glm_engine.errors import listing, quote
 from glm_engine.families.base import ESCAPE, Derivatives, Predictors
 from glm_engine.model.summary import Finding
-from glm_engine.solvers.hessian import Cholesky, redundant_columns, relations
+from glm_engine.solvers.cholesky import Cholesky, redundant_columns, relations
 from glm_engine.solvers.likelihood import Likelihood, predictors
 
 

@@ -10,7 +10,7 @@ from glm_engine.data.columns import Array, Label
 from glm_engine.design.encoding import Encoding
 from glm_engine.families.base import Family
 from glm_engine.families.special import chi2_tail, critical_value, f_tail, two_sided_p
-from glm_engine.solvers.hessian import Cholesky
+from glm_engine.solvers.cholesky import Cholesky
 from glm_engine.stored import finite
 
 

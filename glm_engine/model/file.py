@@ -153,9 +153,9 @@ class Curvature(NamedTuple):
     entries: Array
 
     @staticmethod
-    def of(root: Array | None, gradient: Array, hessian: Array) -> "Curvature":
-        positions = np.flatnonzero(np.triu(hessian))
-        return Curvature(np.empty((0, 0, 0)) if root is None else root, gradient, positions, hessian.take(positions))
+    def of(root: Array | None, gradient: Array, rows: Array, columns: Array, entries: Array) -> "Curvature":
+        positions = rows.astype(np.int64) * len(gradient) + columns
+        return Curvature(np.empty((0, 0, 0)) if root is None else root, gradient, positions, entries)
 
     @property
     def hessian(self) -> Array:

@@ -1,6 +1,5 @@
 """What a descent is given, and what it gives back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -10,8 +9,6 @@ from glm_engine.data.columns import Array
 from glm_engine.families.base import Curvature
 from glm_engine.solvers.likelihood import Point
 from glm_engine.spec import Progress
-
-Inverse = Callable[[Array], Array]
 
 
 class Objective(Protocol):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from glm_engine.blocks.kernels import kernel
+from glm_engine.blocks.compiling import kernel
 from glm_engine.data.columns import Array
-from glm_engine.solvers.hessian import Cholesky
+from glm_engine.solvers.cholesky import Cholesky
 
 _ROUNDS = 200
 

@@ -144,5 +144,5 @@ def _too_wide(likelihood: Likelihood, penalty: Penalty) -> bool:
         not penalty.lasso.any()
         and bool(penalty.ridge.any())
         and likelihood.cost > _FIRST_ORDER_COST
-        and not likelihood.lead
+        and not likelihood.large
     )

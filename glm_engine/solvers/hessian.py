@@ -1,27 +1,28 @@
-"""A symmetric matrix whose last block may be diagonal, and its factorisations."""
+"""A symmetric matrix whose last block may be sparse, and how to solve with it."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from glm_engine.data.columns import Array
-from glm_engine.data.shards import blas_threads, thread_count
-from glm_engine.errors import FitError
+from glm_engine.solvers.cholesky import Cholesky, threads_for
 
-# Added to the unit diagonal, in turn, until a matrix that is singular only through rounding can be factored.
-_JITTERS = (0.0, 1e-13, 1e-10, 1e-7)
+Inverse = Callable[[Array], Array]
+# Conjugate gradients stop at this share of the squared residual, which leaves θ right to about nine digits.
+_SOLVED = 1e-18
+_REDUCED = 1e-2
 
 
 class Hessian(NamedTuple):
-    """[[rest, crossᵀ], [cross, diag(lead)]]"""
+    """[[rest, crossᵀ], [cross, diag(lead) + among + amongᵀ]]"""
 
     rest: Array
     cross: Array
     lead: Array
+    among: Any = None
+    """Sparse and below the diagonal, where the last block holds several factors."""
 
     @staticmethod
     def dense(matrix: Array) -> "Hessian":
@@ -31,120 +32,90 @@ class Hessian(NamedTuple):
         return np.concatenate([self.rest.diagonal(), self.lead])
 
     def scaled(self, factor: float) -> "Hessian":
-        return Hessian(*(part * factor for part in self))
+        return Hessian._make(None if part is None else part * factor for part in self)
 
     def full(self) -> Array:
         if not len(self.lead):
             return self.rest
-        return np.block([[self.rest, self.cross.T], [self.cross, np.diag(self.lead)]])
+        matrix, (rows, columns, entries) = np.zeros((len(self.rest) + len(self.lead),) * 2), self.upper()
+        matrix[rows, columns] = matrix[columns, rows] = entries
+        return matrix
 
-    def solver(self, ridge: Array) -> Callable[[Array], Array] | None:
-        """Solves (H + diag(ridge)) x = b, or None if that is not positive. The diagonal block is eliminated first."""
+    def upper(self) -> tuple[Array, Array, Array]:
+        """The rows, columns and values of the entries on and above the diagonal, leaving out most that are 0."""
+        size, levels = len(self.rest), len(self.rest) + np.arange(len(self.lead))
+        rows, columns = np.nonzero(np.triu(np.hstack([self.rest, self.cross.T])))
+        parts = [(rows, columns, np.vstack([self.rest.T, self.cross])[columns, rows]), (levels, levels, self.lead)]
+        if self.among is not None:
+            among = self.among.tocoo()
+            parts.append((size + among.col, size + among.row, among.data))
+        rows, columns, entries = map(np.concatenate, zip(*parts, strict=True))
+        return rows, columns, entries
+
+    def solver(self, ridge: Array) -> Inverse | None:
+        """Solves (H + diag(ridge)) x = b, or None if that is seen not to be positive."""
         size = len(self.rest)
-        rest, lead = self.rest + np.diag(ridge[:size]), self.lead + ridge[size:]
-        diagonal = rest.diagonal().copy()
+        rest, lead = self.rest.copy(), self.lead + ridge[size:]
+        rest.flat[:: size + 1] += ridge[:size]
+        if not len(lead):
+            factor = Cholesky.of(rest)
+            return factor.solve if factor else None
         if not (lead > 0).all():
             return None
-        with _threads_for(len(ridge)):
-            if len(lead):
-                rest -= _weighted_square(self.cross, lead**-0.5)
-            if (factor := Cholesky.of(rest, diagonal)) is None:
-                return None
+        if self.among is None:
+            return self._without_lead(rest, lead)
+        factor = Cholesky.of(rest)
+        return _Iteration(factor, self.cross, lead, self.among).solve if factor else None
+
+    def _without_lead(self, rest: Array, lead: Array) -> Inverse | None:
+        """The diagonal block is eliminated, and what is left is factored."""
+        size, diagonal = len(rest), rest.diagonal().copy()
+        with threads_for(size):
+            rest -= _weighted_square(self.cross, lead**-0.5)
+        if (factor := Cholesky.of(rest, diagonal)) is None:
+            return None
 
         def solve(target: Array) -> Array:
-            if not len(lead):
-                return factor.solve(target)
             head = factor.solve(target[:size] - (target[size:] / lead) @ self.cross)
             return np.concatenate([head, (target[size:] - self.cross @ head) / lead])
 
         return solve
 
 
-class Cholesky(NamedTuple):
-    """S H S = L Lᵀ, where the scaling S frees the factor from the columns' units."""
+class _Iteration:
+    """The dense block is eliminated, and the large factors are solved for by conjugate gradients.
 
-    lower: Array
-    scale: Array
+    The directions in which these would crawl, such as a factor's mean against the intercept, go with the dense block.
+    """
 
-    @staticmethod
-    def of(matrix: Array, diagonal: Array | None = None, jitters: tuple[float, ...] = _JITTERS) -> "Cholesky | None":
-        diagonal = matrix.diagonal() if diagonal is None else diagonal
-        if not ((diagonal > 0) & (diagonal < np.inf)).all():
-            return None
-        scale = diagonal**-0.5
-        for jitter in jitters:
-            scaled = matrix * scale
-            scaled *= scale[:, None]
-            scaled.flat[:: len(scaled) + 1] += jitter
-            with _threads_for(len(scaled)):
-                lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
-            if not failed and np.isfinite(lower.diagonal()).all():
-                return Cholesky(lower, scale)
-        return None
-
-    @staticmethod
-    def forced(matrix: Array) -> "Cholesky":
-        """Also where a column has no curvature at all, because its weights have underflowed."""
-        floor = np.where(matrix.diagonal() > 1e-280, 0, 1e-280)
-        factor = Cholesky.of(matrix + np.diag(floor) if floor.any() else matrix, jitters=(*_JITTERS, 1e-4, 0.1))
-        if factor is None:
-            raise FitError("The curvature overflowed. Rescale the target, or choose another `link`.")
-        return factor
+    def __init__(self, factor: Cholesky, cross: Array, lead: Array, among: Any) -> None:
+        self.root = factor.root()
+        # The slight rise of the diagonal is the same as Cholesky's, for a matrix that is singular through rounding.
+        self.cross, self.lead, self.below, self.above = self.root.T @ cross.T, lead * (1 + 1e-13), among, among.T
+        self.enough = 0.0
 
     def solve(self, target: Array) -> Array:
-        if not len(target):
-            return target
-        scale = self.scale if target.ndim == 1 else self.scale[:, None]
-        return np.asarray(scale * lapack.dpotrs(self.lower, scale * target, lower=True)[0])
-
-    def root(self) -> Array:
-        """R, with R Rᵀ = H⁻¹."""
-        if not len(self.scale):
-            return self.lower
-        with _threads_for(len(self.scale)):
-            inverse = lapack.dtrtri(self.lower, lower=True)[0].T
-        inverse *= self.scale[:, None]
-        return np.asarray(inverse)
-
-    def log_determinant(self) -> float:
-        return 2 * float(np.log(self.lower.diagonal() / self.scale).sum())
-
-
-def dependent_columns(gram: Array, floor: Array) -> Array:
-    """Marks, in order, each column whose squared distance from the unmarked ones before it is at most `floor`."""
-    marked = gram.diagonal() <= floor
-    left = np.flatnonzero(~marked)
-    rest = gram[np.ix_(left, left)]
-    factor = Cholesky.of(rest, jitters=(0.0,))
-    if factor and (np.square(factor.lower.diagonal() / factor.scale) > floor[left]).all():
-        return marked
-    for start in range(0, len(left), 128):
-        panel = rest[start:, start : start + 128]
-        for at in range(panel.shape[1]):
-            column = panel[at:, at] - panel[at:, :at] @ panel[at, :at]
-            marked[left[start + at]] = dependent = not column[0] > floor[left[start + at]]
-            panel[at:, at] = 0 if dependent else column / np.sqrt(column[0])
-        with _threads_for(len(left)):
-            rest[start + 128 :, start + 128 :] -= panel[128:] @ panel[128:].T
-    return marked
-
-
-def redundant_columns(gram: Array) -> Array:
-    """Marks columns without which the rest have full rank. Pivoting finds a dependence that a fixed order can hide."""
-    scale = np.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
-    _, pivots, rank, _ = lapack.dpstrf(gram * scale * scale[:, None], tol=max(1e-12, 1e-15 * len(gram)))
-    return np.isin(np.arange(len(gram)), pivots[rank:] - 1)
-
-
-def relations(gram: Array, dependent: Array) -> tuple[Array, Cholesky]:
-    """For each marked column, the combination that is left after regressing it on the others; and their factor."""
-    marked, kept = np.flatnonzero(dependent), np.flatnonzero(~dependent)
-    factor = Cholesky.forced(gram.take(kept, 0).take(kept, 1))
-    directions = np.zeros((len(gram), len(marked)))
-    directions[marked, np.arange(len(marked))] = 1
-    if len(marked):
-        directions[kept] = -factor.solve(gram[np.ix_(kept, marked)])
-    return directions, factor
+        head = target[: len(self.root)] @ self.root
+        residual = target[len(self.root) :] - head @ self.cross
+        found, direction = np.zeros(len(residual)), residual / self.lead
+        size = residual @ direction
+        # Later targets are what the first solution left over, and need no more digits than it has.
+        self.enough = self.enough or _SOLVED * size
+        enough = min(self.enough, _REDUCED * size)
+        for step in range(5 * len(residual)):
+            if not size > enough:
+                break
+            pushed = self.lead * direction + self.below @ direction + self.above @ direction
+            pushed -= (self.cross @ direction) @ self.cross
+            if not (curvature := direction @ pushed) > 0:
+                found = found if step else direction
+                break
+            found += size / curvature * direction
+            residual -= size / curvature * pushed
+            scaled, before = residual / self.lead, size
+            size = residual @ scaled
+            direction = scaled + size / before * direction
+        return np.concatenate([self.root @ (head - self.cross @ found), found])
 
 
 def _weighted_square(cross: Array, root: Array) -> Any:
@@ -157,7 +128,3 @@ def _weighted_square(cross: Array, root: Array) -> Any:
         (cross.take(at) * root[rows], columns, rows.searchsorted(np.arange(len(cross) + 1))), cross.shape
     )
     return (scaled.T.tocsr() @ scaled).toarray()
-
-
-def _threads_for(size: int) -> AbstractContextManager[None]:
-    return blas_threads(thread_count()) if size > 800 else nullcontext()

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, takewhile
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from glm_engine.solvers.hessian import Hessian
 
 Watch = Callable[[Block, Predictors, Derivatives], Any]
 """Sees each block's derivatives before they are weighted, may overwrite them, and returns something to sum."""
-_LEAD_LEVELS = 500
+_LARGE_LEVELS = 500
 
 
 class Point(NamedTuple):
@@ -91,20 +92,24 @@ class Likelihood:
         return null
 
     @cached_property
-    def lead(self) -> int:
-        runs = self.rows.runs
-        return runs[-1] if runs and runs[-1] >= _LEAD_LEVELS and self.family.predictors == 1 else 0
+    def large(self) -> tuple[int, ...]:
+        """The sizes of the last factors, if their block of the Hessian is worth keeping sparse."""
+        runs = self.rows.runs if self.family.predictors == 1 else []
+        large = tuple(takewhile(lambda size: size >= _LARGE_LEVELS, runs[::-1]))[::-1]
+        # Solving among several goes through the other columns at each step, so it pays only if those are few.
+        return large if self.rows.width - sum(large) < _LARGE_LEVELS else large[-1:]
 
     @cached_property
     def cost(self) -> float:
         """Roughly how many gradient passes it takes to form and factor the Hessian. Terms are in nanoseconds."""
         rows, dense, slots, linear = self.rows.count, self.rows.dense, len(self.rows.runs), self.family.predictors
-        slots = len(self.rows.merging.starts) if self.rows.merging and not self.lead else slots
+        slots = len(self.rows.merging.starts) if self.rows.merging and not self.large else slots
         gradient = 200_000 + rows * (10 + linear * (10 + 0.6 * dense + 2 * slots))
         pairs = linear * (linear + 1) / 2
         hessian = rows * pairs * (3 + dense + dense * dense / 25 + slots * (dense + slots / 2 + 2))
-        rest = max(self.size - self.lead, 0)
-        return 1 + (hessian + self.size * rest * (10 + rest / 50)) / gradient
+        rest = max(self.size - sum(self.large), 0)
+        iterating = 150 * rows * math.comb(len(self.large), 2)
+        return 1 + (hessian + iterating + self.size * rest * (10 + rest / 50)) / gradient
 
     @property
     def count(self) -> int:
@@ -118,42 +123,56 @@ class Likelihood:
 
     def at(self, theta: Array, curvature: Curvature = None, watch: Watch | None = None, summed: bool = True) -> Point:
         """Unless `summed`, the rows' curvature is only shown to `watch`."""
-        family, table, merging = self.family, self.table(theta), None if self.lead else self.rows.merging
-        active = np.flatnonzero(self.free[: family.predictors].any(axis=1)).tolist()
-        pairs = list(combinations_with_replacement(active, 2)) if curvature and summed else []
-        task = _Pass(family, merging.widen(table) if merging else table, merging, curvature, watch, pairs, self.lead)
+        family, table, merging = self.family, self.table(theta), None if self.large else self.rows.merging
+        pairs = self._pairs if curvature and summed else []
+        table = np.ascontiguousarray(merging.widen(table.T).T) if merging else table
+        task = _Pass(family, table, merging, curvature, watch, pairs, self.large)
         loss, sums, watched, gram = reduce(add_each, self.rows.blocks.each(task))
         if not (math.isfinite(loss) and np.isfinite(sums[0]).all()):
             return Point(theta, np.inf, theta, None)
         if merging:
-            sums = np.array([merging.fold(part) for part in sums])
-        hessian = self._assemble(sums[1:], gram, pairs, merging) if curvature and summed else None
+            sums = np.array([merging.fold(part.T).T for part in sums])
+        hessian = self._assemble(sums[1:], gram, merging) if curvature and summed else None
         return Point(theta, float(loss), sums[0][self.index], hessian, watched)
 
     def total(self, theta: Array, read: Callable[[Block, Predictors], Any]) -> Any:
         family, table = self.family, self.table(theta)
         return self.rows.blocks.sum(lambda block: read(block, predictors(family, table, block)))
 
-    def _assemble(self, border: Array, gram: Gram, pairs: list[tuple[int, int]], merging: Merging | None) -> Hessian:
+    @cached_property
+    def _pairs(self) -> list[tuple[int, int]]:
+        active = np.flatnonzero(self.free[: self.family.predictors].any(axis=1)).tolist()
+        return list(combinations_with_replacement(active, 2))
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        """Where in θ each linear predictor's entries begin, and last those of the large factors."""
         (predictor, column), linear = self.index, self.family.predictors
-        size = self.size - np.count_nonzero(column >= self.rows.width - self.lead)
-        shapes = predictor[predictor >= linear] - linear
-        tall, lead = np.empty((self.size, size)), np.empty(0)
-        if len(shapes):
-            tall[:, : len(shapes)] = border[shapes[:, None], predictor, column].T
-            tall[: len(shapes)] = tall[:size, : len(shapes)].T
-        edges = (len(shapes) + np.searchsorted(predictor[len(shapes) : size], np.arange(linear + 1))).tolist()
-        for at, (first, second) in enumerate(pairs):
+        shapes = np.count_nonzero(predictor >= linear)
+        size = np.count_nonzero(column < self.rows.width - sum(self.large))
+        return [int(shapes + at) for at in np.searchsorted(predictor[shapes:size], np.arange(linear + 1))]
+
+    def _assemble(self, border: Array, gram: Gram, merging: Merging | None) -> Hessian:
+        (predictor, column), edges = self.index, self._edges
+        shapes, size = edges[0], edges[-1]
+        tall, lead, among = np.empty((self.size, size)), np.empty(0), None
+        if shapes:
+            tall[:, :shapes] = border[predictor[:shapes, None] - self.family.predictors, predictor, column].T
+            tall[:shapes] = tall[:size, :shapes].T
+        for at, (first, second) in enumerate(self._pairs):
             here, there = slice(*edges[first : first + 2]), slice(*edges[second : second + 2])
-            tall[here, there] = gram.square(at, merging).take(column[here], 0).take(column[there], 1)
+            tall[here, there] = gram.square(at, merging, column[here], column[there])
             if first != second:
                 tall[there, here] = tall[here, there].T
-            if size < self.size:
-                for start in range(size, self.size, 64):  # In strips, which stay in the cache.
-                    strip = gram.lower[at].take(column[start : start + 64], 0)
-                    tall[start : start + 64, here] = strip.take(column[here], 1)
-                lead = gram.diagonal[at, column[size:]]
-        return Hessian(tall[:size], tall[size:], lead)
+        if size < self.size:
+            for start in range(size, self.size, 512):  # In strips, which stay in the cache.
+                strip = gram.lower[0].take(column[start : start + 512], 0)
+                tall[start : start + 512, shapes:] = strip.take(column[shapes:size], 1)
+            lead, levels = gram.diagonal[0, column[size:]], column[size:] - gram.lower.shape[2]
+            among = reduce(add, gram.among) if gram.among else None
+            if among is not None and len(levels) < among.shape[0]:
+                among = among[levels][:, levels]
+        return Hessian(tall[:size], tall[size:], lead, among)
 
 
 def predictors(family: Family, table: Array, block: Block, offset: bool = True) -> Predictors:
@@ -173,13 +192,13 @@ class _Pass:
     curvature: Curvature
     watch: Watch | None
     pairs: list[tuple[int, int]]
-    lead: int
+    large: tuple[int, ...]
 
     def __call__(self, blocks: Iterable[Block]) -> tuple[float, Array, Any, Gram]:
         """The sums are the gradient and then, for each shape parameter, its row of the Hessian."""
         family, table, linear = self.family, self.table, self.family.predictors
         sums = np.zeros((1 + family.shapes * bool(self.curvature), *table.shape))
-        loss, watched, gram = 0.0, 0, Gram(len(self.pairs), table.shape[1], self.lead)
+        loss, watched, gram = 0.0, 0, Gram(len(self.pairs), table.shape[1], self.large)
         for given in blocks:
             block = given._replace(design=self.merging.merge(given.design)) if self.merging else given
             eta = predictors(family, table, block)

@@ -7,7 +7,8 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.families.base import Curvature
-from glm_engine.solvers.control import Control, Inverse, Objective, Penalty, Solution
+from glm_engine.solvers.control import Control, Objective, Penalty, Solution
+from glm_engine.solvers.hessian import Inverse
 from glm_engine.solvers.likelihood import Point
 from glm_engine.solvers.quadratic import Quadratic
 

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from glm_engine.blocks.block import Block
-from glm_engine.blocks.kernels import frozen, kernel
+from glm_engine.blocks.compiling import kernel
 from glm_engine.blocks.rows import Rows
-from glm_engine.data.columns import Array
+from glm_engine.data.columns import Array, frozen
 from glm_engine.errors import FitError
 from glm_engine.solvers.control import Control
 from glm_engine.solvers.hyperplane import hyperplane

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.solvers.control import Inverse, Objective, Penalty
+from glm_engine.solvers.cholesky import Cholesky
+from glm_engine.solvers.control import Objective, Penalty
 from glm_engine.solvers.coordinates import lasso_step
-from glm_engine.solvers.hessian import Cholesky, Hessian
+from glm_engine.solvers.hessian import Hessian, Inverse
 from glm_engine.solvers.likelihood import Point
 
 _SECANTS = 30

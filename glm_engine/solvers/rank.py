@@ -16,7 +16,7 @@ from glm_engine.blocks.block import Block
 from glm_engine.blocks.gram import Gram
 from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.solvers.hessian import Cholesky, dependent_columns, relations
+from glm_engine.solvers.cholesky import Cholesky, dependent_columns, relations
 
 _SUSPECT = 1e-7
 _ROUNDING = 1e-13
@@ -71,7 +71,7 @@ def settle_rank(rows: Rows, sample: Rows, order: Array, norms: Array) -> Rank:
 
 def _gram(rows: Rows, order: Array) -> Array:
     merging = rows.merging
-    width = merging.widen(np.zeros((1, rows.width))).shape[1] if merging else rows.width
+    width = merging.width if merging else rows.width
 
     def total(blocks: Iterable[Block]) -> Gram:
         gram = Gram(1, width)
@@ -79,7 +79,7 @@ def _gram(rows: Rows, order: Array) -> Array:
             gram.add(merging.merge(block.design) if merging else block.design, np.ones((1, len(block.weight))))
         return gram
 
-    return reduce(add, rows.blocks.each(total)).square(0, merging).take(order, 0).take(order, 1)
+    return reduce(add, rows.blocks.each(total)).square(0, merging, order, order)
 
 
 def _vanish(rows: Rows, directions: Array, kept: Array, factor: Cholesky, norms: Array) -> Array:

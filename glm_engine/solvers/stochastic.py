@@ -7,11 +7,12 @@ from itertools import islice
 import numpy as np
 
 from glm_engine.blocks.block import Block, join
-from glm_engine.blocks.kernels import frozen, inlined, kernel
-from glm_engine.data.columns import Array
+from glm_engine.blocks.compiling import inlined, kernel
+from glm_engine.data.columns import Array, frozen
 from glm_engine.errors import FitError
 from glm_engine.families.base import Derivatives, Family
-from glm_engine.solvers.control import Control, Inverse, Penalty
+from glm_engine.solvers.control import Control, Penalty
+from glm_engine.solvers.hessian import Inverse
 from glm_engine.solvers.likelihood import Likelihood, Point, predictors
 from glm_engine.spec import Solver
 

@@ -1,0 +1,46 @@
+"""A formula for one row, applied to many.
+
+It is written once, with arithmetic and the functions below. On a short block NumPy runs it as it stands. On a long one
+it is compiled into a single loop, which leaves no temporary arrays.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+
+LONG = 2048
+"""From this many rows on, a compiled loop is worth the wait for the compiler."""
+
+
+def rowwise(formula: Callable[..., tuple[Any, ...]], rows: Array, *others: Any) -> Array:
+    """The formula's results × rows. The other arguments are arrays like `rows`, or one value for all rows."""
+    # Only a process that fits has numba, and scoring is not worth loading it for.
+    if len(rows) >= LONG and "numba" in sys.modules:
+        from glm_engine.families.compiled import apply
+
+        return apply(formula, rows, *others)
+    values = formula(rows, *others)
+    results = np.empty((len(values), len(rows)))
+    for at, value in enumerate(values):
+        results[at] = value
+    return results
+
+
+def exp(x: Any) -> Any:
+    return np.exp(x)
+
+
+def log(x: Any) -> Any:
+    return np.log(x)
+
+
+def log1p(x: Any) -> Any:
+    return np.log1p(x)
+
+
+def where(condition: Any, then: Any, otherwise: Any) -> Any:
+    return np.where(condition, then, otherwise)
