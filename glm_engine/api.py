@@ -11,7 +11,7 @@ from glm_engine.data.shards import InMemory, Shards, add_each, blas_threads
 from glm_engine.data.sources import Source, source_of
 from glm_engine.data.table import Table, require
 from glm_engine.design.outcome import Dropped, usable
-from glm_engine.design.reading import Reading, counted, learn
+from glm_engine.design.reading import FurtherRows, Reading, counted, learn
 from glm_engine.errors import InputError
 from glm_engine.model.model import Model
 from glm_engine.plan import plan_for, roles
@@ -57,14 +57,14 @@ def update(model: Model, data: Any, limits: Limits = _LIMITS, progress: Progress
     """A new model that has also learned from these rows."""
     from glm_engine.fitting.updating import update_on
 
-    with _further_rows(model, data, limits) as (tables, reading, dropped), blas_threads(1):
-        return update_on(tables, model, reading, dropped, limits, progress)
+    with _further_rows(model, data, limits) as further, blas_threads(1):
+        return update_on(further, model, limits, progress)
 
 
 def check_update(model: Model, table: Table, limits: Limits = _LIMITS) -> None:
     """Raise what `update` would raise about the model or the rows, without fitting."""
-    with _further_rows(model, table, limits) as (tables, reading, _):
-        tables.collect(reading.check)
+    with _further_rows(model, table, limits) as further:
+        further.tables.collect(further.reading.check)
 
 
 def warm_up(stop: Callable[[], bool] = lambda: False) -> bool:
@@ -101,7 +101,7 @@ def _opened(source: Source, columns: list[str]) -> Iterator[Shards[Table]]:
 
 
 @contextmanager
-def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[tuple[Shards[Table], Reading, Dropped]]:
+def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRows]:
     file, spec = model.file, model.spec
     needs_curvature = file.family.form is not None and spec.solver.learning_rate is None
     if file.no_updates or not file.memory or (needs_curvature and not model.curvature):
@@ -124,4 +124,4 @@ def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[tuple[Sha
         if not 0 < rows <= limits.rows:
             raise InputError(f"An update needs from 1 to {limits.rows} rows that count, not {rows}.")
         classes = file.classes if "classes" in file.family.target else None
-        yield counted(tables, spec), Reading(spec, file.target, classes, file.encoding), dropped
+        yield FurtherRows(counted(tables, spec), Reading(spec, file.target, classes, file.encoding), rows, dropped)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glm_engine.blocks import coded
+from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array
 from glm_engine.design.matrix import Design
 from glm_engine.families.base import Response
@@ -31,7 +32,9 @@ class Block(NamedTuple):
 
     def where(self, kept: Array) -> Iterator["Block"]:
         if len(rows := np.flatnonzero(kept)):
-            yield self.take(rows)
+            part = self.take(rows)
+            # Equal weights need no copy of their own.
+            yield part._replace(weight=self.weight[: len(rows)]) if (self.weight == self.weight[0]).all() else part
 
     def with_dense(self, dense: Array) -> "Block":
         return self._replace(design=self.design._replace(dense=dense))
@@ -58,11 +61,14 @@ class Block(NamedTuple):
                 coded.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
 
 
-def cell_sums(design: Design, weight: Array, size: int) -> Array:
-    sums = np.zeros(size)
+def cell_sums(design: Design, weight: Array, size: int, merging: Merging | None) -> Array:
+    """For each of the `size` coded columns, the weight of the rows that have it."""
+    first = 1 + design.dense.shape[1]
+    sums = np.zeros(merging.width if merging else first + size)
     if size:
-        coded.scatter(design.codes, design.values[:0], np.array(weight), sums)
-    return sums
+        codes = (merging.merge(design) if merging else design).codes
+        coded.scatter(codes, design.values[:0], np.array(weight), sums[first:])
+    return (merging.fold(sums[:, None])[:, 0] if merging else sums)[first:]
 
 
 def join(blocks: list[Block]) -> Block:

@@ -7,6 +7,7 @@ import numpy as np
 
 from glm_engine.blocks import dense
 from glm_engine.blocks.block import Block, cell_sums
+from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array, frozen
 from glm_engine.design.reading import Encoded, Reading
 from glm_engine.families.base import Family
@@ -68,7 +69,7 @@ class Profile(NamedTuple):
     cell_rows: Array
 
 
-def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family) -> Profile:
+def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family, merging: Merging | None) -> Profile:
     (columns, _, values), y, weight = block.design, block.y[0], block.weight
     numbers = Moments.of(encoded.numbers, weight)
     if family.target == "classes":
@@ -88,8 +89,8 @@ def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family)
     )
     logged = family.link.name == "log"
     exposure = weight @ rowwise(_exposure, block.offset)[0] if logged and block.offset is not None else 0.0
-    cell_weights = cell_sums(block.design, weight, size)
-    cell_rows = cell_weights if unweighted else cell_sums(block.design, np.ones(len(weight)), size)
+    cell_weights = cell_sums(block.design, weight, size, merging)
+    cell_rows = cell_weights if unweighted else cell_sums(block.design, np.ones(len(weight)), size, merging)
     return Profile._make(
         [len(weight), float(encoded.outcome.weight.sum()), *moments, exposure, cell_weights, cell_rows]
     )

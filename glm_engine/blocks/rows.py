@@ -137,19 +137,21 @@ class Rows:
 
     def cell_sums(self, weigh: Callable[[Block], Array]) -> Array:
         """For each coded column, the sum of a weight over the rows that have it."""
-        size = sum(self.runs)
-        return self.blocks.sum(lambda block: cell_sums(block.design, weigh(block), size))
+        size, merging = sum(self.runs), self.merging
+        return self.blocks.sum(lambda block: cell_sums(block.design, weigh(block), size, merging))
 
     def for_family(self, family: Family, margin: float = 0.0) -> "Rows":
         """With what this family derives from the target, which may first be moved off the edges."""
-        blocks = self.blocks.map(lambda block: block._replace(y=family.response(family.inside(block.y[0], margin))))
-        return replace(self, blocks=blocks)
+
+        def respond(block: Block) -> Block:
+            return block._replace(y=family.response(family.inside(block.y[0], margin) if margin else block.y[0]))
+
+        return replace(self, blocks=self.blocks.map(respond))
 
 
-def encode_rows(tables: Shards[Table], reading: Reading, family: Family) -> Rows:
-    profiled = tables.expand(
-        lambda table: map(partial(_to_block, reading=reading, family=family), reading.encode(table))
-    )
+def encode_rows(tables: Shards[Table], reading: Reading, family: Family, count: int) -> Rows:
+    merging = merging_for(reading.encoding, count)
+    profiled = tables.expand(lambda table: map(partial(_to_block, reading, family, merging), reading.encode(table)))
     profile = Profile(*profiled.sum(lambda pair: pair[1](), add_each))
     encoding, values = reading.encoding, profile.values
     runs = [placed.cells for placed in encoding.coded_terms for _ in range(placed.width)]
@@ -170,16 +172,18 @@ def encode_rows(tables: Shards[Table], reading: Reading, family: Family) -> Rows
         profile,
         encoding.dense_width,
         runs,
-        merging_for(encoding, profile.rows),
+        merging,
         mean,
         spread,
         reach,
     )
 
 
-def _to_block(encoded: Encoded, reading: Reading, family: Family) -> tuple[Block, Callable[[], Profile]]:
+def _to_block(
+    reading: Reading, family: Family, merging: Merging | None, encoded: Encoded
+) -> tuple[Block, Callable[[], Profile]]:
     """The profile is left for later, because a stream is encoded in every pass but profiled once."""
     table, _, design, (y, prior, offset, trials), clusters = encoded
     weight = prior if trials is None else prior * trials
     block = Block(design, family.response(y, trials), weight, offset, clusters, int(table.row_numbers(np.array(0))))
-    return block, partial(profile_of, block, encoded, reading, family)
+    return block, partial(profile_of, block, encoded, reading, family, merging)

@@ -161,11 +161,11 @@ def _from_numpy(name: str, values: Array) -> Column:
 
 
 def _from_pandas(name: str, series: Any) -> Column:
-    if series.dtype.name == "category":
-        return _from_dictionary(series.array.codes, _from_objects(name, series.dtype.categories.tolist()))
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-        return _from_numpy(name, series.to_numpy())
-    if series.dtype.name == "object":
+    if isinstance(dtype := series.dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(name, series.values)
+    if dtype.name == "category":
+        return _from_dictionary(series.array.codes, _from_objects(name, dtype.categories.tolist()))
+    if dtype.name == "object":
         return _from_objects(name, series.where(series.notna(), None).tolist())
     import pyarrow as pa
 

@@ -38,6 +38,10 @@ class Shards(ABC, Generic[T]):
         """Held in memory, with every `count` parts joined: for a small selection that is read often."""
         return InMemory(list(chain(*self.each(partial(pack, count=count, join=join)))))
 
+    def compact(self, count: int, join: Callable[[list[T]], T]) -> "Shards[T]":
+        """Packed, if that moves nothing into memory: threads gain nothing on short parts."""
+        return self
+
     def collect(self, read: Callable[[T], R]) -> list[R]:
         return [result for group in self.each(lambda parts: list(map(read, parts))) for result in group]
 
@@ -71,6 +75,9 @@ class InMemory(Shards[T]):
 
     def in_turn(self, task: Callable[[Iterable[T]], R]) -> R:
         return task(self.parts)
+
+    def compact(self, count: int, join: Callable[[list[T]], T]) -> Shards[T]:
+        return self.packed(count, join)
 
 
 class Streamed(Shards[T]):

@@ -38,7 +38,7 @@ def source_of(data: Any) -> Source:
         if not data.paths:
             raise InputError("There are no files to read.")
         return Source(_parquet(data.paths[0]).schema_arrow.names, partial(_open_files, data))
-    if hasattr(data, "__dask_graph__"):
+    if hasattr(type(data), "__dask_graph__"):
         from glm_engine.data.cluster import open_frame
 
         return Source([str(name) for name in data.columns], partial(open_frame, data))

@@ -39,7 +39,7 @@ class Table:
             return _from_records(data) if data and isinstance(data[0], (dict, Mapping)) else _from_lists(data)
         if isinstance(data, (dict, Mapping)):
             return _from_columns(data)
-        if hasattr(data, "column_names"):
+        if hasattr(type(data), "column_names"):
             return Table(_Lookup(data.column_names, data.column), data.num_rows)
         if hasattr(data, "iloc") and hasattr(data, "columns"):
             labels = data.columns.tolist()

@@ -2,7 +2,6 @@
 
 import math
 from functools import cached_property, reduce
-from itertools import product
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -122,7 +121,8 @@ class Encoding(Stored):
             parts = [
                 [v.name + s for s in v.suffixes[kept]] for v, kept in zip(variables, self._kept(placed), strict=True)
             ]
-            names.update(zip(columns.tolist(), (":".join(part[::-1]) for part in product(*parts[::-1])), strict=True))
+            joined = reduce(lambda faster, slower: [f"{one}:{two}" for two in slower for one in faster], parts)
+            names.update(zip(columns.tolist(), joined, strict=True))
         return names
 
     def columns_of(self, design_columns: Array) -> list[str]:

@@ -16,7 +16,7 @@ from glm_engine.design.encoding import Encoding
 from glm_engine.design.learning import learn_encoding
 from glm_engine.design.levels import LevelIndex
 from glm_engine.design.matrix import Design
-from glm_engine.design.outcome import Outcome, read_outcome, usable
+from glm_engine.design.outcome import Dropped, Outcome, read_outcome, usable
 from glm_engine.design.variables import all_finite
 from glm_engine.errors import InputError, column_error
 from glm_engine.families import family_for
@@ -78,6 +78,15 @@ class Reading:
     @cached_property
     def _cluster_index(self) -> LevelIndex:
         return LevelIndex(self.clusters or [])
+
+
+class FurtherRows(NamedTuple):
+    """Those of an update that count, and how many they are."""
+
+    tables: Shards[Table]
+    reading: Reading
+    rows: int
+    dropped: Dropped
 
 
 def counted(tables: Shards[Table], spec: Spec) -> Shards[Table]:

@@ -31,10 +31,14 @@ _ATANH_SERIES = tuple(2 / power for power in range(21, 1, -2))
 
 
 def apply(formula: Callable[..., tuple[Any, ...]], rows: Array, *others: Any) -> Array:
-    arguments = [frozen(np.ascontiguousarray(x, np.float64)) if type(x) is np.ndarray else x for x in (rows, *others)]
-    loop, count = _loop(formula), len(rows)
-    results: Array = loop(tuple(arguments), count)
+    results: Array = _loop(formula)(tuple(map(_argument, (rows, *others))), len(rows))
     return results
+
+
+def _argument(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return float(value[0]) if len(value) == 1 else frozen(np.ascontiguousarray(value, np.float64))
 
 
 @cache

@@ -23,7 +23,7 @@ from glm_engine.families.base import (
     stats,
 )
 from glm_engine.families.continuous import NOT_NEGATIVE
-from glm_engine.families.rowwise import exp, log1p, rowwise
+from glm_engine.families.rowwise import exp, log, log1p, rowwise, where
 from glm_engine.families.special import is_whole, on_counts, stirling, stirling_orders, x_log_x
 
 # A θ at which the negative binomial is the Poisson to every digit.
@@ -100,8 +100,7 @@ class NegativeBinomial(Family):
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
         theta = np.exp(t[1])
         rising = on_counts(lambda y: _rising(y, theta), y[0]) if len(theta) == 1 else _rising(y[0], theta)
-        given = theta[0] if len(theta) == 1 else theta
-        found = rowwise(_negative_binomial, t[0], *y, given, *rising, curvature == "observed")
+        found = rowwise(_negative_binomial, t[0], *y, theta, *rising, curvature == "observed")
         return Derivatives(found[0], found[1:3], found[3:].reshape(2, 2, -1) if curvature else None)
 
     def start(self, mean: Array, variance: Array) -> Array:
@@ -124,9 +123,7 @@ class NegativeBinomial(Family):
         return replace(self, first_theta=squares / extra) if extra > 1e-9 * squares else poisson
 
     def deviance(self, y: Response, eta: Predictors, loss: Array) -> Any:
-        count, mean, theta = y[0], np.exp(eta[0]), np.exp(eta[1])
-        spread = (count + theta) * np.log1p((count - mean) / (mean + theta))
-        return 2 * (on_counts(x_log_x, count) - count * eta[0] - spread)
+        return rowwise(_negative_binomial_deviance, eta[0], y[0], np.exp(eta[1]))[0]
 
     def parameters(self, shape: Array) -> dict[str, Any]:
         theta = self.theta or math.exp(shape[0])
@@ -158,10 +155,17 @@ def _negative_binomial(
     return loss, by_mean, by_theta, mean * kept - cross, cross, cross, twice
 
 
+def _negative_binomial_deviance(t: Any, count: Any, theta: Any) -> tuple[Any]:
+    mean = exp(t)
+    spread = (count + theta) * log1p((count - mean) / (mean + theta))
+    return (2 * (count * (log(where(count > 0, count, 1.0)) - t) - spread),)
+
+
 def _rising(y: Array, theta: Array) -> Array:
     """log(Γ(y + θ) / (Γ(θ) θʸ)) and its two derivatives in log θ, accurate for huge θ too."""
     total = y + theta
-    growth, share, rest = np.log1p(y / theta), y / total, stirling_orders(total) - stirling_orders(theta)
+    at_total, at_theta = np.split(stirling_orders(np.append(total, theta)), [len(total)], axis=1)
+    growth, share, rest = np.log1p(y / theta), y / total, at_total - at_theta
     first = theta * (growth + rest[1])
     second = first + theta * (theta * rest[2] - share) - 0.5 * share * (1 - share)
     return np.array([(total - 0.5) * growth - y + rest[0], first - y + 0.5 * share, second])

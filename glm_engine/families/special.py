@@ -52,7 +52,9 @@ def x_log_x(x: Array) -> Any:
 
 
 def trigamma(x: Any) -> Any:
-    """By recurrence up to where Stirling's series holds; SciPy's is ten times slower."""
+    """By recurrence up to where Stirling's series holds; on many values SciPy's is ten times slower."""
+    if np.size(x) < 100:
+        return _scipy("zeta")(2, x)
     shifted = x + 10
     return sum(1 / np.square(x + step) for step in range(10)) + (1 + 0.5 / shifted) / shifted + _series(shifted, 2)
 

@@ -42,7 +42,7 @@ class Tweedie(Family):
 
     def response(self, y: Array, trials: Array | None = None) -> Response:
         p = self._power
-        constant, positive = np.zeros(len(y)), np.flatnonzero(y)
+        constant, positive = np.zeros(len(y)), np.flatnonzero(y > 0)
         constant[positive] = y[positive] ** (2 - p) / ((1 - p) * (2 - p))
         return y, constant
 
@@ -50,7 +50,7 @@ class Tweedie(Family):
         return scalar(rowwise(_tweedie, t[0], y[0], y[1], self._power, curvature == "observed"), curvature)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
-        positive = np.flatnonzero(y[0])
+        positive = np.flatnonzero(y[0] > 0)
         amount, p = y[0][positive], self._power
         events = amount ** (2 - p) * weight[positive] / (dispersion * (2 - p))
         return float(_log_series(events, (2 - p) / (p - 1)).sum() - np.log(amount).sum())

@@ -26,7 +26,7 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     reading, census, tables = learn(tables, plan, limits)
     spec, encoding, family = reading.spec, reading.encoding, reading.family
     descent.control.tick()
-    rows = encode_rows(tables, reading, family)
+    rows = encode_rows(tables, reading, family, census.rows)
     found = [*findings.rows_dropped(census.dropped), *findings.similar_levels(encoding)]
     if family.form is None:
         likelihood = Likelihood.of(rows, family, marks(coefficient_columns(encoding, spec), rows.width))

@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from glm_engine.blocks.rows import Rows, encode_rows
-from glm_engine.data.shards import Shards
-from glm_engine.data.table import Table
 from glm_engine.design.outcome import Dropped
-from glm_engine.design.reading import Reading
+from glm_engine.design.reading import FurtherRows
 from glm_engine.errors import FitError
 from glm_engine.fitting.assembly import glm_model, perceptron_model
 from glm_engine.fitting.conclusion import Conclusion, Residuals, last_pass
@@ -31,12 +29,11 @@ from glm_engine.spec import Limits, Progress
 _STILL_TRUE = ("aliased", "similar_levels", "rows_dropped")
 
 
-def update_on(
-    tables: Shards[Table], model: Model, reading: Reading, dropped: Dropped, limits: Limits, progress: Progress | None
-) -> Model:
+def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Progress | None) -> Model:
+    tables, reading, count, dropped = further
     spec, family, memory = model.spec, model.file.family, model.file.memory
     assert memory is not None
-    rows, centre, table = encode_rows(tables, reading, family), np.array(memory.centre), np.array(memory.table)
+    rows, centre, table = encode_rows(tables, reading, family, count), np.array(memory.centre), np.array(memory.table)
     free = np.isin(np.arange(table.size), memory.free).reshape(table.shape)
     likelihood = Likelihood(rows.centred(centre), family, free, np.where(free, 0, table))
     descent, seen, theta = descent_for(spec, progress), _seen(model, memory, rows, dropped), table[likelihood.index]

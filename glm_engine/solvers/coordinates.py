@@ -7,6 +7,7 @@ from glm_engine.data.columns import Array
 from glm_engine.solvers.cholesky import Cholesky
 
 _ROUNDS = 200
+_POWERS = np.linspace(1, 0, 12)[:, None]
 
 
 def lasso_step(hessian: Array, gradient: Array, theta: Array, lasso: Array) -> Array:
@@ -54,7 +55,7 @@ def _solve_on_signs(hessian: Array, slope: Array, beta: Array, lasso: Array) -> 
     step = -factor.solve(slope[active] + weights * np.sign(start))
     crossing = np.where((weights > 0) & (start * step < 0), -start / step, np.inf)
     first = min(crossing.min(initial=1.0), 1.0)
-    lengths = np.geomspace(max(first, 1e-300), 1, 12 if first < 1 else 1)[:, None]
+    lengths = max(first, 1e-300) ** _POWERS[: len(_POWERS) if first < 1 else 1]
     changes = np.where(lengths >= crossing, -start, lengths * step)
     values = changes @ slope[active] + 0.5 * ((changes @ inner) * changes).sum(axis=1)
     values += (np.abs(start + changes) - np.abs(start)) @ weights

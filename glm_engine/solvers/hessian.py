@@ -10,8 +10,8 @@ from glm_engine.data.columns import Array
 from glm_engine.solvers.cholesky import Cholesky, threads_for
 
 Inverse = Callable[[Array], Array]
-# Conjugate gradients stop at this share of the squared residual, which leaves θ right to about nine digits.
-_SOLVED = 1e-18
+# Conjugate gradients stop at this share of the squared residual, which leaves θ right to about ten digits.
+_SOLVED = 1e-20
 _REDUCED = 1e-2
 
 

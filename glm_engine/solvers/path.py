@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glm_engine import spec
-from glm_engine.blocks.block import Block
+from glm_engine.blocks.block import Block, join
 from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
 from glm_engine.errors import FitError
@@ -47,7 +47,8 @@ def cross_validate(likelihood: Likelihood, start: Array, asked: spec.Penalty, de
     shares, losses = np.zeros(asked.folds), np.full((asked.folds, len(alphas)), np.inf)
     thetas = np.zeros((asked.folds, len(alphas), likelihood.size))
     for fold in range(asked.folds):
-        held, kept = (likelihood.on(rows.of_blocks(folded.expand(partial(_part, fold, own)))) for own in (True, False))
+        inside, outside = (folded.expand(partial(_part, fold, own)) for own in (True, False))
+        held, kept = (likelihood.on(rows.of_blocks(part)) for part in (inside.compact(asked.folds + 1, join), outside))
         held_weight = held.rows.blocks.sum(lambda block: block.weight.sum())
         shares[fold] = held_weight / rows.profile.target.weight
         strengths = alphas * rows.profile.prior_weight * (1 - shares[fold])
