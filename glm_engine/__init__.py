@@ -12,7 +12,7 @@ from glm_engine.model.model import Input, Model
 from glm_engine.model.prediction import Prediction
 from glm_engine.model.summary import Summary
 from glm_engine.plan import Needs, needs
-from glm_engine.spec import Limits, PredictOptions, Spec, Strict
+from glm_engine.spec import Limits, Parsed, PredictOptions, Spec, Strict
 
 __all__ = [
     "EngineError",
@@ -26,6 +26,7 @@ __all__ = [
     "Limits",
     "Model",
     "Needs",
+    "Parsed",
     "PredictOptions",
     "Prediction",
     "Spec",

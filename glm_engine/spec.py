@@ -41,19 +41,7 @@ FamilyName = Literal[
 ]
 
 
-class Strict(BaseModel):
-    """A request whose unknown fields are refused with the nearest known name."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_fields(cls, fields: Any) -> Any:
-        for name in fields if isinstance(fields, dict) else ():
-            if name not in cls.model_fields:
-                raise ValueError(f"There is no field {quote(name)}.{suggestion(name, cls.model_fields, 0)}")
-        return fields
-
+class Parsed(BaseModel):
     @classmethod
     def parse(cls, fields: Any) -> Self:
         """Validate, and raise `InputError` in place of pydantic's error."""
@@ -62,6 +50,21 @@ class Strict(BaseModel):
         except ValidationError as error:
             faults = [Fault(None, None, _sentence(entry)) for entry in error.errors(include_url=False)]
             raise InputError(faults[0].message, faults) from None
+
+
+class Strict(Parsed):
+    """A request whose unknown fields are refused with the nearest known name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, fields: Any) -> Any:
+        known = cls.model_fields
+        for name in fields if isinstance(fields, dict) else ():
+            if name not in known:
+                raise ValueError(f"There is no field {quote(name)}.{suggestion(name, known, 0)}")
+        return fields
 
 
 def _sentence(entry: Any) -> str:

@@ -6,22 +6,23 @@ They need no FastAPI, so a server answers them before it has imported that.
 import asyncio
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Scope
 
 from glm_engine import InputError
 from service.formats import media, table_type
 from service.formats.json_body import is_json
 from service.problems import TooLarge
-from service.services import services
+from service.services import Services, services
 from service.serving import native, protocol
 from service.serving.cache import Served
+from service.serving.lockstep import Lockstep
 from service.serving.prediction import READERS, answer, weigh
 from service.serving.question import Form, Question, Reply, option_fields
 from service.settings import MIB, Settings
@@ -36,24 +37,25 @@ _THREAD_JSON_BYTES = 4 * MIB
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 _JSON_LENGTH = protocol.JSON_LENGTH.encode()
 _threads = ThreadPoolExecutor(4, "prediction")
+_lockstep = Lockstep()
 
 
-async def predict(request: Request) -> Response:
+async def predict(request: Request) -> Reply:
     """E[y|x] for each row. The options of a file go in the query, and `Accept` may ask for a table."""
-    body, headers = await _receive(request)
-    query = option_fields(request.query_params.multi_items()) if request.scope["query_string"] else {}
+    scope, headers, body = request.scope, request.scope["header"], await _receive(request)
+    query = option_fields(request.query_params.multi_items()) if scope["query_string"] else {}
     as_json = "format" not in query and is_json(headers.get(b"content-type", b"").decode("latin-1"), body)
     reply_type = table_type(headers[b"accept"].decode("latin-1")) if b"accept" in headers else None
-    ref = request.scope["path_params"]["id"]
-    return await _respond(request, ref, Form("json" if as_json else "file", ref, query, reply_type), body)
+    ref = scope["path_params"]["id"]
+    return await _respond(scope, ref, Form("json" if as_json else "file", ref, query, reply_type), body)
 
 
-async def infer(request: Request) -> Response:
+async def infer(request: Request) -> Reply:
     """Predict from one tensor `X`, or one tensor for each column. The outputs are the fields of /predict."""
     return await _respond_in("v2", request)
 
 
-async def predict_v1(request: Request) -> Response:
+async def predict_v1(request: Request) -> Reply:
     """Predict from `instances`: row objects, or lists in the order of the model's inputs."""
     return await _respond_in("v1", request)
 
@@ -65,43 +67,48 @@ PREDICT_V1 = Route("/v1/models/{name}:predict", predict_v1, methods=["POST"])
 ROUTES = [PREDICT, INFER, INFER_VERSION, PREDICT_V1]
 
 
-async def _respond_in(kind: str, request: Request) -> Response:
-    body, headers = await _receive(request)
-    path, length = request.scope["path_params"], protocol.json_length(headers.get(_JSON_LENGTH), body)
-    return await _respond(request, protocol.reference(path), Form(kind, path["name"], None, None, length), body)
+async def _respond_in(kind: str, request: Request) -> Reply:
+    scope, body = request.scope, await _receive(request)
+    path, length = scope["path_params"], protocol.json_length(scope["header"].get(_JSON_LENGTH), body)
+    return await _respond(scope, protocol.reference(path), Form(kind, path["name"], None, None, length), body)
 
 
-async def _respond(request: Request, ref: str, form: Form, body: bytes) -> Response:
-    shared = services(request)
+async def _respond(scope: Scope, ref: str, form: Form, body: bytes) -> Reply:
+    shared: Services = scope["services"]
     served, settings = await shared.cache.get(ref), shared.settings
-    model = served.model
     if form.kind != "file" and (form.json_length or len(body)) > _THREAD_JSON_BYTES:
         # The model goes with it, so that this too works while the database is down.
-        given = {"model_id": served.id, "version": served.version, "document": await _in_thread(model.to_json)}
+        given = {"model_id": served.id, "version": served.version, "document": await _in_thread(served.model.to_json)}
         done = await shared.helpers.run(
             "predict", shared.store.folders.work, len(body), **given, form=[*form], body=body
         )
-        request.scope["rows"] = done.pop("rows")
-        return _Sent(Reply(**done))
-    # A small request's time goes into fetching code that has left the processor's cache. Yielding between the steps
-    # lets requests that came together take each step together, which saves a third of it.
-    await asyncio.sleep(0)
-    question = _read_inline(form, body, served, settings) or await _in_thread(
-        READERS[form.kind], form, body, served, settings
-    )
-    table, options, write = question
+        scope["rows"] = done.pop("rows")
+        return Reply(**done)
+    question, reply = await _lockstep.run(_inline(form, body, served, settings))
+    if question is None:
+        question = await _in_thread(READERS[form.kind], form, body, served, settings)
+        weigh(question, served.model, settings)
+    reply = reply or await _in_thread(answer, question, served.model)
+    scope["rows"] = question.table.rows
+    return reply
+
+
+def _inline(
+    form: Form, body: bytes, served: Served, settings: Settings
+) -> Generator[None, None, tuple[Question | None, Reply | None]]:
+    """As many of the steps as are quick enough for the event loop."""
+    if (question := _read_inline(form, body, served, settings)) is None:
+        return None, None
+    (table, options, write), model = question, served.model
     large = weigh(question, model, settings) + table.rows * len(model.inputs) > _INLINE_VALUES
     slow_reply = form.reply_type and not (form.reply_type == media.ARROW_STREAM and _arrow_is_loaded())
     # Intervals may read the store, and they and quantiles may import SciPy.
     if large or slow_reply or options.quantiles or "interval" in options.include:
-        reply = await _in_thread(answer, question, model)
-    else:
-        await asyncio.sleep(0)
-        prediction = model.predict(table, options)
-        await asyncio.sleep(0)
-        reply = write(prediction)
-    request.scope["rows"] = table.rows
-    return _Sent(reply)
+        return question, None
+    yield
+    prediction = model.predict(table, options)
+    yield
+    return question, write(prediction)
 
 
 def _read_inline(form: Form, body: bytes, served: Served, settings: Settings) -> Question | None:
@@ -124,8 +131,8 @@ async def _in_thread(call: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.get_running_loop().run_in_executor(_threads, call, *arguments)
 
 
-async def _receive(request: Request) -> tuple[bytes, dict[bytes, bytes]]:
-    """The body as it was before any Content-Encoding, and the headers."""
+async def _receive(request: Request) -> bytes:
+    """The body as it was before any Content-Encoding."""
     chunks, more = [], True
     while more:  # `request.body()` does the same through a generator, at several times the cost.
         message = await request.receive()
@@ -134,10 +141,9 @@ async def _receive(request: Request) -> tuple[bytes, dict[bytes, bytes]]:
         chunks.append(message.get("body", b""))
         more = message.get("more_body", False)
     body = b"".join(chunks) if len(chunks) < 16 else await _in_thread(b"".join, chunks)
-    headers = dict(request.scope["headers"][::-1])
-    if (encoding := headers.get(b"content-encoding")) in (b"gzip", b"deflate"):
+    if (encoding := request.scope["header"].get(b"content-encoding")) in (b"gzip", b"deflate"):
         body = await _in_thread(_inflate, body, encoding.decode(), services(request).settings.max_body_bytes)
-    return body, headers
+    return body
 
 
 def _inflate(body: bytes, encoding: str, limit: int) -> bytes:
@@ -151,15 +157,3 @@ def _inflate(body: bytes, encoding: str, limit: int) -> bytes:
     if not stream.eof or stream.unused_data:
         raise InputError(f"The body is not one whole {encoding} stream. Send it again.")
     return body
-
-
-class _Sent(Response):
-    """A 200, without the work that Starlette does on headers."""
-
-    status_code, background = 200, None
-
-    def __init__(self, reply: Reply) -> None:
-        self.body, media_type, header = reply
-        self.raw_headers = [(b"content-length", b"%d" % len(self.body)), (b"content-type", media_type.encode())]
-        if header:
-            self.raw_headers.append((header[0].encode(), header[1].encode()))

@@ -9,7 +9,7 @@ import itertools
 import re
 import secrets
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from time import perf_counter
 
 import orjson
@@ -24,16 +24,18 @@ from service.problems import MEDIA_TYPE, Problem, TooLarge, as_problem
 from service.services import Services
 
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:/+=-]{1,128}")
+_REQUEST_ID = b"x-request-id"
 _CLIENT_LEFT = 499
 _HEAD_START_SECONDS = 0.05
 
 
 class Gateway:
-    """Answers `direct_routes` itself. The app of all the others is built behind the first requests."""
+    """Answers a POST to `direct_routes` itself. The app of all other routes is built behind the first requests."""
 
     def __init__(self, build_app: Callable[[], ASGIApp], direct_routes: Sequence[Route], services: Services) -> None:
         self._build_app = build_app
-        self._direct = [(route.methods or (), route.path_regex.fullmatch, route) for route in direct_routes]
+        self._direct = direct_routes
+        self._direct_route = lru_cache(maxsize=256)(self._find_direct_route)
         self._services = services
         self._settings = services.settings
         self._access = Access(services.settings)
@@ -44,44 +46,43 @@ class Gateway:
         if scope["type"] != "http":
             await self._live(receive, send)
             return
-        began, status = perf_counter(), 0
-        method, path = scope["method"], scope["path"]
+        began, method, path = perf_counter(), scope["method"], scope["path"]
         headers = dict(scope["headers"][::-1])  # Of two with one name, the routes too read the first.
-        request_id = headers.get(b"x-request-id")
+        request_id = headers.get(_REQUEST_ID)
         if request_id is None or not _SAFE_REQUEST_ID.fullmatch(request_id):
             request_id = next(self._request_ids)
-        scope["services"], scope["request_id"] = self._services, request_id.decode()
-
-        async def reply(message: Message) -> None:
-            nonlocal status
-            if not status:
-                status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
-            await send(message)
+        scope["services"], scope["request_id"], scope["header"] = self._services, request_id.decode(), headers
 
         try:
             self._access.check(path, headers)
             receive = self._limit_body(path, headers, receive)
-            for methods, matches, route in self._direct:
-                if method in methods and (match := matches(path)):
-                    scope["route"], scope["path_params"] = route, match.groupdict()
-                    response = await route.endpoint(Request(scope, receive))
-                    await response(scope, receive, reply)
-                    break
+            if method == "POST" and (found := self._direct_route(path)):
+                scope["route"], scope["path_params"] = found
+                body, media_type, header = await found[0].endpoint(Request(scope, receive))
+                length, scope["status"] = b"%d" % len(body), 200
+                sent = [(b"content-length", length), (b"content-type", media_type.encode()), (_REQUEST_ID, request_id)]
+                if header:
+                    sent.append((header[0].encode(), header[1].encode()))
+                await send({"type": "http.response.start", "status": 200, "headers": sent})
+                await send({"type": "http.response.body", "body": body})
             else:
-                await (await asyncio.shield(self._app))(scope, receive, reply)
+                await (await asyncio.shield(self._app))(scope, receive, _marking(scope, send))
         except ClientDisconnect:
-            status = _CLIENT_LEFT
+            scope["status"] = _CLIENT_LEFT
         except Exception as error:
             problem = as_problem(error) or _defect(error, scope["request_id"])
-            if not status:
-                await _response(problem, path)(scope, receive, reply)
+            if "status" not in scope:
+                await _response(problem, path)(scope, receive, _marking(scope, send))
 
-        seconds = perf_counter() - began
+        seconds, status = perf_counter() - began, scope.get("status", 0)
         template = scope["route"].path if "route" in scope else "none"
         self._services.metrics.count(method, template, status, seconds, scope.get("rows", 0))
         if self._settings.access_log:
             self._log.add(scope["request_id"], method, path, status, seconds)
+
+    def _find_direct_route(self, path: str) -> tuple[Route, dict[str, str]] | None:
+        matches = ((route, route.path_regex.fullmatch(path)) for route in self._direct)
+        return next(((route, match.groupdict()) for route, match in matches if match), None)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -118,6 +119,18 @@ class Gateway:
             return message
 
         return counted
+
+
+def _marking(scope: Scope, send: Send) -> Send:
+    """Adds the request id to a reply, and notes its status."""
+
+    async def marked(message: Message) -> None:
+        if "status" not in scope:
+            scope["status"] = message["status"]
+            message["headers"] = [*message["headers"], (_REQUEST_ID, scope["request_id"].encode())]
+        await send(message)
+
+    return marked
 
 
 def _too_large(limit: int, upload: bool) -> TooLarge:

@@ -1,9 +1,10 @@
 """Polynomials and splines, as R defines them. All are kept in one form: a polynomial for each interval."""
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -39,15 +40,20 @@ class Basis(Stored):
 
     def evaluate(self, x: Array) -> Array:
         """One row for each column of the basis."""
+        if len(x) == 1:  # Python's own arithmetic is then quicker, and rounds in the same way.
+            at = bisect(self.breaks, lone := x.item())
+            local = (lone - self.origins[at]) / self.scale
+            return np.array([_polynomial(terms, local) for terms in zip(*self.coefficients[at], strict=True)])[:, None]
         breaks, origins, coefficients = self._arrays
         piece = breaks.searchsorted(x, "right")
-        # NumPy broadcasts a lone number in half the time that it takes for an array of one.
-        local = (x[0] - origins[piece[0]] if len(x) == 1 else x - origins.take(piece)) / self.scale
-        table = coefficients.take(piece, 2)
-        value: Array = table[-1]
-        for power in range(len(table) - 2, -1, -1):
-            value = value * local + table[power]
-        return value
+        return np.asarray(_polynomial(coefficients.take(piece, 2), (x - origins.take(piece)) / self.scale))
+
+
+def _polynomial(terms: Any, x: Any) -> Any:
+    value = terms[-1]
+    for term in terms[-2::-1]:
+        value = value * x + term
+    return value
 
 
 def raw_polynomial(degree: int) -> Basis:

@@ -160,7 +160,7 @@ class Encoding(Stored):
         encoded = _Encoded(self, table, lambda name: numbers[:, self._positions[name]])
         dense = numbers
         if not self.is_plain:
-            dense = np.concatenate([np.empty((0, rows)), *map(encoded.product, self.dense_terms)]).T
+            dense = np.concatenate(list(map(encoded.product, self.dense_terms)) or [np.empty((0, rows))]).T
         cells: list[Array] = []
         values = []
         for placed in self.coded_terms:

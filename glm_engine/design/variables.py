@@ -78,8 +78,8 @@ class Factor(Stored):
     def codes(self, table: Table, read: Reader, spare: bool) -> Array:
         """With `spare`, an unseen level gets the code after the last."""
         if not self.bands and (cells := table.few(self.expression.column)) and set(map(type, cells)) in _ONE_TYPE:
-            known = [self.index.get(cell, MISSING) for cell in cells]
-            if MISSING not in known:
+            known = list(map(self.index.get, cells))
+            if None not in known:
                 return np.array(known, np.int32)
         if self.bands:
             labels = self.bands.cut(calculate(self.name, self.expression, table, read))

@@ -194,7 +194,8 @@ def _row_error(table: Table, bad: Array, columns: list[str], problem: str, remed
 
 
 def _outside(table: Table, encoding: Encoding, numbers: Array, inside: Array) -> list[dict[str, Any]]:
-    rows, columns = np.divmod((~inside).ravel().nonzero()[0], inside.shape[1])
+    order: Any = "F" if inside.flags.f_contiguous else "C"
+    rows, columns = np.unravel_index((~inside).ravel(order).nonzero()[0], inside.shape, order)
     # What is not finite is never inside.
     if not all_finite(numbers[rows, columns]):
         encoding.require_finite(table, numbers)

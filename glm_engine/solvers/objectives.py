@@ -7,7 +7,8 @@ import numpy as np
 from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
 from glm_engine.families.base import Curvature, Derivatives, Predictors
-from glm_engine.solvers.hessian import Cholesky, Hessian
+from glm_engine.solvers.cholesky import Cholesky
+from glm_engine.solvers.hessian import Hessian
 from glm_engine.solvers.likelihood import Likelihood, Point
 
 

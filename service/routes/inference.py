@@ -98,6 +98,7 @@ for route, parameters in ((INFER, [_NAME]), (INFER_VERSION, [_NAME, _VERSION])):
     router.post(
         route.path,
         name=route.name,
+        response_model=None,
         responses={200: {"model": InferResponse, "content": _BINARY}, **problems(404, 409, 422)},
         openapi_extra=json_body(InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
         | {"parameters": [*parameters, _JSON_LENGTH]},
@@ -105,6 +106,7 @@ for route, parameters in ((INFER, [_NAME]), (INFER_VERSION, [_NAME, _VERSION])):
 
 router.post(
     PREDICT_V1.path,
+    response_model=None,
     responses={200: {"model": V1Reply}, **problems(404, 409, 422)},
     openapi_extra=json_body(V1Request, {"one row": {"instances": [EXAMPLE_ROW]}}) | _BY_NAME,
 )(PREDICT_V1.endpoint)

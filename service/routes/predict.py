@@ -68,6 +68,7 @@ router.add_api_route(
     PREDICT.path,
     PREDICT.endpoint,
     methods=["POST"],
+    response_model=None,
     responses={200: {"model": PredictionReply, "content": _TABLES}, **problems(404, 409, 422)},
     openapi_extra=json_body(PredictionRequest, _EXAMPLES, files=True)
     | {"parameters": [_MODEL, *query_parameters(PredictOptions), *query_parameters(ReadOptions)]},

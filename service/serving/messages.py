@@ -1,10 +1,10 @@
 """The JSON part of a request in the Open Inference Protocol."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import ConfigDict, Field, SkipValidation
 
-from glm_engine import Strict
+from glm_engine import Parsed
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
@@ -12,7 +12,7 @@ Datatype = Literal[
 Size = Annotated[int, Field(ge=0, lt=2**40, strict=True)]
 
 
-class Lenient(BaseModel):
+class Lenient(Parsed):
     """Clients add fields and parameters of their own, which the protocol lets a server pass over."""
 
     model_config = ConfigDict(extra="ignore", frozen=True, defer_build=True)
@@ -40,16 +40,10 @@ class RequestedOutput(Lenient):
     parameters: OutputParameters | None = None
 
 
-class InferRequest(Strict, Lenient):
-    model_config = ConfigDict(extra="ignore")
-
+class InferRequest(Lenient):
     id: str | None = Field(None, max_length=1000)
     parameters: dict[str, Any] | None = Field(
         None, description="`binary_data_output`, and the options of a prediction, with commas in place of lists."
     )
     inputs: list[InputTensor] = Field(min_length=1, fail_fast=True)
     outputs: list[RequestedOutput] | None = Field(None, max_length=32)
-
-    @classmethod
-    def of(cls, fields: dict[str, Any]) -> Self:
-        return cls.parse({name: fields[name] for name in ("id", "parameters", "inputs", "outputs") if name in fields})

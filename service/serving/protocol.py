@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from glm_engine import InputError, Labels, Model, Prediction, PredictOptions, Table, listing, quote, suggestion
 from service.formats.json_decoding import as_floats, as_matrix, decode
 from service.serving.cache import Served
-from service.serving.messages import InferRequest, InputTensor
+from service.serving.messages import InferRequest, InputTensor, RequestedOutput
 from service.serving.question import DEFAULTS, Form, Question, Reply, option_fields, parse_options, to_json
 from service.serving.tensors import as_tensor, datatype, read_tensors, write_tensor
 from service.settings import Settings
@@ -40,7 +40,7 @@ def from_v2(form: Form, body: bytes, served: Served, settings: Settings) -> Ques
 
 
 def _head(head: bytes, max_nesting: int) -> tuple[InferRequest, PredictOptions]:
-    request = InferRequest.of(decode(head, max_nesting))
+    request = InferRequest.parse(decode(head, max_nesting))
     return request, _options(request)
 
 
@@ -60,7 +60,7 @@ def from_v1(form: Form, body: bytes, served: Served, settings: Settings) -> Ques
         raise InputError('The body has no `instances`. Send rows, such as {"instances": [{"age": 31}]}.')
     # KServe's client speaks v1 by default, and sends a v2 request here if it is given one.
     if "instances" not in fields and isinstance(rows, list) and rows and _is_tensor(rows[0]):
-        request = InferRequest.of(fields)
+        request = InferRequest.parse(fields)
         return Question(_table(request.inputs, binary, served.model), _options(request), write)
     table = Table.of(rows := as_matrix(rows))
     if not isinstance(rows, dict) and len(rows) and not isinstance(rows[0], dict):
@@ -137,15 +137,11 @@ def _outputs(prediction: Prediction) -> dict[str, NDArray[Any]]:
     return outputs
 
 
-def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Prediction) -> Reply:
-    outputs = _outputs(prediction)
-    all_binary = (request.parameters or {}).get("binary_data_output") is True
-    wanted = dict.fromkeys(outputs, all_binary)
-    if request.outputs:
-        choices = {
-            output.name: output.parameters.binary_data if output.parameters else None for output in request.outputs
-        }
-        wanted = {name: all_binary if binary is None else binary for name, binary in choices.items()}
+def _chosen(
+    requested: Sequence[RequestedOutput], outputs: dict[str, NDArray[Any]], prediction: Prediction
+) -> dict[str, Any]:
+    """The outputs asked for, each with whether as bytes, if the request says. Adds one that is made only on demand."""
+    wanted = {output.name: output.parameters.binary_data if output.parameters else None for output in requested}
     if "extrapolated" in wanted:
         outputs["extrapolated"] = np.zeros(len(outputs["mean"]), bool)
         for entry in prediction.extrapolated or ():
@@ -156,7 +152,18 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
             f"There is no output {quote(unknown[0])}.{suggestion(unknown[0], known)} Ask for {listing(known, 12)}, "
             "or for 'quantiles' with the parameter of that name."
         )
-    tensors, contents = zip(*(write_tensor(name, outputs[name], wanted[name]) for name in wanted), strict=True)
+    return wanted
+
+
+def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Prediction) -> Reply:
+    outputs = _outputs(prediction)
+    all_binary = (request.parameters or {}).get("binary_data_output") is True
+    wanted = _chosen(request.outputs, outputs, prediction) if request.outputs else dict.fromkeys(outputs)
+    contents: list[bytes] = []
+    tensors = [
+        write_tensor(name, outputs[name], contents if (all_binary if binary is None else binary) else None)
+        for name, binary in wanted.items()
+    ]
     parameters = {"model": served.id}
     if prediction.extrapolated:
         parameters["extrapolated"] = to_json([entry["column"] for entry in prediction.extrapolated]).decode()
@@ -168,7 +175,7 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
     if request.id is not None:
         reply["id"] = request.id
     head = to_json(reply)
-    if not any(wanted.values()):
+    if not contents:
         return Reply(head)
     return Reply(b"".join([head, *contents]), "application/octet-stream", (JSON_LENGTH, str(len(head))))
 

@@ -104,16 +104,19 @@ def datatype(values: NDArray[Any]) -> str:
     return _DATATYPES.get(values.dtype, "BYTES")
 
 
-def write_tensor(name: str, values: NDArray[Any], binary: bool) -> tuple[dict[str, Any], bytes]:
-    """A tensor's JSON, and the bytes that follow the JSON if it is binary."""
-    tensor: dict[str, Any] = {"name": name, "datatype": datatype(values), "shape": values.shape}
-    text = values.dtype not in _DATATYPES
-    if not binary:
-        tensor["data"] = values.ravel().tolist() if text else values.ravel()
-        return tensor, b""
-    content = _framed(values.ravel().tolist()) if text else values.tobytes()
-    tensor["parameters"] = {"binary_data_size": len(content)}
-    return tensor, content
+def write_tensor(name: str, values: NDArray[Any], contents: list[bytes] | None) -> dict[str, Any]:
+    """A tensor's JSON. Its elements are in that, or else are added to `contents` as bytes."""
+    kind = datatype(values)
+    if contents is None:
+        elements = values.ravel().tolist() if kind == "BYTES" else values.ravel()
+        return {"name": name, "datatype": kind, "shape": values.shape, "data": elements}
+    contents.append(content := _framed(values.ravel().tolist()) if kind == "BYTES" else values.tobytes())
+    return {
+        "name": name,
+        "datatype": kind,
+        "shape": values.shape,
+        "parameters": {"binary_data_size": len(content)},
+    }
 
 
 def _framed(labels: list[Any]) -> bytes:
