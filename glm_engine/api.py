@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -69,26 +68,12 @@ def check_update(model: Model, table: Table, limits: Limits = _LIMITS) -> None:
 
 def warm_up(stop: Callable[[], bool] = lambda: False) -> bool:
     """Compile the kernels, or load them from the cache, most used first. False if `stop` broke it off."""
-    matrix, y = np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 2
-    table = {"a": matrix[:, 0], "b": matrix[:, 1], "f": list("uvwx") * 500, "g": list("pqrst") * 400, "y": y}
-    # numba compiles once for each layout of the numbers: by column, one column, by row, and strided.
-    shapes = [
-        (table, {"formula": "y ~ a + b + f + g"}),
-        (table, {"formula": "y ~ a + f"}),
-        (matrix, {}),
-        (matrix[:, :2], {}),
-    ]
-    requests: list[dict[str, Any]] = [
-        {"family": "bernoulli"},
-        {"family": "bernoulli", "penalty": {"alpha": 0.01, "l1_ratio": 1}},
-        {"family": "perceptron", "solver": {"learning_rate": 1, "epochs": 1}},
-        {"family": "bernoulli", "solver": {"method": "sgd", "epochs": 1}},
-    ]
-    for request, (data, formula) in product(requests, shapes):
+    from glm_engine.fitting.warming import small_fits
+
+    for data, y, spec in small_fits():
         if stop():
             return False
-        fit(data, None if formula else y, **formula, **request)
-    fit(matrix, np.arange(2000) % 5, family="softmax")
+        fit(data, y, **spec)
     return True
 
 

@@ -55,7 +55,8 @@ class Block(NamedTuple):
         dense, codes, values = self.design
         first_coded = 1 + dense.shape[1]
         total[:, 0] += residuals.sum(axis=1)
-        total[:, 1:first_coded] += np.dot(residuals, dense)
+        # `dot` lets other threads run, but would first copy a slice of a data frame.
+        total[:, 1:first_coded] += np.dot(residuals, dense) if dense.flags.forc else residuals @ dense
         if len(codes):
             for residual, row in zip(residuals, total, strict=True):
                 coded.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])

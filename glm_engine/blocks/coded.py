@@ -1,4 +1,8 @@
-"""The loops over coded columns, which NumPy cannot express."""
+"""The loops over coded columns, which NumPy cannot express.
+
+Slots that have no values go two at a time. That halves the passes over the rows, and the wait where neighbouring rows
+add to the same level.
+"""
 
 import numpy as np
 
@@ -8,51 +12,43 @@ from glm_engine.data.columns import Array
 
 @kernel
 def gather(codes: Array, values: Array, theta: Array, eta: Array) -> None:
-    """eta += X θ. Slots go two at a time, which halves the passes over eta."""
-    paired = len(values) + (len(codes) - len(values)) % 2
-    for slot in range(paired):
+    """eta += X θ"""
+    slot = 0
+    while slot < len(codes):
+        both = len(values) <= slot < len(codes) - 1
         for row in range(len(eta)):
-            eta[row] += theta[codes[slot, row]] * (values[slot, row] if slot < len(values) else 1.0)
-    for slot in range(paired, len(codes), 2):
-        one, two = codes[slot], codes[slot + 1]
-        for row in range(len(eta)):
-            eta[row] += theta[one[row]] + theta[two[row]]
+            term = theta[codes[slot, row]] * values[slot, row] if slot < len(values) else theta[codes[slot, row]]
+            eta[row] += term + theta[codes[slot + 1, row]] if both else term
+        slot += 1 + both
 
 
 @kernel
 def scatter(codes: Array, values: Array, residual: Array, total: Array) -> None:
-    """total += Xᵀ r. Slots go two at a time, so that a run of one level stalls half as long."""
-    paired = len(values) + (len(codes) - len(values)) % 2
-    for slot in range(paired):
+    """total += Xᵀ r"""
+    slot = 0
+    while slot < len(codes):
+        both = len(values) <= slot < len(codes) - 1
         for row in range(len(residual)):
-            total[codes[slot, row]] += residual[row] * (values[slot, row] if slot < len(values) else 1.0)
-    for slot in range(paired, len(codes), 2):
-        one, two = codes[slot], codes[slot + 1]
-        for row in range(len(residual)):
-            value = residual[row]
-            total[one[row]] += value
-            total[two[row]] += value
+            term = residual[row] * values[slot, row] if slot < len(values) else residual[row]
+            total[codes[slot, row]] += term
+            if both:
+                total[codes[slot + 1, row]] += term
+        slot += 1 + both
 
 
 @kernel
-def scatter_dense(dense: Array, codes: Array, values: Array, weight: Array, sums: Array) -> None:
-    """sums += XᵀW dense, in panels of four columns. The last column is repeated to fill the last panel."""
-    paired, last = len(values) + (len(codes) - len(values)) % 2, dense.shape[1] - 1
-    for panel in range(len(sums)):
-        into, a = sums[panel], 4 * panel
-        b, c, d = np.uint64(min(a + 1, last)), np.uint64(min(a + 2, last)), np.uint64(min(a + 3, last))
-        for slot in range(paired):
-            for row in range(len(weight)):
-                w = weight[row] * values[slot, row] if slot < len(values) else weight[row]
-                terms = w * dense[row, a], w * dense[row, b], w * dense[row, c], w * dense[row, d]
-                add_four(into, codes[slot, row], terms)
-        for slot in range(paired, len(codes), 2):
-            one, two = codes[slot], codes[slot + 1]
-            for row in range(len(weight)):
-                w = weight[row]
-                terms = w * dense[row, a], w * dense[row, b], w * dense[row, c], w * dense[row, d]
-                add_four(into, one[row], terms)
-                add_four(into, two[row], terms)
+def scatter_dense(dense: Array, columns: Array, codes: Array, values: Array, weight: Array, sums: Array) -> None:
+    """sums += XᵀW dense[:, columns], for four columns."""
+    slot, a, b, c, d = 0, columns[0], columns[1], columns[2], columns[3]
+    while slot < len(codes):
+        both = len(values) <= slot < len(codes) - 1
+        for row in range(len(weight)):
+            w = weight[row] * values[slot, row] if slot < len(values) else weight[row]
+            terms = w * dense[row, a], w * dense[row, b], w * dense[row, c], w * dense[row, d]
+            add_four(sums, codes[slot, row], terms)
+            if both:
+                add_four(sums, codes[slot + 1, row], terms)
+        slot += 1 + both
 
 
 @kernel

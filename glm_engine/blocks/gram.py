@@ -13,6 +13,7 @@ from glm_engine.design.matrix import Design
 from glm_engine.families.rowwise import LONG
 
 _NARROW = 64
+_FOUR = np.arange(4, dtype=np.uint64)
 _PRODUCTS_AT_ONCE = 2**18
 
 
@@ -67,17 +68,18 @@ class Gram:
             coded.scatter(codes, np.square(values), weight, diagonal)
         else:
             diagonal += totals
-        if end > 1:
-            panels = np.zeros((-(-numbers.shape[1] // 4), len(lower), 4))
-            coded.scatter_dense(frozen(numbers), codes, values, weight, panels)
-            lower[:, 1:end] += panels.swapaxes(0, 1).reshape(len(lower), -1)[:, : end - 1]
+        for start in range(1, end, 4):
+            # The last column is repeated to make up four.
+            columns, sums = np.minimum(_FOUR + (start - 1), end - 2), np.zeros((len(lower), 4))
+            coded.scatter_dense(frozen(numbers), columns, codes, values, weight, sums)
+            lower[:, start : min(start + 4, end)] += sums[:, : end - start]
         if len(codes) > 1:
             coded.scatter_pairs(codes, values, weight, small, lower, end)
         size = sum(self.large)
         for slots in combinations(range(small, len(codes)), 2):
             entries = np.prod([weight, *(values[slot] for slot in slots if slot < len(values))], axis=0)
-            columns, rows = codes[list(slots)].astype(np.int32) - (len(lower) - size)
-            self.among.append(csr_array((entries, (rows, columns)), (size, size)))
+            earlier, later = codes[list(slots)].astype(np.int32) - (len(lower) - size)
+            self.among.append(csr_array((entries, (later, earlier)), (size, size)))
             # Only terms of like size are added, or each block would cost as much as all before it.
             while len(self.among) > 1 and self.among[-2].nnz < 2 * self.among[-1].nnz:
                 self.among.append(self.among.pop() + self.among.pop())

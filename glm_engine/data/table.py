@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -265,9 +266,10 @@ def _from_columns(data: Mapping[Any, Any]) -> Table:
 def _from_records(records: Sequence[Any]) -> Table:
     if len(records) == 1:
         return Table({str(name): [value] for name, value in records[0].items()}, 1)
-    if odd := [row for row, record in enumerate(records) if not isinstance(record, dict | Mapping)]:
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
+        odd = [row for row, record in enumerate(records) if not isinstance(record, Mapping)]
         raise _ragged(odd, "is not an object like the first row")
-    keys = list(dict.fromkeys(key for record in records for key in record))
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
     if len(keys) * len(records) > 10**6 + 50 * sum(map(len, records)):
         raise InputError(f"The rows have {len(keys)} different keys, and share few. Give every row the same keys.")
     return Table(_Lookup(map(str, keys), lambda at: [record.get(keys[at]) for record in records]), len(records))

@@ -4,12 +4,13 @@ import math
 from bisect import bisect
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from glm_engine.data.columns import Array
+from glm_engine.families.special import polynomial
 from glm_engine.stored import Stored
 
 
@@ -43,17 +44,10 @@ class Basis(Stored):
         if len(x) == 1:  # Python's own arithmetic is then quicker, and rounds in the same way.
             at = bisect(self.breaks, lone := x.item())
             local = (lone - self.origins[at]) / self.scale
-            return np.array([_polynomial(terms, local) for terms in zip(*self.coefficients[at], strict=True)])[:, None]
+            return np.array([polynomial(terms, local) for terms in zip(*self.coefficients[at], strict=True)])[:, None]
         breaks, origins, coefficients = self._arrays
         piece = breaks.searchsorted(x, "right")
-        return np.asarray(_polynomial(coefficients.take(piece, 2), (x - origins.take(piece)) / self.scale))
-
-
-def _polynomial(terms: Any, x: Any) -> Any:
-    value = terms[-1]
-    for term in terms[-2::-1]:
-        value = value * x + term
-    return value
+        return np.asarray(polynomial(coefficients.take(piece, 2), (x - origins.take(piece)) / self.scale))
 
 
 def raw_polynomial(degree: int) -> Basis:

@@ -43,7 +43,10 @@ class Design(NamedTuple):
         if isinstance(rows, slice):
             return Design(dense[rows], np.ascontiguousarray(codes[:, rows]), np.ascontiguousarray(values[:, rows]))
         # `take` is several times quicker than indexing, but would first copy all of a matrix that is not contiguous.
-        dense = dense.T.take(rows, 1).T if dense.flags.f_contiguous else dense[rows]
+        if dense.flags.c_contiguous:
+            dense = dense.take(rows, 0)
+        else:
+            dense = dense.T.take(rows, 1).T if dense.flags.f_contiguous else dense[rows]
         return Design(dense, codes.take(rows, 1), values.take(rows, 1))
 
     def sparse(self, width: int) -> Any:

@@ -17,7 +17,7 @@ from glm_engine.families.base import (
     SettledBy,
     Support,
 )
-from glm_engine.families.special import expit, softplus
+from glm_engine.families.rowwise import exp, log1p, rowwise, where
 
 
 class _Classes(Family):
@@ -88,6 +88,14 @@ def _multinomial(chance: Array) -> Array:
     return weight
 
 
+def _between(high: Any, low: Any, gap: Any) -> tuple[Any, ...]:
+    """For a logistic variable: −log of the chance to lie between two margins, and the chances above and below."""
+    upper, lower = exp(-abs(high)), exp(-abs(low))
+    loss = where(high < 0, -high, 0.0) + where(low > 0, low, 0.0) + log1p(upper + lower + upper * lower) + log1p(gap)
+    above, below = where(high < 0, 1.0, upper) / (1 + upper), where(low > 0, 1.0, lower) / (1 + lower)
+    return where(high > low, loss, np.inf), above, below
+
+
 class Ordinal(_Classes):
     """P(y ≤ k) = F(ζₖ − η). While fitting, the intercept stands in for the first threshold."""
 
@@ -111,8 +119,7 @@ class Ordinal(_Classes):
             self._on_logit_scale(margin) for margin in self._margins(y[0], eta, np.inf)
         )
         gap = 1 / np.expm1(high - low)
-        loss = softplus(-high) + softplus(low) + np.where(high > low, np.log1p(gap), np.inf)
-        above, below = expit(-high), expit(low)
+        loss, above, below = rowwise(_between, high, low, gap)
         by_high, by_low = -above - gap, below + gap
         slope = self._spread(y[0], by_high * high_slope, by_low * low_slope)
         if not curvature:

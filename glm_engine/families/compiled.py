@@ -1,14 +1,14 @@
 """Row formulas as vectorised loops.
 
 A call to the C library's exp or log would keep a loop from vectorising, and cost more than the rest of a row. So both
-are worked out here by arithmetic alone, to within two units in the last place.
+are worked out here by arithmetic alone, to within a unit or two in the last place.
 """
 
-import inspect
 import math
 import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -28,6 +28,10 @@ _ROUNDER = 1.5 * 2**52
 _ROUNDER_BITS, _ROOT_HALF_BITS, _ONE_BITS = np.array([_ROUNDER, math.sqrt(0.5), 1]).view(np.int64).tolist()
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(21, 1, -2))
+
+
+for _helper in rowwise.HELPERS:
+    register_jitable(**_OPTIONS)(_helper)
 
 
 def apply(formula: Callable[..., tuple[Any, ...]], rows: Array, *others: Any) -> Array:
@@ -53,7 +57,7 @@ def _loop(formula: Callable[..., tuple[Any, ...]]) -> Any:
         return results
 
     # numba keeps compiled code under this name, and would not notice a change in another file.
-    loop.__qualname__ = f"{formula.__name__}_{zlib.crc32(inspect.getsource(formula).encode()):x}"
+    loop.__qualname__ = f"{formula.__name__}_{zlib.crc32(Path(formula.__code__.co_filename).read_bytes()):x}"
     return numba.njit(loop, nogil=True, cache=True, fastmath=_OPTIONS["fastmath"], error_model="numpy")
 
 

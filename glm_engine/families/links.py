@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.families.special import expit, log_normal_cdf, logit, normal_quantile, softplus
+from glm_engine.families.special import expit, log_normal_cdf, logit, normal_quantile
 
 
 class Link(NamedTuple):
@@ -91,7 +91,7 @@ CLOGLOG = Link(
     "cloglog",
     "μ = 1 − exp(−exp(η))",
     lambda eta: -np.expm1(-np.exp(eta)),
-    lambda mean: np.log(softplus(logit(mean))),
+    lambda mean: np.log(-np.log1p(-mean)),
     _cloglog_bend,
 )
 LOG_PROBABILITY = Link(

@@ -6,12 +6,14 @@ it is compiled into a single loop, which leaves no temporary arrays.
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from glm_engine.data.columns import Array
 
+F = TypeVar("F", bound=Callable[..., Any])
+HELPERS: list[Callable[..., Any]] = []
 LONG = 2048
 """From this many rows on, a compiled loop is worth the wait for the compiler."""
 
@@ -28,6 +30,12 @@ def rowwise(formula: Callable[..., tuple[Any, ...]], rows: Array, *others: Any) 
     for at, value in enumerate(values):
         results[at] = value
     return results
+
+
+def helper(function: F) -> F:
+    """Marks a function that formulas call. It must be in their file."""
+    HELPERS.append(function)
+    return function
 
 
 def exp(x: Any) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families import links
 from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, stats
-from glm_engine.families.special import digamma, expit, log_gamma, trigamma
+from glm_engine.families.rowwise import exp, rowwise
+from glm_engine.families.special import gamma_orders
 
 # Beyond this the log-gammas cancel to noise, in which a fit whose precision is running off could seem to settle.
 _MOST_PRECISION = 1e10
@@ -15,14 +16,19 @@ _MOST_PRECISION = 1e10
 
 def _in_log_alpha(log_y: Array, alpha: Array, total: Array, curvature: Curvature) -> Derivatives:
     """The Dirichlet's loss, with respect to log α. Its second derivative leaves out the term in the slope."""
-    loss = (log_gamma(alpha) - (alpha - 1) * log_y).sum(axis=0) - log_gamma(total)
+    each, whole = gamma_orders(alpha), gamma_orders(total)
+    loss = (each[0] - (alpha - 1) * log_y).sum(axis=0) - whole[0]
     loss = np.where(total < _MOST_PRECISION, loss, np.inf)
-    slope = alpha * (digamma(alpha) - digamma(total) - log_y)
+    slope = alpha * (each[1] - whole[1] - log_y)
     if not curvature:
         return Derivatives(loss, slope, None)
-    weight = -trigamma(total) * alpha[:, None] * alpha
-    np.einsum("kkn->kn", weight)[:] += alpha * alpha * trigamma(alpha)
+    weight = -whole[2] * alpha[:, None] * alpha
+    np.einsum("kkn->kn", weight)[:] += alpha * alpha * each[2]
     return Derivatives(loss, slope, weight)
+
+
+def _both_shares(t: Any) -> tuple[Any, ...]:
+    return 1 / (1 + exp(-t)), 1 / (1 + exp(t))
 
 
 def _precision(mean: Array, variance: Array) -> Any:
@@ -61,8 +67,9 @@ class Beta(Family):
         return y, np.array([np.log(y), np.log1p(-y)])
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        mean, rest, precision = expit(t[0]), expit(-t[0]), np.exp(t[1])
-        loss, (a, b), inner = _in_log_alpha(y[1], np.array([mean, rest]) * precision, precision, curvature)
+        mean, rest = both = rowwise(_both_shares, t[0])
+        precision = np.exp(t[1])
+        loss, (a, b), inner = _in_log_alpha(y[1], both * precision, precision, curvature)
         slope = np.array([rest * a - mean * b, a + b])
         if inner is None:
             return Derivatives(loss, slope, None)

@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 
 from glm_engine.data.columns import Array
+from glm_engine.families.rowwise import LONG, helper, log, rowwise, where
+
+_TERMS = ((1, 1 / 12), (3, -1 / 360), (5, 1 / 1260), (7, -1 / 1680), (9, 1 / 1188), (11, -691 / 360360))
+_SERIES = tuple(zip(*((term, -power * term, power * (power + 1) * term) for power, term in _TERMS), strict=True))
 
 
 def _scipy(name: str) -> Callable[..., Array]:
@@ -42,41 +46,65 @@ def logit(p: Any) -> Any:
     return np.log(p) - np.log1p(-p)
 
 
-def softplus(t: Any) -> Any:
-    """log(1 + eᵗ)"""
-    return np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))
+@helper
+def polynomial(terms: Any, x: Any) -> Any:
+    """Σ terms[k] · xᵏ"""
+    value = terms[-1]
+    for power in range(len(terms) - 2, -1, -1):
+        value = value * x + terms[power]
+    return value
 
 
 def x_log_x(x: Array) -> Any:
     return x * np.log(np.where(x > 0, x, 1))
 
 
-def trigamma(x: Any) -> Any:
-    """By recurrence up to where Stirling's series holds; on many values SciPy's is ten times slower."""
-    if np.size(x) < 100:
-        return _scipy("zeta")(2, x)
-    shifted = x + 10
-    return sum(1 / np.square(x + step) for step in range(10)) + (1 + 0.5 / shifted) / shifted + _series(shifted, 2)
+def gamma_orders(x: Array) -> Array:
+    """log Γ(x) and its first two derivatives, along a new first axis."""
+    if x.size < LONG:
+        return np.array([log_gamma(x), digamma(x), _scipy("zeta")(2, x)])
+    return rowwise(_gamma_orders, x.ravel()).reshape(3, *x.shape)
+
+
+def _gamma_orders(x: Any) -> tuple[Any, ...]:
+    """By recurrence up to where Stirling's series holds. Compiled, all three take less time than one of SciPy's."""
+    product, first, second, small = 1.0, 0.0, 0.0, x < 12
+    for step in range(12):
+        term = where(small, x + step, 1.0)
+        inverse = 1 / term
+        product, first, second = product * term, first + inverse, second + inverse * inverse
+    x = where(small, x + 12, x)
+    log_x, inverse = log(x), 1 / x
+    return (
+        _stirling_formula(x, log_x) + _series(inverse, 0) - log(product),
+        log_x - 0.5 * inverse + _series(inverse, 1) - where(small, first, 0.0),
+        (1 + 0.5 * inverse) * inverse + _series(inverse, 2) + where(small, second, 0.0),
+    )
 
 
 def stirling(x: Any) -> Any:
     """What Stirling's formula leaves of log Γ(x). Differences of this keep their digits."""
-    direct = log_gamma(x) - (x - 0.5) * np.log(x) + x - 0.5 * math.log(2 * math.pi)
-    return np.where(x > 15, _series(x, 0), direct)
+    return np.where(x > 15, _series(1 / x, 0), log_gamma(x) - _stirling_formula(x, np.log(x)))
 
 
-def stirling_orders(x: Any) -> Array:
+def stirling_orders(x: Array) -> Array:
     """`stirling`, and its first two derivatives."""
-    first = np.where(x > 15, _series(x, 1), digamma(x) - np.log(x) + 0.5 / x)
-    return np.array([stirling(x), first, np.where(x > 15, _series(x, 2), trigamma(x) - (1 + 0.5 / x) / x)])
+    log_x, inverse = np.log(x), 1 / x
+    direct = gamma_orders(x) - [_stirling_formula(x, log_x), log_x - 0.5 * inverse, (1 + 0.5 * inverse) * inverse]
+    return np.where(x > 15, [_series(inverse, order) for order in range(3)], direct)
 
 
-def _series(x: Any, order: int) -> Any:
+@helper
+def _stirling_formula(x: Any, log_x: Any) -> Any:
+    return (x - 0.5) * log_x - x + 0.5 * math.log(2 * math.pi)
+
+
+@helper
+def _series(inverse: Any, order: int) -> Any:
     """Stirling's series Σ cₖ / x^(2k − 1), or a derivative of it."""
-    total, u = 0.0, 1 / (x * x)
-    for power, term in ((9, 1 / 1188), (7, -1 / 1680), (5, 1 / 1260), (3, -1 / 360), (1, 1 / 12)):
-        total = total * u + term * (1, -power, power * (power + 1))[order]
-    return total * u if order == 1 else total / x if order == 0 else total * u / x
+    square = inverse * inverse
+    total = polynomial(_SERIES[order], square)
+    return total * square if order == 1 else total * inverse if order == 0 else total * square * inverse
 
 
 def on_counts(function: Callable[[Array], Any], y: Array) -> Any:

@@ -14,9 +14,10 @@ from glm_engine.families import links
 from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Trial, scalar
 from glm_engine.families.continuous import NOT_NEGATIVE
 from glm_engine.families.rowwise import exp, rowwise, where
-from glm_engine.families.special import gamma_cdf, gamma_quantile, on_counts, stirling
+from glm_engine.families.special import gamma_cdf, gamma_quantile, on_counts, polynomial, stirling
 
 _POWERS = (1.01, 1.99)
+_GRID = 40
 _ROWS_AT_ONCE = 1024
 
 
@@ -147,17 +148,21 @@ def _log_series(events: Array, shape: float) -> Array:
     if not np.isfinite(logs := np.log(events)).all():
         return events * np.nan
     if len(events) > 512 and shape < 8:
-        return np.asarray(_interpolated(shape, 4 * int(logs.min() // 4), 4 * int(logs.max() // 4 + 1))(logs))
+        low = 4 * int(logs.min() // 4)
+        place = (logs - low) * _GRID
+        piece = place.astype(np.intp)
+        return np.asarray(polynomial(_pieces(shape, low, 4 * int(logs.max() // 4 + 1)).take(piece, 1), place - piece))
     return _summed_series(events, shape)
 
 
 @lru_cache(maxsize=32)
-def _interpolated(shape: float, low: int, high: int) -> Any:
-    """The series is one smooth function of log(events), so many rows are read off a fine grid."""
+def _pieces(shape: float, low: int, high: int) -> Array:
+    """The series is one smooth function of log(events), so many rows are read off a spline: powers × grid points."""
     from scipy.interpolate import make_interp_spline
 
-    grid = np.linspace(low, high, 40 * (high - low) + 1)
-    return make_interp_spline(grid, _summed_series(np.exp(grid), shape), 7)
+    grid = np.arange(_GRID * (high - low) + 1)
+    spline = make_interp_spline(grid, _summed_series(np.exp(low + grid / _GRID), shape), 7)
+    return np.array([spline(grid, power) / math.factorial(power) for power in range(8)])
 
 
 def _summed_series(events: Array, shape: float) -> Array:
