@@ -29,6 +29,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from benchmarks.memory import peak_bytes
 from glm_engine import Needs
 from service import formats
 
@@ -138,11 +139,6 @@ def upload(folder: Path) -> dict[str, float]:
         "store_peak_megabytes": round(peak / 1e6),
         "load_seconds": round(time.perf_counter() - stored, 3),
     }
-
-
-def peak_bytes() -> int:
-    """From /proc, because getrusage would count the parent's memory too."""
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def measure(rows: int) -> Iterator[tuple[str, dict[str, dict[str, float]]]]:

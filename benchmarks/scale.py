@@ -1,20 +1,26 @@
-"""Streaming 50 million rows, and Dask beside dask-glm: python -m benchmarks.scale DATA_FOLDER"""
+"""Memory, first fits, streaming 50 million rows, and Dask beside dask-glm: python -m benchmarks.scale DATA_FOLDER"""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.environments import environment
+from benchmarks.fitting import contenders
 from benchmarks.fitting.once import best_time
-from benchmarks.fitting.problems import logistic, motor
+from benchmarks.fitting.problems import BY_NAME, PROBLEMS, logistic, motor
+from benchmarks.memory import peak_bytes
 from tests.engine.cluster import cluster
 
 RESULTS = Path(__file__).resolve().parent / "results" / "scale.json"
@@ -22,8 +28,8 @@ COPIES = 74
 MOTOR = {"family": "poisson", "target": "y", "exposure": "years", "categorical": ["VehPower"]}
 
 
-def row(work, unit, ours, peer, peer_value, target):
-    ratio = peer_value / ours
+def row(work, unit, ours, peer=None, peer_value=None, target=None):
+    ratio = peer_value and peer_value / ours
     return {
         "work": work,
         "unit": unit,
@@ -40,11 +46,6 @@ def in_process(python, *arguments):
     return json.loads(output.splitlines()[-1])
 
 
-def peak_megabytes():
-    """Of this process alone: `getrusage` would include what its parent held."""
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
 def stream(folder):
     import glm_engine
 
@@ -52,7 +53,7 @@ def stream(folder):
     glm_engine.fit(glm_engine.Files(paths[:1]), **MOTOR)
     started = time.perf_counter()
     summary = glm_engine.fit(glm_engine.Files(paths), **MOTOR).summary
-    return time.perf_counter() - started, peak_megabytes(), summary.rows, summary.deviance
+    return time.perf_counter() - started, peak_bytes() / 2**20, summary.rows, summary.deviance
 
 
 def streaming(data):
@@ -76,15 +77,36 @@ def streaming(data):
     ]
 
 
-def extra_memory(_):
-    import glm_engine
+def extra_memory(data, name):
+    """What a fit adds to the peak, and its input's size. A fit of a few rows has loaded the code before."""
+    problem = BY_NAME[name](Path(data))
+    per_row = [part for part in ("X", "y", "weights", "exposure") if getattr(problem, part) is not None]
+    fit = contenders.ours(problem)[0]
+    contenders.ours(replace(problem, **{part: getattr(problem, part)[::40].copy() for part in per_row}))[0]()
+    size = sum(pd.DataFrame(getattr(problem, part)).memory_usage(index=False).sum() for part in per_row)
+    tracemalloc.start()
+    fit()
+    return tracemalloc.get_traced_memory()[1] / 2**20, size / 2**20
 
-    problem = logistic(None)
-    glm_engine.fit(problem.X[:100_000], problem.y[:100_000], family="bernoulli")
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = peak_megabytes()
-    glm_engine.fit(problem.X, problem.y, family="bernoulli")
-    return max(peak_megabytes() - before, 1), problem.X.nbytes / 2**20
+
+def first_fit(data, name):
+    fit = contenders.ours(BY_NAME[name](Path(data)))[0]
+    started = time.perf_counter()
+    fit()
+    return time.perf_counter() - started
+
+
+def first_fits(data):
+    """In a new process, with no compiled code on disk and then with it."""
+    for name in ("housing", "motor"):
+        with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+            for state in ("compiling", "compiled before"):
+                seconds = in_process(sys.executable, "--first", data, name)
+                yield row(f"First fit, {state}: {title(name)}", "s", seconds)
+
+
+def title(name):
+    return PROBLEMS[BY_NAME[name]][0]
 
 
 def on_dask(_):
@@ -126,17 +148,19 @@ def on_dask(_):
 def main(data):
     project = Path(__file__).resolve().parent.parent
     peer = environment("dask-glm", "dask-glm", f"--editable={project}[dask]")
-    extra, size = in_process(sys.executable, "--memory", data)
-    results = [row("Extra memory, logistic, 1,000,000 × 50", "MB", extra, "the input", size, 1), *streaming(data)]
-    results.append(in_process(peer, "--dask", data))
+    results = []
+    for name in ("logistic", "softmax", "motor", "motor_tweedie", "motor_cv"):
+        extra, size = in_process(sys.executable, "--memory", data, name)
+        results.append(row(f"Extra memory: {title(name)}", "MB", extra, "the input", size, 1))
+    results += [*streaming(data), in_process(peer, "--dask", data), *first_fits(data)]
     for result in results:
-        print("{work:44} {ours:9.2f} {unit:9} {peer:22} {peer_value:9.2f}  {ratio:5.2f}×".format(**result))
+        print(*result.values(), sep="\t")
     RESULTS.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    if part := {"--stream": stream, "--memory": extra_memory, "--dask": on_dask}.get(sys.argv[1]):
-        print(json.dumps(part(sys.argv[2])))
+    if part := {"--stream": stream, "--memory": extra_memory, "--first": first_fit, "--dask": on_dask}.get(sys.argv[1]):
+        print(json.dumps(part(*sys.argv[2:])))
     else:
         main(sys.argv[1])

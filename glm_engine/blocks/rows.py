@@ -1,14 +1,15 @@
 """The training set: its blocks and their profile, and the views of it that solvers ask for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from glm_engine.blocks.block import Block, cell_sums, join
+from glm_engine.blocks.block import Block, cell_sums
 from glm_engine.blocks.merging import Merging, merging_for
 from glm_engine.blocks.profile import Moments, Profile, profile_of
+from glm_engine.blocks.sampling import drawn_from
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
@@ -16,8 +17,6 @@ from glm_engine.design.matrix import Design
 from glm_engine.design.reading import Encoded, Reading
 from glm_engine.errors import InputError
 from glm_engine.families.base import Family
-
-_SAMPLE_RUN = 8
 
 
 def _unchanged(theta: Array) -> Array:
@@ -121,17 +120,6 @@ class Rows:
             blocks = self.blocks.map(bare)
         return Rows(blocks, self.count, self.profile, 0, [], None, np.zeros(1), np.ones(1), np.ones(1))
 
-    def sample(self, period: int) -> "Rows":
-        """One short run of rows in every `period`, chosen by row number, so that sharding does not change it."""
-
-        def thin(block: Block) -> Iterator[Block]:
-            cycle, count = _SAMPLE_RUN * period, len(block.weight)
-            rows = np.add.outer(np.arange(-(block.first % cycle), count, cycle), np.arange(_SAMPLE_RUN)).ravel()
-            if len(rows := rows[(rows >= 0) & (rows < count)]):
-                yield block.take(rows)
-
-        return self.of_blocks(self.blocks.expand(thin).packed(min(period, 16), join))
-
     def of_blocks(self, blocks: Shards[Block]) -> "Rows":
         return replace(self, blocks=blocks, count=sum(blocks.collect(lambda block: len(block.weight))))
 
@@ -149,10 +137,14 @@ class Rows:
         return replace(self, blocks=self.blocks.map(respond))
 
 
-def encode_rows(tables: Shards[Table], reading: Reading, family: Family, count: int) -> Rows:
+def encode_rows(
+    tables: Shards[Table], reading: Reading, family: Family, count: int, period: int = 0
+) -> tuple[Rows, Shards[Block]]:
+    """The `count` rows and, with a `period`, a sample of them."""
     merging = merging_for(reading.encoding, count)
     profiled = tables.expand(lambda table: map(partial(_to_block, reading, family, merging), reading.encode(table)))
-    profile = Profile(*profiled.sum(lambda pair: pair[1](), add_each))
+    sums, drawn = profiled.sum_and_draw(lambda pair: pair[1](), add_each, lambda pair: drawn_from(pair[0], period))
+    profile = Profile(*sums)
     encoding, values = reading.encoding, profile.values
     runs = [placed.cells for placed in encoding.coded_terms for _ in range(placed.width)]
 
@@ -166,7 +158,7 @@ def encode_rows(tables: Shards[Table], reading: Reading, family: Family, count: 
         raise InputError("A column holds only numbers below 1e-140, too small to square. Rescale it.")
     mean = by_column(profile.dense.mean, np.zeros_like(values.mean), 0)
     spread = np.where(spread > 1e-15 * reach, spread, np.where(reach > 0, reach, 1))
-    return Rows(
+    rows = Rows(
         profiled.map(lambda pair: pair[0]),
         profile.rows,
         profile,
@@ -177,6 +169,7 @@ def encode_rows(tables: Shards[Table], reading: Reading, family: Family, count: 
         spread,
         reach,
     )
+    return rows, drawn
 
 
 def _to_block(

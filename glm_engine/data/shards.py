@@ -14,6 +14,7 @@ import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
+S = TypeVar("S")
 
 
 class Shards(ABC, Generic[T]):
@@ -35,7 +36,7 @@ class Shards(ABC, Generic[T]):
         return self.expand(lambda part: [change(part)])
 
     def packed(self, count: int, join: Callable[[list[T]], T]) -> "Shards[T]":
-        """Held in memory, with every `count` parts joined: for a small selection that is read often."""
+        """Held in memory, with every `count` parts joined."""
         return InMemory(list(chain(*self.each(partial(pack, count=count, join=join)))))
 
     def compact(self, count: int, join: Callable[[list[T]], T]) -> "Shards[T]":
@@ -51,6 +52,12 @@ class Shards(ABC, Generic[T]):
 
         nothing: list[R] = []
         return reduce(add, chain(*self.each(lambda parts: reduce(join, map(read, parts), nothing))))
+
+    def sum_and_draw(
+        self, read: Callable[[T], R], add: Callable[[R, R], R], draw: Callable[[T], list[S]]
+    ) -> "tuple[R, Shards[S]]":
+        """`sum`, and a small selection from the parts."""
+        return self.sum(read, add), self.expand(draw)
 
 
 def pack(parts: Iterable[T], count: int, join: Callable[[list[T]], T]) -> list[T]:
@@ -94,6 +101,13 @@ class Streamed(Shards[T]):
 
     def in_turn(self, task: Callable[[Iterable[T]], R]) -> R:
         return task(self._read(self.readers))
+
+    def sum_and_draw(
+        self, read: Callable[[T], R], add: Callable[[R, R], R], draw: Callable[[T], list[S]]
+    ) -> tuple[R, Shards[S]]:
+        """In one reading."""
+        total, drawn = self.sum(lambda part: (read(part), draw(part)), lambda a, b: (add(a[0], b[0]), a[1] + b[1]))
+        return total, InMemory(drawn)
 
     def _read(self, readers: Sequence[Callable[[], Iterable[Any]]]) -> Iterator[T]:
         for reader in readers:

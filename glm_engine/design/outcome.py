@@ -12,6 +12,7 @@ from glm_engine.design.levels import LevelIndex
 from glm_engine.design.variables import all_finite, require_finite
 from glm_engine.errors import listing
 from glm_engine.families import FAMILIES
+from glm_engine.families.rowwise import log, rowwise
 from glm_engine.families.special import is_whole
 from glm_engine.spec import Spec
 
@@ -75,12 +76,13 @@ def read_offset(table: Table, spec: Spec, zero_exposure: bool) -> Array | None:
     if spec.exposure is None:
         return offset
     exposure = table.numbers(spec.exposure)
-    log: Array = np.log(exposure)
-    if not all_finite(log):
+    # A prediction must not depend on how many rows come with it, even in the last place.
+    logged: Array = np.log(exposure) if zero_exposure else rowwise(_logarithm, exposure)[0]
+    if not all_finite(logged):
         _at_least_zero(table, spec.exposure, "exposure")
         if not zero_exposure:
             raise table.refuse(spec.exposure, exposure == 0, "must hold an exposure above 0", "Leave such rows out.")
-    return log if offset is None else offset + log
+    return logged if offset is None else offset + logged
 
 
 def read_trials(table: Table, spec: Spec) -> Array | None:
@@ -90,6 +92,10 @@ def read_trials(table: Table, spec: Spec) -> Array | None:
     if not (whole := is_whole(trials)).all():
         raise table.refuse(spec.trials, ~whole, "must hold whole numbers of trials", "Put fractions in `weights`.")
     return trials
+
+
+def _logarithm(x: Array) -> tuple[Array]:
+    return (log(x),)
 
 
 def _ones(rows: int, shared: Array = np.ones(2**17)) -> Array:  # noqa: B008

@@ -29,6 +29,8 @@ class Residuals(NamedTuple):
     pearson: float
     spread: float
     """Σ(r² − 1)² over the Pearson residuals."""
+    saturated: float
+    """The family's, where its dispersion is known in advance."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,13 @@ class Conclusion:
     converged: bool
     factor: Cholesky | None = None
     separation: Separation | None = None
+
+    def saturated(self, dispersion: float) -> float:
+        """The log-likelihood of a perfect fit. An estimated dispersion costs a further pass."""
+        rows, family = self.estimate.likelihood.rows, self.estimate.likelihood.family
+        if not family.estimates_dispersion:
+            return self.residuals.saturated
+        return rows.blocks.sum(lambda block: family.saturated(block.y, block.weight, dispersion))
 
 
 def last_pass(likelihood: Likelihood, theta: Array, with_hessian: bool = True) -> tuple[Point, Residuals]:
@@ -118,7 +127,8 @@ def _precise_gradient(likelihood: Likelihood, theta: Array) -> Array:
 
 def _residuals(family: Family, block: Block, eta: Predictors, found: Derivatives) -> Array:
     deviance = block.weight @ family.deviance(block.y, eta, found.loss)
+    saturated = np.nan if family.estimates_dispersion else family.saturated(block.y, block.weight, 1.0)
     if not (family.estimates_dispersion or family.too_dispersed):
-        return np.array([deviance, 0, 0])
+        return np.array([deviance, 0, 0, saturated])
     squares = family.pearson(block.y, eta, found) * block.weight
-    return np.array([deviance, total := squares.sum(), squares @ squares - 2 * total + len(squares)])
+    return np.array([deviance, total := squares.sum(), squares @ squares - 2 * total + len(squares), saturated])

@@ -13,7 +13,7 @@ from glm_engine.errors import FitError, InputError
 from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
 from glm_engine.solvers.control import Control, Penalty, Solution
-from glm_engine.solvers.descent import Descent, sample_of
+from glm_engine.solvers.descent import Descent
 from glm_engine.solvers.hessian import Hessian
 from glm_engine.solvers.likelihood import Likelihood, Point
 from glm_engine.solvers.objectives import Firth
@@ -65,13 +65,13 @@ def marks(columns: Array, width: int) -> Array:
     return np.bincount(columns, minlength=width) > 0
 
 
-def estimate(rows: Rows, family: Family, encoding: Encoding, spec: Spec, descent: Descent) -> Estimate:
+def estimate(rows: Rows, sample: Rows, family: Family, encoding: Encoding, spec: Spec, descent: Descent) -> Estimate:
     order, raw = coefficient_columns(encoding, spec), rows
     mean, spread = rows.mean[1 : 1 + rows.dense], rows.spread[1 : 1 + rows.dense]
     # Centring copies the columns, so Newton's method does it only for those whose digits it saves.
     centre = mean * (spec.intercept and (np.abs(mean) > (_OFF_CENTRE if descent.method == "newton" else 0) * spread))
-    rows = rows.centred(centre)
-    sample, rank = sample_of(rows, len(order) * family.predictors), None
+    rows, rank = rows.centred(centre), None
+    sample = rows if sample is raw else sample.centred(centre)
     if not spec.penalty:
         norms = raw.reach * np.sqrt(np.append(np.full(1 + raw.dense, raw.count), raw.profile.cell_rows))
         rank = settle_rank(rows, sample, order, norms)

@@ -33,7 +33,8 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
     tables, reading, count, dropped = further
     spec, family, memory = model.spec, model.file.family, model.file.memory
     assert memory is not None
-    rows, centre, table = encode_rows(tables, reading, family, count), np.array(memory.centre), np.array(memory.table)
+    rows, _ = encode_rows(tables, reading, family, count)
+    centre, table = np.array(memory.centre), np.array(memory.table)
     free = np.isin(np.arange(table.size), memory.free).reshape(table.shape)
     likelihood = Likelihood(rows.centred(centre), family, free, np.where(free, 0, table))
     descent, seen, theta = descent_for(spec, progress), _seen(model, memory, rows, dropped), table[likelihood.index]
@@ -47,7 +48,7 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
         theta = textbook(likelihood, theta, spec.solver, descent.control)
         point, residuals = last_pass(likelihood, theta, with_hessian=False)
         # The earlier rows' loss at the new θ is unknown, so the statistics that need it are left undefined.
-        residuals = Residuals(np.nan, residuals.pearson * seen.rows / rows.count, np.nan)
+        residuals = Residuals(np.nan, residuals.pearson * seen.rows / rows.count, np.nan, np.nan)
         conclusion = Conclusion(Estimate(likelihood, theta, descent, centre), point, residuals, converged=False)
         return glm_model(reading, seen, conclusion, Baseline(np.nan, np.nan, np.nan, None), limits.curvature)
 
@@ -64,7 +65,8 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
     point = objective.added(new)
     rise = 2 * (point.loss - new.loss - memory.loss)
     earlier = np.nan if model.summary.deviance is None else model.summary.deviance
-    residuals = Residuals(earlier + rise + residuals.deviance, memory.pearson + rise + residuals.pearson, np.nan)
+    deviance, pearson = earlier + rise + residuals.deviance, memory.pearson + rise + residuals.pearson
+    residuals = Residuals(deviance, pearson, np.nan, residuals.saturated)
     assert point.hessian is not None
     factor = None if spec.penalty else Cholesky.forced(point.hessian.full())
     fitted = Estimate(likelihood, solution.theta, descent, centre, None, alpha, None, solution)
@@ -98,7 +100,7 @@ def _baseline(model: Model, memory: Memory, conclusion: Conclusion, seen: Seen) 
     fitted, summary = conclusion.estimate, model.summary
     likelihood, family = fitted.likelihood, fitted.likelihood.family
     dispersion = likelihood_dispersion(family, conclusion.residuals.deviance, seen)
-    saturated = likelihood.rows.blocks.sum(lambda block: family.saturated(block.y, block.weight, dispersion))
+    saturated = conclusion.saturated(dispersion)
     before = model.file.likelihood_dispersion
     if summary.log_likelihood is None or not before:
         saturated = np.nan

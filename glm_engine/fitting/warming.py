@@ -11,12 +11,12 @@ from glm_engine.families.rowwise import LONG
 def small_fits() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     """The arguments of each call to `fit`."""
     matrix, y = np.random.default_rng(0).normal(size=(LONG, 3)), np.arange(LONG) % 2
-    table = {"a": matrix[:, 0], "b": matrix[:, 1], "y": y, "share": 0.2 + y / 2, "count": 5 * y}
+    table = {"a": matrix[:, 0].copy(), "b": matrix[:, 1].copy(), "y": y, "share": 0.2 + y / 2, "count": 5 * y}
     table |= {"f": np.resize(list("uvw"), LONG), "g": np.resize(list("pqrst"), LONG)}
 
     def in_each_layout(family: str = "bernoulli", **spec: Any) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
         """numba compiles once for numbers that lie by column, in one column, by row, and strided."""
-        for formula in ("y ~ a + b + f + g", "y ~ a + f"):
+        for formula in ("y ~ a + b + f + g + a:f", "y ~ a + f"):
             yield table, None, {"family": family, "formula": formula, **spec}
         for numbers in (matrix, matrix[:, :2]):
             yield numbers, y, {"family": family, **spec}

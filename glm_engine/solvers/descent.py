@@ -6,32 +6,27 @@ from functools import partial
 
 import numpy as np
 
-from glm_engine.blocks.block import join
+from glm_engine.blocks import sampling
+from glm_engine.blocks.block import Block
 from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
-from glm_engine.data.shards import InMemory
+from glm_engine.data.shards import Shards
 from glm_engine.solvers.control import Control, Objective, Penalty, Solution
 from glm_engine.solvers.likelihood import Likelihood, Point
 from glm_engine.solvers.newton import newton
 from glm_engine.solvers.stochastic import batch_steps, row_steps
 
-_SAMPLE_PERIOD = 16
-_SAMPLE_ROWS = range(4000, 500_000)
-_THREAD_WORK = 2**18
 _SCREEN_ABOVE = 600
 _MARGINS = (0.3, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10)
 _FIRST_ORDER_COST = 300
 
 
-def sample_of(rows: Rows, size: int) -> Rows:
-    """A small part of large data, if it says enough about each of `size` coefficients; else all the rows."""
-    period = max(_SAMPLE_PERIOD, rows.count // _SAMPLE_ROWS.stop)
-    if rows.count // period < max(_SAMPLE_ROWS.start, 20 * size) or _rarest_level(rows) // period < 30:
+def sample_of(rows: Rows, drawn: Shards[Block], size: int) -> Rows:
+    """The drawn rows, if they say enough about each of `size` coefficients; else all the rows."""
+    count = rows.of_blocks(drawn).count
+    if count < max(20 * size, sampling.ROWS.start / 2) or _rarest_level(rows) * count < 30 * rows.count:
         return rows
-    sample = rows.sample(period)
-    if sample.count * size < _THREAD_WORK:
-        sample = replace(sample, blocks=InMemory([sample.blocks.in_turn(lambda blocks: join(list(blocks)))]))
-    return sample if sample.count > 10 * size else rows
+    return replace(rows, blocks=sampling.gathered(drawn, count * size), count=count)
 
 
 @dataclass(frozen=True)

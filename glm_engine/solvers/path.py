@@ -61,6 +61,7 @@ def cross_validate(likelihood: Likelihood, start: Array, asked: spec.Penalty, de
             descent.control.tick(fold=fold + 1, alpha=float(alphas[at]))
             if _overfits(losses[fold, : at + 1]):
                 break
+        del inside, outside, held, kept  # Or two folds' copies of the rows would be held at once.
     mean = shares @ losses
     if not np.isfinite(mean).any():
         raise FitError("Cross-validation failed: at every alpha, some held-out row has no valid mean. Give `alpha`.")
