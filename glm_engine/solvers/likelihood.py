@@ -135,6 +135,12 @@ class Likelihood:
         hessian = self._assemble(sums[1:], gram, merging) if curvature and summed else None
         return Point(theta, float(loss), sums[0][self.index], hessian, watched)
 
+    def loss(self, theta: Array) -> float:
+        """Without the gradient. Infinite outside the domain."""
+        family = self.family
+        loss = self.total(theta, lambda block, eta: block.weight @ family.derive(block.y, eta).loss)
+        return float(loss) if math.isfinite(loss) else math.inf
+
     def total(self, theta: Array, read: Callable[[Block, Predictors], Any]) -> Any:
         family, table = self.family, self.table(theta)
         return self.rows.blocks.sum(lambda block: read(block, predictors(family, table, block)))

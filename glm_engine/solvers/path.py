@@ -53,10 +53,7 @@ def cross_validate(likelihood: Likelihood, start: Array, asked: spec.Penalty, de
         shares[fold] = held_weight / rows.profile.target.weight
         strengths = alphas * rows.profile.prior_weight * (1 - shares[fold])
         for at, theta in enumerate(_path(kept, start, strengths, asked, descent)):
-            loss = held.total(theta, lambda block, eta: block.weight @ family.derive(block.y, eta).loss)
-            losses[fold, at] = np.nan_to_num(
-                2 * loss / (rows.profile.prior_weight * shares[fold]), nan=np.inf, posinf=np.inf
-            )
+            losses[fold, at] = 2 * held.loss(theta) / (rows.profile.prior_weight * shares[fold])
             thetas[fold, at] = theta
             descent.control.tick(fold=fold + 1, alpha=float(alphas[at]))
             if _overfits(losses[fold, : at + 1]):

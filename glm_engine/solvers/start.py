@@ -33,7 +33,7 @@ def best_start(likelihood: Likelihood, constant: Array, rank: Rank | None) -> Ar
     if len(guesses) == 1:
         return constant
     trial = likelihood.on(rank.sample) if rank else likelihood
-    return min(guesses, key=lambda theta: trial.at(theta).loss)
+    return min(guesses, key=trial.loss)
 
 
 def feasible_start(likelihood: Likelihood, constant: Array) -> Array:
