@@ -27,7 +27,9 @@ class Gram:
     def __init__(self, count: int, width: int, large: tuple[int, ...] = ()) -> None:
         self.large = large
         self.lower = np.zeros((count, width, width - sum(large)))
+        """Each entry off the diagonal is the sum of this at its own place and at its mirror image."""
         self.diagonal = np.zeros((count, width))
+        """To be added to the diagonal of `lower`."""
         self.among: list[Any] = []
         """Sparse terms, whose sum is the large factors' block below its diagonal."""
 
@@ -105,11 +107,13 @@ def _add_dense(numbers: Array, weight: Array, lower: Array) -> None:
     lower[0, 0] += weight.sum()
     if end == 1:
         return
+    lower[1:end, 0] += weight @ numbers
     if weight.min() >= 0:
         # The product is then symmetric in form too, and BLAS does half the work.
-        weight = np.sqrt(weight)
-        scaled = numbers = numbers * weight[:, None]
+        scaled = numbers = numbers * np.sqrt(0.5 * weight)[:, None]
     else:
-        scaled = numbers * weight[:, None]
-    lower[1:end, 0] += weight @ numbers
-    lower[1:end, 1:end] += np.tril(scaled.T @ numbers)
+        scaled = numbers * (0.5 * weight)[:, None]
+    # Half on each side of the diagonal adds up to the same as a triangle, and is quicker than cutting one out.
+    half = scaled.T @ numbers
+    half.flat[::end] *= 2
+    lower[1:end, 1:end] += half

@@ -79,7 +79,8 @@ def _open_table(table: Table, columns: Sequence[str]) -> Iterator[Shards[Table]]
         count = min(thread_count(), len(columns))
         on_threads(lambda first: [table[name] for name in columns[first::count]], range(count))
     table = table.select(columns)
-    shares = _slices(table, min(thread_count(), table.rows // _THREAD_ROWS + 1))
+    worth = max(table.rows // _THREAD_ROWS, table.rows * len(columns) // _BLOCK_VALUES) + 1
+    shares = _slices(table, min(thread_count(), worth))
     yield InMemory([block for share in shares for block in blocks_of(share)])
 
 

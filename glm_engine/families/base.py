@@ -98,6 +98,11 @@ class Family:
         return self.target == "number" and self.edges[1] == math.inf and bool(self.support.holds(np.array(2.0)))
 
     @property
+    def quadratic(self) -> bool:
+        """Whether the loss is so in θ, and one Newton step from anywhere ends at the optimum."""
+        return False
+
+    @property
     def shapes(self) -> int:
         return 0
 

@@ -41,6 +41,10 @@ class Gaussian(Family):
     form = Form(b="exp(−y² / 2φ) / √(2πφ)", T="y", eta="μ", a="η² / 2")
     estimates_dispersion = True
 
+    @property
+    def quadratic(self) -> bool:
+        return self.link.bend is None
+
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
         return scalar(rowwise(_gaussian, t[0], y[0]), curvature)
 
@@ -49,7 +53,7 @@ class Gaussian(Family):
         return eta if np.isfinite(eta[0]) else self.link.eta(np.sqrt(variance) + 1e-10)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
-        return 0.5 * float(np.log(weight).sum() - len(weight) * np.log(2 * math.pi * dispersion))
+        return 0.5 * float(np.log(weight[weight != 1]).sum() - len(weight) * np.log(2 * math.pi * dispersion))
 
     def observations(self, rows: int, weight: float) -> float:
         return rows

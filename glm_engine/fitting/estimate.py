@@ -126,10 +126,14 @@ class _Search:
             table[: family.predictors] = self.last.likelihood.table(self.last.theta)[: family.predictors]
             start = table[likelihood.index]
         else:
-            start = best_start(likelihood, constant, self.rank)
+            start = (
+                constant
+                if family.quadratic and self.descent.method == "newton"
+                else best_start(likelihood, constant, self.rank)
+            )
             if self.sample is not self.rows:
                 sample = self.sample if family == self.family else self.sample.for_family(family)
-        point, fresh = self.descent.warm_start(likelihood, sample, start, penalty)
+        point, fresh = self.descent.warm_start(likelihood, sample, start, penalty, self.rank)
         if point.loss == np.inf:
             point, fresh = self.descent.objective(likelihood).at(feasible_start(likelihood, constant)), True
         descent = self.descent

@@ -10,6 +10,8 @@ from glm_engine.families.base import Curvature
 from glm_engine.solvers.likelihood import Point
 from glm_engine.spec import Progress
 
+_DEAR = 15
+
 
 class Objective(Protocol):
     @property
@@ -18,6 +20,8 @@ class Objective(Protocol):
     def count(self) -> int: ...
     @property
     def least_scale(self) -> float: ...
+    @property
+    def quadratic(self) -> bool: ...
     def at(self, theta: Array, curvature: Curvature = None) -> Point: ...
 
 
@@ -48,6 +52,11 @@ class Control:
     slack: bool = True
     """With many rows, θ may instead end within `tolerance` in units of the residuals."""
     losses: list[float] = field(default_factory=list)
+
+    def thrifty(self, objective: Objective, penalty: Penalty) -> bool:
+        """Whether a dozen more iterations are a fair price for one Hessian less."""
+        unhurried = self.slack and self.iterations >= Control.iterations
+        return unhurried and objective.cost > _DEAR and not penalty.lasso.any()
 
     def record(self, loss: float) -> None:
         self.losses.append(loss)

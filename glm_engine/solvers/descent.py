@@ -14,6 +14,8 @@ from glm_engine.data.shards import Shards
 from glm_engine.solvers.control import Control, Objective, Penalty, Solution
 from glm_engine.solvers.likelihood import Likelihood, Point
 from glm_engine.solvers.newton import newton
+from glm_engine.solvers.rank import Rank
+from glm_engine.solvers.start import rough_point
 from glm_engine.solvers.stochastic import batch_steps, row_steps
 
 _SCREEN_ABOVE = 600
@@ -36,11 +38,13 @@ class Descent:
     seed: int = 0
     objective: Callable[[Likelihood], Objective] = lambda likelihood: likelihood
 
-    def warm_start(self, likelihood: Likelihood, sample: Rows, theta: Array, penalty: Penalty) -> tuple[Point, bool]:
+    def warm_start(
+        self, likelihood: Likelihood, sample: Rows, theta: Array, penalty: Penalty, rank: Rank | None
+    ) -> tuple[Point, bool]:
         """The first point on all rows, after the early iterations on the sample; and whether its Hessian is fresh."""
         # A level's estimate from a few sampled rows is a worse start than 0.
         telling = sample is not likelihood.rows and _rarest_level(sample) * sample.count > 1000 * likelihood.count
-        if telling and self.method == "newton":
+        if telling and self.method == "newton" and not likelihood.quadratic:
             share, small = sample.count / likelihood.count, likelihood.on(sample)
             rough = Control(tolerance=0.3, iterations=10, slack=False, progress=lambda _: self.control.tick())
             if (point := small.at(theta, "observed")).hessian:
@@ -51,6 +55,9 @@ class Descent:
                 if found.converged and point.loss < np.inf:
                     return point._replace(hessian=reuse.scaled(1 / share)) if reuse else point, not reuse
         wanted = self.method == "newton" and not _screened(likelihood, penalty) and not _too_wide(likelihood, penalty)
+        plain = self.objective(likelihood) is likelihood
+        if wanted and plain and _resembles_gram(likelihood, rank) and self.control.thrifty(likelihood, penalty):
+            return rough_point(likelihood, theta, rank), False
         return self.objective(likelihood).at(theta, "observed" if wanted else None), True
 
     def solve(self, likelihood: Likelihood, point: Point, penalty: Penalty, fresh: bool = True) -> Solution:
@@ -132,6 +139,12 @@ def _typical(likelihood: Likelihood) -> float:
 def _at_edge(likelihood: Likelihood, theta: Array, within: float) -> bool:
     near = within * (abs(likelihood.family.link.eta(_typical(likelihood))) or 1)
     return bool(likelihood.total(theta, lambda _, eta: np.count_nonzero(np.abs(eta[0]) < near)))
+
+
+def _resembles_gram(likelihood: Likelihood, rank: Rank | None) -> bool:
+    """Whether XᵀX is a fair guide to the Hessian, which with rare levels it is not, and is much cheaper to come by."""
+    family = likelihood.family
+    return (bool(rank) or family.predictors > 2) and not (likelihood.rows.runs or family.shapes or family.quadratic)
 
 
 def _screened(likelihood: Likelihood, penalty: Penalty) -> bool:

@@ -108,12 +108,16 @@ class Likelihood:
         pairs = linear * (linear + 1) / 2
         hessian = rows * pairs * (3 + dense + dense * dense / 25 + slots * (dense + slots / 2 + 2))
         rest = max(self.size - sum(self.large), 0)
-        iterating = 300 * rows * math.comb(len(self.large), 2)
+        iterating = 150 * rows * math.comb(len(self.large), 2)
         return 1 + (hessian + iterating + self.size * rest * (10 + rest / 50)) / gradient
 
     @property
     def count(self) -> int:
         return self.rows.count
+
+    @property
+    def quadratic(self) -> bool:
+        return self.family.quadratic
 
     @property
     def least_scale(self) -> float:

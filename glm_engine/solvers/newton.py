@@ -34,7 +34,10 @@ def newton(
     model = Quadratic(objective, point, penalty, fresh, first_order)
     stopping = _Stopping(objective, control, point.loss, may_stall=not (first_order or any(map(np.any, penalty))))
     # The dearer a Hessian is, the slower the progress that is put up with before it is formed anew.
-    patience, blocked, recent = min(0.01 * (objective.cost - 1) ** 2, 0.25), False, False
+    patience = min(0.01 * (objective.cost - 1) ** 2, 0.25)
+    # Where it is very dear, that is judged over two steps, and cheap ones make up the digits that Newton's would gain.
+    thrifty, blocked, recent = not fresh and control.thrifty(objective, penalty), False, False
+    stopping.tolerance /= 100 if thrifty else 1
     for iteration in range(control.iterations):
         step = model.step(point)
         stopping.observe(point.loss + penalty.at(point.theta), -_slope(point, point.theta, step, penalty))
@@ -45,8 +48,10 @@ def newton(
         if stopping.close(model.magnitude(point.theta)) or (model.fresh and stopping.settled()):
             quadratic = fresh and iteration == 1 and stopping.ratio < 1e-18
             return Solution(point.theta if blocked else point.theta + step, True, point, blocked, recent, quadratic)
-        # A costly Hessian gets one chance to show that it is good already, as it is for a quadratic loss.
-        refresh = not first_order and stopping.ratio >= patience and (iteration > 0 or objective.cost < 10)
+        # A Hessian that is costly, or that should not have changed, gets one chance to show that it is good already.
+        spared = iteration == 0 and (objective.cost >= 10 or objective.quadratic)
+        slowness = stopping.ratio * min(stopping.last_ratio, 1) if thrifty else stopping.ratio
+        refresh = not (first_order or spared) and slowness >= patience
         noise = _ROUNDING * (stopping.scale + model.magnitude(np.abs(point.theta) + 1))
         found, blocked = _search(objective, point, step, penalty, "observed" if refresh else None, noise)
         if found is None and model.fresh and not model.secants:
@@ -65,21 +70,22 @@ class _Stopping:
 
     def __init__(self, objective: Objective, control: Control, first_loss: float, may_stall: bool) -> None:
         self.control, self.count, self.may_stall = control, objective.count, may_stall
+        self.tolerance = control.tolerance
         self.floor = min(objective.least_scale, abs(first_loss))
-        self.loss = self.decrement = math.inf
+        self.loss = self.decrement = self.ratio = math.inf
 
     def observe(self, loss: float, decrement: float) -> None:
         self.control.record(loss)
         previous = self.decrement if self.decrement > 0 else math.inf
         self.fall, self.loss, self.decrement, self.scale = self.loss - loss, loss, decrement, abs(loss) + self.floor
-        self.ratio = abs(decrement) / min(previous, self.scale or 1)
+        self.last_ratio, self.ratio = self.ratio, abs(decrement) / min(previous, self.scale or 1)
         # The last step is still taken, and leaves about `ratio` of what it covers.
         self.left = abs(decrement) * (min(max(self.ratio, 1e-7), 1) if previous < math.inf else 1)
 
     def close(self, magnitude: float) -> bool:
         """θ is within the tolerance of the optimum, or within its own rounding."""
         unit = self.scale * max(1 / self.count, min(self.count / _MANY_ROWS, 1) * self.control.slack)
-        return self.left <= self.control.tolerance**2 * unit or abs(self.decrement) <= 1e-29 * magnitude
+        return self.left <= self.tolerance**2 * unit or abs(self.decrement) <= 1e-29 * magnitude
 
     def settled(self) -> bool:
         """Newton's steps converge only linearly and the loss no longer moves, as under separation."""

@@ -28,6 +28,10 @@ class _Added:
     def least_scale(self) -> float:
         return self.likelihood.least_scale
 
+    @property
+    def quadratic(self) -> bool:
+        return self.likelihood.quadratic
+
 
 class Firth(_Added):
     """The loss less ½ log det of the information."""

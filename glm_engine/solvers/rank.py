@@ -42,7 +42,7 @@ def settle_rank(rows: Rows, sample: Rows, order: Array, norms: Array) -> Rank:
     aliased, order = order[norms[order] == 0], order[norms[order] > 0]
     origin, vanishing = order, np.empty((rows.width, 0))
     for _ in range(_ROUNDS):
-        gram = _gram(sample, order)
+        gram = gram_of(sample, order)
         suspect = dependent_columns(gram, _SUSPECT * gram.diagonal())
         if suspect.any() and sample is not rows:
             sample = rows
@@ -65,11 +65,12 @@ def settle_rank(rows: Rows, sample: Rows, order: Array, norms: Array) -> Rank:
         if exact.all():
             break
     else:
-        factor = Cholesky.forced(_gram(rows, order))
+        factor = Cholesky.forced(gram_of(rows, order))
     return Rank(rows, sample, order, factor, aliased, vanishing)
 
 
-def _gram(rows: Rows, order: Array) -> Array:
+def gram_of(rows: Rows, order: Array) -> Array:
+    """XᵀX for these columns."""
     merging = rows.merging
     width = merging.width if merging else rows.width
 

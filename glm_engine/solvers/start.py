@@ -7,9 +7,11 @@ import numpy as np
 from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
 from glm_engine.errors import FitError
+from glm_engine.families.base import Derivatives, Predictors
+from glm_engine.solvers.hessian import Hessian
 from glm_engine.solvers.hyperplane import hyperplane
-from glm_engine.solvers.likelihood import Likelihood
-from glm_engine.solvers.rank import Rank
+from glm_engine.solvers.likelihood import Likelihood, Point
+from glm_engine.solvers.rank import Rank, gram_of
 
 
 def constant_start(likelihood: Likelihood) -> Array:
@@ -34,6 +36,26 @@ def best_start(likelihood: Likelihood, constant: Array, rank: Rank | None) -> Ar
         return constant
     trial = likelihood.on(rank.sample) if rank else likelihood
     return min(guesses, key=trial.loss)
+
+
+def rough_point(likelihood: Likelihood, theta: Array, rank: Rank | None) -> Point:
+    """With the Hessian that there would be if every row had the mean curvature, which costs one XᵀX at most."""
+
+    def curvature(block: Block, eta: Predictors, found: Derivatives) -> Array:
+        assert found.curvature is not None
+        return found.curvature @ block.weight
+
+    point, (predictor, column) = likelihood.at(theta, "expected", curvature, summed=False), likelihood.index
+    if point.loss == np.inf:
+        return point
+    if rank:
+        root = rank.factor.lower / rank.factor.scale[:, None]
+        columns, gram = rank.order, root @ root.T / rank.sample.count
+    else:
+        columns = np.unique(column)
+        gram = gram_of(likelihood.rows, columns) / likelihood.count
+    at = columns.argsort()[np.sort(columns).searchsorted(column)]
+    return point._replace(hessian=Hessian.dense(point.watched[np.ix_(predictor, predictor)] * gram[np.ix_(at, at)]))
 
 
 def feasible_start(likelihood: Likelihood, constant: Array) -> Array:

@@ -39,7 +39,7 @@ def both_ways(monkeypatch, work):
 @pytest.mark.parametrize(("family", "alpha"), [("gaussian", 1e-7), ("poisson", 1e-3)])
 def test_a_ridge(monkeypatch, shape, family, alpha):
     spec = {"formula": FORMULAS[shape], "family": family, "weights": "w", "penalty": {"alpha": alpha}}
-    spec["solver"] = {"tol": 1e-9}
+    spec["solver"] = {"tol": 1e-11}
     sparse, dense = both_ways(monkeypatch, lambda: fit(crossed(family), **spec))
     assert column(sparse) == pytest.approx(column(dense), abs=1e-7)
     assert sparse.summary.deviance == pytest.approx(dense.summary.deviance, rel=1e-10)
