@@ -34,7 +34,7 @@ from service.store.folders import Folders
 from service.store.models import Fitted, attach, insert
 
 RESULTS = Path(__file__).resolve().parent / "results" / "serving.json"
-ROUNDS, SECONDS = 3, 2
+ROUNDS, SECONDS = 5, 2
 RATE = "requests/s"
 FACTORS = "ClaimNb ~ Area + C(VehPower) + VehBrand + VehGas + Region"
 MOTOR = {"family": "poisson", "exposure": "Exposure"}

@@ -216,6 +216,8 @@ class _Pass:
             if self.watch:
                 watched = watched + self.watch(given, eta, found)
             loss += found.loss @ block.weight
+            if not math.isfinite(loss):
+                break
             for at, total in enumerate(sums):
                 values = found.curvature[linear + at - 1] if at and found.curvature is not None else found.slope
                 block.add_transposed(values[:linear] * block.weight, total[:linear])
