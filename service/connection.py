@@ -12,6 +12,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 _PREDICTING = (b"/predict", b":predict", b"/infer")
 # The most that is held for a request that nobody has yet checked.
 _MOST_BYTES = 2**19
+_MOST_URL_BYTES = 2**11
 
 
 class Connection(HttpToolsProtocol):
@@ -22,6 +23,7 @@ class Connection(HttpToolsProtocol):
         parser, (path, _, query) = self.parser, self.url.partition(b"?")
         if (
             path.endswith(_PREDICTING)
+            and len(self.url) < _MOST_URL_BYTES
             and path.startswith(b"/")
             and b"%" not in path
             and b"#" not in self.url

@@ -42,7 +42,7 @@ _lockstep = Lockstep()
 
 async def predict(request: Request) -> Reply:
     """E[y|x] for each row. The options of a file go in the query, and `Accept` may ask for a table."""
-    scope, headers, body = request.scope, request.scope["header"], await _receive(request)
+    scope, headers, body = request.scope, request.scope["headers_by_name"], await _receive(request)
     query = option_fields(request.query_params.multi_items()) if scope["query_string"] else {}
     as_json = "format" not in query and is_json(headers.get(b"content-type", b"").decode("latin-1"), body)
     reply_type = table_type(headers[b"accept"].decode("latin-1")) if b"accept" in headers else None
@@ -69,7 +69,7 @@ ROUTES = [PREDICT, INFER, INFER_VERSION, PREDICT_V1]
 
 async def _respond_in(kind: str, request: Request) -> Reply:
     scope, body = request.scope, await _receive(request)
-    path, length = scope["path_params"], protocol.json_length(scope["header"].get(_JSON_LENGTH), body)
+    path, length = scope["path_params"], protocol.json_length(scope["headers_by_name"].get(_JSON_LENGTH), body)
     return await _respond(scope, protocol.reference(path), Form(kind, path["name"], None, None, length), body)
 
 
@@ -141,7 +141,7 @@ async def _receive(request: Request) -> bytes:
         chunks.append(message.get("body", b""))
         more = message.get("more_body", False)
     body = b"".join(chunks) if len(chunks) < 16 else await _in_thread(b"".join, chunks)
-    if (encoding := request.scope["header"].get(b"content-encoding")) in (b"gzip", b"deflate"):
+    if (encoding := request.scope["headers_by_name"].get(b"content-encoding")) in (b"gzip", b"deflate"):
         body = await _in_thread(_inflate, body, encoding.decode(), services(request).settings.max_body_bytes)
     return body
 

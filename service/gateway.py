@@ -51,7 +51,8 @@ class Gateway:
         request_id = headers.get(_REQUEST_ID)
         if request_id is None or not _SAFE_REQUEST_ID.fullmatch(request_id):
             request_id = next(self._request_ids)
-        scope["services"], scope["request_id"], scope["header"] = self._services, request_id.decode(), headers
+        scope["services"], scope["request_id"] = self._services, request_id.decode()
+        scope["headers_by_name"] = headers
 
         try:
             self._access.check(path, headers)

@@ -35,13 +35,14 @@ for _helper in rowwise.HELPERS:
 
 
 def apply(formula: Callable[..., tuple[Any, ...]], rows: Array, *others: Any) -> Array:
-    results: Array = _loop(formula)(tuple(map(_argument, (rows, *others))), len(rows))
+    results: Array = _loop(formula)(tuple(_argument(value, rows) for value in (rows, *others)), len(rows))
     return results
 
 
-def _argument(value: Any) -> Any:
+def _argument(value: Any, rows: Array) -> Any:
     if not isinstance(value, np.ndarray):
         return value
+    assert value.shape in (rows.shape, (1,)), "the loop checks no index"
     return float(value[0]) if len(value) == 1 else frozen(np.ascontiguousarray(value, np.float64))
 
 
