@@ -14,6 +14,9 @@ from glm_engine.errors import FitError, InputError
 T = TypeVar("T")
 R = TypeVar("R")
 _CONNECT_SECONDS = 10
+# An idle worker may steal a task, and its rows with it, which takes far longer than the pass. Dask's default settings
+# exempt tasks of this name. Naming a worker would too, but the task would then wait for ever if that worker died.
+_STAYS = "split-shuffle"
 
 
 class OnCluster(Shards[T]):
@@ -41,7 +44,7 @@ class OnCluster(Shards[T]):
         return result
 
     def _submit(self, task: Callable[[Iterable[T]], Any]) -> list[Any]:
-        return list(self.client.map(partial(_run, task), self.futures, key="glm-pass", pure=False))
+        return list(self.client.map(partial(_run, task), self.futures, key=_STAYS, pure=False))
 
 
 @contextmanager
@@ -63,10 +66,10 @@ def open_frame(frame: Any, columns: Sequence[str]) -> Iterator[Shards[Table]]:
     with _connect(None) as client:
         _slots(client)
         partitions = client.compute(frame.to_delayed())
-        starts = list(accumulate(client.gather(client.map(len, partitions)), initial=0))
+        starts = list(accumulate(client.gather(client.map(len, partitions, key=_STAYS, pure=False)), initial=0))
         if not starts.pop():
             raise InputError("The data has no rows.")
-        yield OnCluster(client, client.map(split, partitions, starts, pure=False))
+        yield OnCluster(client, client.map(split, partitions, starts, key=_STAYS, pure=False))
 
 
 def _run(task: Callable[[T], R], parts: T) -> R:

@@ -16,7 +16,7 @@ _MOST_PRECISION = 1e10
 
 def _in_log_alpha(log_y: Array, alpha: Array, total: Array, curvature: Curvature) -> Derivatives:
     """The Dirichlet's loss, with respect to log α. Its second derivative leaves out the term in the slope."""
-    each, whole = gamma_orders(alpha), gamma_orders(total)
+    each, whole = gamma_orders(alpha, bool(curvature)), gamma_orders(total, bool(curvature))
     loss = (each[0] - (alpha - 1) * log_y).sum(axis=0) - whole[0]
     loss = np.where(total < _MOST_PRECISION, loss, np.inf)
     slope = alpha * (each[1] - whole[1] - log_y)

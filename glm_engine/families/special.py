@@ -59,10 +59,10 @@ def x_log_x(x: Array) -> Any:
     return x * np.log(np.where(x > 0, x, 1))
 
 
-def gamma_orders(x: Array) -> Array:
-    """log Γ(x) and its first two derivatives, along a new first axis."""
+def gamma_orders(x: Array, second: bool = True) -> Array:
+    """log Γ(x), its derivative and at least if asked its second derivative, along a new first axis."""
     if x.size < LONG:
-        return np.array([log_gamma(x), digamma(x), _scipy("zeta")(2, x)])
+        return np.array([log_gamma(x), digamma(x), *([_scipy("zeta")(2, x)] if second else [])])
     return rowwise(_gamma_orders, x.ravel()).reshape(3, *x.shape)
 
 

@@ -4,7 +4,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
+from dask.utils import key_split
+from distributed import Client, get_task_stream
+from distributed.stealing import fast_tasks
 
 from glm_engine import Files, FitError, InputError, Spec, fit, train, update
 from glm_engine.data import cluster as cluster_module
@@ -103,6 +105,14 @@ def test_a_dask_data_frame_is_fitted_where_it_lies(table, scheduler):
     with Client(scheduler):
         model = fit(dd.from_pandas(table, npartitions=5), **REQUESTS["splines"])
     assert_same(settled(model), settled(fit(table, **REQUESTS["splines"])))
+
+
+def test_no_pass_is_a_task_that_an_idle_worker_may_steal(paths, scheduler):
+    with Client(scheduler), get_task_stream() as stream:
+        fit(Files(paths, scheduler), **REQUESTS["ridge"])
+    names = [key_split(task["key"]) for task in stream.data]
+    assert set(names) - fast_tasks <= {"lambda"}, "only the reading of the files may move"
+    assert len(names) > 10
 
 
 def test_the_warm_start_on_a_sample_does_not_depend_on_the_shards(tmp_path, scheduler):
