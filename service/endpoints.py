@@ -13,13 +13,12 @@ from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.routing import Route
-from starlette.types import Scope
 
 from glm_engine import InputError
 from service.formats import media, table_type
 from service.formats.json_body import is_json
 from service.problems import TooLarge
-from service.services import Services, services
+from service.services import services
 from service.serving import native, protocol
 from service.serving.cache import Served
 from service.serving.lockstep import Lockstep
@@ -47,7 +46,7 @@ async def predict(request: Request) -> Reply:
     as_json = "format" not in query and is_json(headers.get(b"content-type", b"").decode("latin-1"), body)
     reply_type = table_type(headers[b"accept"].decode("latin-1")) if b"accept" in headers else None
     ref = scope["path_params"]["id"]
-    return await _respond(scope, ref, Form("json" if as_json else "file", ref, query, reply_type), body)
+    return await _respond(request, ref, Form("json" if as_json else "file", ref, query, reply_type), body)
 
 
 async def infer(request: Request) -> Reply:
@@ -70,11 +69,11 @@ ROUTES = [PREDICT, INFER, INFER_VERSION, PREDICT_V1]
 async def _respond_in(kind: str, request: Request) -> Reply:
     scope, body = request.scope, await _receive(request)
     path, length = scope["path_params"], protocol.json_length(scope["headers_by_name"].get(_JSON_LENGTH), body)
-    return await _respond(scope, protocol.reference(path), Form(kind, path["name"], None, None, length), body)
+    return await _respond(request, protocol.reference(path), Form(kind, path["name"], None, None, length), body)
 
 
-async def _respond(scope: Scope, ref: str, form: Form, body: bytes) -> Reply:
-    shared: Services = scope["services"]
+async def _respond(request: Request, ref: str, form: Form, body: bytes) -> Reply:
+    shared = services(request)
     served, settings = await shared.cache.get(ref), shared.settings
     if form.kind != "file" and (form.json_length or len(body)) > _THREAD_JSON_BYTES:
         # The model goes with it, so that this too works while the database is down.
@@ -82,14 +81,14 @@ async def _respond(scope: Scope, ref: str, form: Form, body: bytes) -> Reply:
         done = await shared.helpers.run(
             "predict", shared.store.folders.work, len(body), **given, form=[*form], body=body
         )
-        scope["rows"] = done.pop("rows")
+        request.scope["rows"] = done.pop("rows")
         return Reply(**done)
     question, reply = await _lockstep.run(_inline(form, body, served, settings))
     if question is None:
         question = await _in_thread(READERS[form.kind], form, body, served, settings)
         weigh(question, served.model, settings)
     reply = reply or await _in_thread(answer, question, served.model)
-    scope["rows"] = question.table.rows
+    request.scope["rows"] = question.table.rows
     return reply
 
 

@@ -76,6 +76,8 @@ def join(blocks: list[Block]) -> Block:
     def joined(parts: Any, axis: int = -1) -> Any:
         return None if parts[0] is None else np.concatenate(parts, axis)
 
+    if len(blocks) == 1:
+        return blocks[0]
     designs, ys, weights, offsets, _, firsts = zip(*blocks, strict=True)
     dense, codes, values = zip(*designs, strict=True)
     design = Design(joined(dense, 0), joined(codes), joined(values))

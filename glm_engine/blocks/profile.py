@@ -83,10 +83,8 @@ def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family,
     ]
     if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
         reading.require_finite(encoded)
-    size, unweighted = (
-        reading.encoding.width - 1 - columns.shape[1],
-        reading.spec.weights is reading.spec.trials is None,
-    )
+    size = reading.encoding.width - 1 - columns.shape[1]
+    unweighted = reading.spec.weights is reading.spec.trials is None
     logged = family.link.name == "log"
     exposure = weight @ rowwise(_exposure, block.offset)[0] if logged and block.offset is not None else 0.0
     cell_weights = cell_sums(block.design, weight, size, merging)

@@ -60,7 +60,7 @@ def x_log_x(x: Array) -> Any:
 
 
 def gamma_orders(x: Array, second: bool = True) -> Array:
-    """log Γ(x), its derivative and at least if asked its second derivative, along a new first axis."""
+    """log Γ(x) and its first two derivatives, along a new first axis. Unless `second`, the last may be left out."""
     if x.size < LONG:
         return np.array([log_gamma(x), digamma(x), *([_scipy("zeta")(2, x)] if second else [])])
     return rowwise(_gamma_orders, x.ravel()).reshape(3, *x.shape)

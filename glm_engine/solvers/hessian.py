@@ -44,8 +44,9 @@ class Hessian(NamedTuple):
     def upper(self) -> tuple[Array, Array, Array]:
         """The rows, columns and values of the entries on and above the diagonal, leaving out most that are 0."""
         size, levels = len(self.rest), len(self.rest) + np.arange(len(self.lead))
-        rows, columns = np.nonzero(np.triu(np.hstack([self.rest, self.cross.T])))
-        parts = [(rows, columns, np.vstack([self.rest.T, self.cross])[columns, rows]), (levels, levels, self.lead)]
+        top = np.triu(np.hstack([self.rest, self.cross.T]))
+        rows, columns = np.nonzero(top)
+        parts = [(rows, columns, top[rows, columns]), (levels, levels, self.lead)]
         if self.among is not None:
             among = self.among.tocoo()
             parts.append((size + among.col, size + among.row, among.data))
@@ -57,15 +58,13 @@ class Hessian(NamedTuple):
         size = len(self.rest)
         rest, lead = self.rest.copy(), self.lead + ridge[size:]
         rest.flat[:: size + 1] += ridge[:size]
-        if not len(lead):
-            factor = Cholesky.of(rest)
-            return factor.solve if factor else None
         if not (lead > 0).all():
             return None
-        if self.among is None:
+        if len(lead) and self.among is None:
             return self._without_lead(rest, lead)
-        factor = Cholesky.of(rest)
-        return _Iteration(factor, self.cross, lead, self.among).solve if factor else None
+        if (factor := Cholesky.of(rest)) is None:
+            return None
+        return _Iteration(factor, self.cross, lead, self.among).solve if len(lead) else factor.solve
 
     def _without_lead(self, rest: Array, lead: Array) -> Inverse | None:
         """The diagonal block is eliminated, and what is left is factored."""

@@ -29,10 +29,9 @@ def in_order(blocks: Iterable[Block], seed: tuple[int, int] | None) -> Iterator[
         return
     stream, random = iter(blocks), np.random.default_rng(seed)
     while window := list(islice(stream, _SHUFFLED_BLOCKS)):
-        whole = join(window) if len(window) > 1 else window[0]
+        whole = join(window)
         whole = whole.with_dense(np.ascontiguousarray(whole.design.dense))  # A row is then fetched in one piece.
-        order = random.permutation(len(whole.weight))
-        yield from map(whole.take, np.array_split(order, len(window)) if len(window) > 1 else [order])
+        yield from map(whole.take, np.array_split(random.permutation(len(whole.weight)), len(window)))
 
 
 def textbook(likelihood: Likelihood, theta: Array, solver: Solver, control: Control) -> Array:

@@ -106,17 +106,14 @@ def datatype(values: NDArray[Any]) -> str:
 
 def write_tensor(name: str, values: NDArray[Any], contents: list[bytes] | None) -> dict[str, Any]:
     """A tensor's JSON. Its elements are in that, or else are added to `contents` as bytes."""
-    kind = datatype(values)
+    tensor: dict[str, Any] = {"name": name, "datatype": datatype(values), "shape": values.shape}
+    text = tensor["datatype"] == "BYTES"
     if contents is None:
-        elements = values.ravel().tolist() if kind == "BYTES" else values.ravel()
-        return {"name": name, "datatype": kind, "shape": values.shape, "data": elements}
-    contents.append(content := _framed(values.ravel().tolist()) if kind == "BYTES" else values.tobytes())
-    return {
-        "name": name,
-        "datatype": kind,
-        "shape": values.shape,
-        "parameters": {"binary_data_size": len(content)},
-    }
+        tensor["data"] = values.ravel().tolist() if text else values.ravel()
+    else:
+        contents.append(_framed(values.ravel().tolist()) if text else values.tobytes())
+        tensor["parameters"] = {"binary_data_size": len(contents[-1])}
+    return tensor
 
 
 def _framed(labels: list[Any]) -> bytes:
