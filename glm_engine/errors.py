@@ -1,12 +1,18 @@
 """The two ways in which the engine says no."""
 
-import difflib
+import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
 MAX_FAULTS = 20
 _MAX_QUOTED = 60
+# Text longer than this is no name that somebody typed, and comparing it would be slow.
+_MAX_NAME = 200
+# In a shorter word, two changed letters make another word: "north" and "south".
+_LETTERS_FOR_TWO_SLIPS = 6
+# In the shortest, so does one: "NM" and "NJ".
+_PERCENT_IN_COMMON = 60
 
 
 class Fault(NamedTuple):
@@ -46,11 +52,38 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(map(quote, values[:most])) + rest
 
 
-def suggestion(word: object, known: Iterable[object], cutoff: float = 0.6) -> str:
-    """A sentence that offers the nearest known name, or nothing."""
-    spelled = {str(name)[:_MAX_QUOTED].casefold(): name for name in known}
-    near = difflib.get_close_matches(str(word)[:_MAX_QUOTED].casefold(), spelled, 1, cutoff)
-    return f" Did you mean {quote(spelled[near[0]])}?" if near else ""
+def suggestion(word: object, known: Iterable[object]) -> str:
+    """A sentence that offers the known name of which `word` is a slip in case, spacing or spelling; or nothing."""
+    from rapidfuzz import distance, fuzz, process
+
+    typed = _plain(word)
+    if not 0 < len(typed) <= _MAX_NAME:
+        return ""
+    names = list(known)
+    nearest_first = process.extract(
+        typed, list(map(_plain, names)), scorer=distance.OSA.distance, score_cutoff=_most_slips(typed), limit=None
+    )
+    for name, _, at in nearest_first:
+        if fuzz.ratio(typed, name) >= _PERCENT_IN_COMMON and not _numbered_apart(typed, name):
+            return f" Did you mean {quote(names[at])}?"
+    return ""
+
+
+def _plain(name: object) -> str:
+    return str(name).casefold().replace(" ", "").replace("_", "")
+
+
+def _most_slips(word: str) -> int:
+    """How many letters may be added, dropped, changed or swapped. A number has no near misses."""
+    if not any(map(str.isalpha, word)):
+        return 0
+    return 2 if len(word) >= _LETTERS_FOR_TWO_SLIPS else 1
+
+
+def _numbered_apart(one: str, other: str) -> bool:
+    """Another number is another thing, however alike the spelling: "zone 12" and "zone 13"."""
+    ones, others = re.findall(r"\d+", one), re.findall(r"\d+", other)
+    return bool(ones and others) and ones != others
 
 
 def column_error(column: str, message: str) -> InputError:

@@ -63,7 +63,7 @@ class Strict(Parsed):
         known = cls.model_fields
         for name in fields if isinstance(fields, dict) else ():
             if name not in known:
-                raise ValueError(f"There is no field {quote(name)}.{suggestion(name, known, 0)}")
+                raise ValueError(f"There is no field {quote(name)}.{suggestion(name, known)}")
         return fields
 
 

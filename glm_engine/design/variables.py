@@ -98,7 +98,7 @@ class Factor(Stored):
 
     def _unseen(self, table: Table, column: str, bad: Array) -> InputError:
         first = table.value(column, int(bad.argmax()))
-        nearest = "" if self.bands else suggestion(first, (level for level in self.levels if level is not None), 0)
+        nearest = "" if self.bands else suggestion(first, (level for level in self.levels if level is not None))
         rule = f"must lie in a band of {quote(self.name)}" if self.bands else "must hold a level"
         remedy = f'{nearest} To predict with the average effect, set `unseen` to "average".'
         return table.refuse(column, bad, f"{rule} that was seen in training", remedy.strip())
