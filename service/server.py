@@ -22,8 +22,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from service import logs
-from service.access import with_required_key
-from service.connection import Connection
+from service.http.access import with_required_key
+from service.http.connection import Connection
 from service.jobs.pool import Pool
 from service.jobs.process import TICK_SECONDS, Child, Died, Parent
 from service.problems import Unavailable
@@ -89,12 +89,12 @@ def _answer(
 ) -> None:
     """Answer requests until a signal comes, and then those that are under way."""
     # Late, because the metrics library reads its environment on import.
-    from service.endpoints import ROUTES
-    from service.gateway import Gateway
-    from service.services import Services
+    from service.http.endpoints import ROUTES
+    from service.http.gateway import Gateway
+    from service.http.services import Services
 
     def build_api() -> ASGIApp:
-        from service.app import create_api  # FastAPI and its routes are a third of the time that a start takes.
+        from service.http.app import create_api  # FastAPI and its routes are a third of the time that a start takes.
 
         return create_api()
 

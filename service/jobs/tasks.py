@@ -16,10 +16,10 @@ from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.requests import Evaluating, Naming, Stock, Training, Updating, training_fields, with_target
 from service.jobs.results import fitted
+from service.predict.cache import Served
+from service.predict.prediction import answer_at_once
+from service.predict.question import Form
 from service.problems import NotFound, TooLarge
-from service.serving.cache import Served
-from service.serving.prediction import answer_at_once
-from service.serving.question import Form
 from service.settings import Settings
 from service.store import Store
 

@@ -6,7 +6,7 @@ import stat
 import httpx
 import pytest
 
-from service.access import with_required_key
+from service.http.access import with_required_key
 from service.settings import Settings
 from tests.service.running import Server, until
 from tests.service.samples import refused, request, rows

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from service.predict.cache import ModelCache
 from service.problems import NotFound, Unavailable
-from service.serving.cache import ModelCache
 from service.settings import Settings
 from service.store import Store
 

@@ -1,6 +1,6 @@
 """The routes. They are thin: parse, call, reply."""
 
-from service.routes import datasets, families, health, inference, models, predict, report, training, usage
+from service.http.routes import datasets, families, health, inference, models, predict, report, training, usage
 
 ROUTERS = [
     training.router,

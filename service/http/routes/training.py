@@ -8,14 +8,14 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from service.formats import ReadOptions
+from service.http.body import Received, receive
+from service.http.openapi import json_body, problems, query_parameters
+from service.http.routes import examples
+from service.http.routes.documents import ModelDocument, Reference, Shared, Wait, await_document, reply
+from service.http.services import Services, services
 from service.jobs.process import Message
 from service.jobs.requests import Evaluating, Naming, Training, Updating
 from service.problems import Problem, Unavailable
-from service.routes import examples
-from service.routes.documentation import json_body, problems, query_parameters
-from service.routes.documents import ModelDocument, Reference, Shared, Wait, await_document, reply
-from service.routes.receiving import Received, receive
-from service.services import Services, services
 from service.store.models import Fitted
 from service.store.queue import Idempotency
 

@@ -19,9 +19,9 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service import logs
-from service.access import Access
+from service.http.access import Access
+from service.http.services import Services
 from service.problems import MEDIA_TYPE, Problem, TooLarge, as_problem
-from service.services import Services
 
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 _REQUEST_ID = b"x-request-id"

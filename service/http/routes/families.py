@@ -6,8 +6,8 @@ from fastapi import APIRouter, Path
 from pydantic import BaseModel
 
 from glm_engine import FamilyDescription, describe_families, quote, suggestion
+from service.http.openapi import problems
 from service.problems import NotFound
-from service.routes.documentation import problems
 
 router = APIRouter(tags=["Families"])
 

@@ -6,9 +6,9 @@ import sys
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
-from service.routes.documentation import problems
-from service.routes.documents import After, Reference, Shared, reply
-from service.routes.training import ready_id
+from service.http.openapi import problems
+from service.http.routes.documents import After, Reference, Shared, reply
+from service.http.routes.training import ready_id
 
 router = APIRouter(tags=["Pages"])
 

@@ -10,8 +10,8 @@ from fastapi import Depends, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from glm_engine import Spec, Summary
-from service.routes.documentation import Fault
-from service.services import Services, services
+from service.http.openapi import Fault
+from service.http.services import Services, services
 from service.store import Store
 from service.store.models import UNFINISHED, ModelRecord, Status
 

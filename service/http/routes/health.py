@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
+from service.http.routes.documents import Shared
+from service.http.services import services
 from service.problems import Unavailable
-from service.routes.documents import Shared
-from service.services import services
 
 router = APIRouter(tags=["Operations"])
 

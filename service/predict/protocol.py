@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from glm_engine import InputError, Labels, Model, Prediction, PredictOptions, Table, listing, quote, suggestion
 from service.formats.json_decoding import as_floats, as_matrix, decode
-from service.serving.cache import Served
-from service.serving.messages import InferRequest, InputTensor, RequestedOutput
-from service.serving.question import DEFAULTS, Form, Question, Reply, option_fields, parse_options, to_json
-from service.serving.tensors import as_tensor, datatype, read_tensors, write_tensor
+from service.predict.cache import Served
+from service.predict.messages import InferRequest, InputTensor, RequestedOutput
+from service.predict.question import DEFAULTS, Form, Question, Reply, option_fields, parse_options, to_json
+from service.predict.tensors import as_tensor, datatype, read_tensors, write_tensor
 from service.settings import Settings
 
 JSON_LENGTH = "inference-header-content-length"

@@ -10,10 +10,10 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from service.formats import Description, ReadOptions
-from service.routes import examples
-from service.routes.documentation import file_body, problems, query_parameters
-from service.routes.documents import After, Limit, Shared, moment, next_page, reply
-from service.routes.receiving import receive
+from service.http.body import receive
+from service.http.openapi import file_body, problems, query_parameters
+from service.http.routes import examples
+from service.http.routes.documents import After, Limit, Shared, moment, next_page, reply
 from service.store.datasets import DatasetRecord
 
 router = APIRouter(tags=["Data sets"])

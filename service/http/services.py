@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from starlette.requests import HTTPConnection
 
+from service.http.metrics import Metrics
 from service.jobs.helpers import Helpers
-from service.metrics import Metrics
-from service.serving.cache import ModelCache
+from service.predict.cache import ModelCache
 from service.settings import Settings
 from service.store import Store
 

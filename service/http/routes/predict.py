@@ -1,4 +1,4 @@
-"""POST /models/{id}/predict in the OpenAPI document. service/serving answers it."""
+"""POST /models/{id}/predict in the OpenAPI document. service/predict answers it."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from glm_engine import PredictOptions
-from service.endpoints import PREDICT
 from service.formats import ReadOptions, media
-from service.routes.documentation import json_body, problems, query_parameters
+from service.http.endpoints import PREDICT
+from service.http.openapi import json_body, problems, query_parameters
 
 router = APIRouter(tags=["Predictions"])
 

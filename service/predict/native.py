@@ -7,8 +7,8 @@ from glm_engine import InputError, Prediction, PredictOptions, suggestion
 from service import formats
 from service.formats import FileLimits, ReadOptions
 from service.formats.json_body import read_json
-from service.serving.cache import Served
-from service.serving.question import Form, Question, Reply, parse_options, to_json
+from service.predict.cache import Served
+from service.predict.question import Form, Question, Reply, parse_options, to_json
 from service.settings import Settings
 
 READ_OPTIONS = frozenset(ReadOptions.model_fields)

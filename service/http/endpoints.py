@@ -17,13 +17,13 @@ from starlette.routing import Route
 from glm_engine import InputError
 from service.formats import media, table_type
 from service.formats.json_body import is_json
+from service.http.services import services
+from service.predict import native, protocol
+from service.predict.cache import Served
+from service.predict.lockstep import Lockstep
+from service.predict.prediction import READERS, answer, weigh
+from service.predict.question import Form, Question, Reply, option_fields
 from service.problems import TooLarge
-from service.services import services
-from service.serving import native, protocol
-from service.serving.cache import Served
-from service.serving.lockstep import Lockstep
-from service.serving.prediction import READERS, answer, weigh
-from service.serving.question import Form, Question, Reply, option_fields
 from service.settings import MIB, Settings
 
 T = TypeVar("T")

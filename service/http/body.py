@@ -10,9 +10,9 @@ from typing import Any
 
 from fastapi import Request
 
+from service.http.services import Services, services
 from service.jobs.process import Message
 from service.jobs.rows import BODY
-from service.services import Services, services
 
 _WRITE_BYTES = 2**20
 

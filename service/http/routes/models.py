@@ -8,10 +8,9 @@ from pydantic import BaseModel, Field, StrictInt
 
 from glm_engine import Strict
 from service.formats.json_decoding import decode
-from service.problems import TooLarge
-from service.routes import examples
-from service.routes.documentation import json_body, problems
-from service.routes.documents import (
+from service.http.openapi import json_body, problems
+from service.http.routes import examples
+from service.http.routes.documents import (
     After,
     Limit,
     ModelDocument,
@@ -25,6 +24,7 @@ from service.routes.documents import (
     read_document,
     reply,
 )
+from service.problems import TooLarge
 from service.store.models import Status
 
 router = APIRouter(tags=["Models"])

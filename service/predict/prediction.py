@@ -3,10 +3,10 @@
 from typing import Any
 
 from glm_engine import Model
+from service.predict import native, protocol
+from service.predict.cache import Served
+from service.predict.question import Form, Question, Reply
 from service.problems import TooLarge
-from service.serving import native, protocol
-from service.serving.cache import Served
-from service.serving.question import Form, Question, Reply
 from service.settings import Settings
 
 READERS = {"json": native.from_json, "file": native.from_file, "v1": protocol.from_v1, "v2": protocol.from_v2}

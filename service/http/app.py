@@ -9,9 +9,9 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from glm_engine import Fault, quote
+from service.http.openapi import describe
+from service.http.routes import ROUTERS
 from service.problems import Problem
-from service.routes import ROUTERS
-from service.routes.documentation import describe
 
 
 def create_api() -> FastAPI:

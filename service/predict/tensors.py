@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glm_engine import InputError, quote
-from service.serving.messages import InputTensor
+from service.predict.messages import InputTensor
 
 # A tensor's elements in row-major order. A list follows the typing rules of any JSON column.
 Elements = NDArray[Any] | list[Any]

@@ -8,14 +8,14 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from glm_engine import PredictOptions
-from service.endpoints import INFER, INFER_VERSION, PREDICT_V1
+from service.http.endpoints import INFER, INFER_VERSION, PREDICT_V1
+from service.http.openapi import json_body, problems
+from service.http.routes.health import require_ready
+from service.http.routes.predict import EXAMPLE_ROW, Numbers, PredictionFields
+from service.http.services import services
+from service.predict import protocol
+from service.predict.messages import Datatype, InferRequest
 from service.problems import Conflict
-from service.routes.documentation import json_body, problems
-from service.routes.health import require_ready
-from service.routes.predict import EXAMPLE_ROW, Numbers, PredictionFields
-from service.services import services
-from service.serving import protocol
-from service.serving.messages import Datatype, InferRequest
 
 router = APIRouter(tags=["Open Inference Protocol"])
 

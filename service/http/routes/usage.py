@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from service.formats import ReadOptions
-from service.routes import examples
-from service.routes.documentation import json_body, problems, query_parameters
-from service.routes.documents import Reference, Shared, reply
-from service.routes.receiving import receive
-from service.routes.training import EvaluationRequest, reading, ready_id
+from service.http.body import receive
+from service.http.openapi import json_body, problems, query_parameters
+from service.http.routes import examples
+from service.http.routes.documents import Reference, Shared, reply
+from service.http.routes.training import EvaluationRequest, reading, ready_id
 
 router = APIRouter(tags=["Models"])
 

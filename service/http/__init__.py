@@ -1,0 +1,1 @@
+"""HTTP: the connection, the gateway that every request passes, and the routes."""
