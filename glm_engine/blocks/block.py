@@ -64,12 +64,11 @@ class Block(NamedTuple):
 
 def cell_sums(design: Design, weight: Array, size: int, merging: Merging | None) -> Array:
     """For each of the `size` coded columns, the weight of the rows that have it."""
-    first = 1 + design.dense.shape[1]
-    sums = np.zeros(merging.width if merging else first + size)
+    sums = np.zeros(merging.size if merging else size)
     if size:
         codes = (merging.merge(design) if merging else design).codes
-        coded.scatter(codes, design.values[:0], np.array(weight), sums[first:])
-    return (merging.fold(sums[:, None])[:, 0] if merging else sums)[first:]
+        coded.scatter(codes, design.values[:0], np.array(weight), sums)
+    return merging.fold(sums[:, None])[:, 0] if merging else sums
 
 
 def join(blocks: list[Block]) -> Block:

@@ -19,14 +19,17 @@ _ROWS_PER_CELL = 100
 
 
 class Merging(NamedTuple):
+    """It counts coded columns only, so it stays true when dense ones are added or left out."""
+
     strides: Array
     """Merged slots × slots. A merged code is its slot's start plus the codes times these."""
     starts: Array
     members: Array
-    """Pairs of a merged design's column and one of the design's own that it holds, as two rows."""
+    """Pairs of a merged design's coded column and one of the design's own that it holds, as two rows."""
 
     @property
-    def width(self) -> int:
+    def size(self) -> int:
+        """How many coded columns the merged design has."""
         return int(self.members[0].max()) + 1
 
     def merge(self, design: Design) -> Design:
@@ -44,8 +47,11 @@ class Merging(NamedTuple):
 
 
 def _added(source: Array, taken: Array, given: Array) -> Array:
-    target = np.zeros((given.max() + 1, source.shape[1]))
-    coded.add_rows(np.ascontiguousarray(source), taken, target, given)
+    """The rows of coded columns come last. Those before them pass through."""
+    first = len(source) - (taken.max() + 1)
+    target = np.zeros((first + given.max() + 1, source.shape[1]))
+    target[:first] = source[:first]
+    coded.add_rows(np.ascontiguousarray(source[first:]), taken, target[first:], given)
     return target
 
 
@@ -70,7 +76,7 @@ def merging_for(encoding: Encoding, rows: int) -> Merging | None:
     strides = np.eye(valued + len(groups), valued + len(plain), dtype=np.int32) * (
         np.arange(valued + len(plain)) < valued
     )
-    starts, pairs = np.zeros(len(strides), np.int32), [np.tile(np.arange(-first, start), (2, 1))]
+    starts, pairs = np.zeros(len(strides), np.int32), [np.tile(np.arange(start), (2, 1))]
     for slot, (group, size) in enumerate(zip(groups, sizes, strict=True), valued):
         cells, stride, starts[slot] = np.arange(size), 1, start
         for host in group:
@@ -82,7 +88,7 @@ def merging_for(encoding: Encoding, rows: int) -> Merging | None:
             stride *= host.cells
         start += size
     # A start below 0 wraps around, and the sum of the codes wraps it back.
-    return Merging(strides.astype(code_type(start)), starts.astype(code_type(start)), np.hstack(pairs) + first)
+    return Merging(strides.astype(code_type(start)), starts.astype(code_type(start)), np.hstack(pairs))
 
 
 def _columns_within(encoding: Encoding, placed: Placed, host: Placed) -> Array:

@@ -72,7 +72,7 @@ def settle_rank(rows: Rows, sample: Rows, order: Array, norms: Array) -> Rank:
 def gram_of(rows: Rows, order: Array) -> Array:
     """XᵀX for these columns."""
     merging = rows.merging
-    width = merging.width if merging else rows.width
+    width = 1 + rows.dense + merging.size if merging else rows.width
 
     def total(blocks: Iterable[Block]) -> Gram:
         gram = Gram(1, width)
