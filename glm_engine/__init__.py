@@ -7,6 +7,7 @@ from glm_engine.data.table import Table
 from glm_engine.errors import EngineError, Fault, FitError, InputError, listing, quote, suggestion
 from glm_engine.export import to_onnx, to_sql
 from glm_engine.families import FamilyDescription, describe_families
+from glm_engine.machine import memory_bytes, thread_count
 from glm_engine.model import effects
 from glm_engine.model.model import Input, Model
 from glm_engine.model.prediction import Prediction
@@ -39,9 +40,11 @@ __all__ = [
     "effects",
     "fit",
     "listing",
+    "memory_bytes",
     "needs",
     "quote",
     "suggestion",
+    "thread_count",
     "to_onnx",
     "to_sql",
     "train",

@@ -1,17 +1,24 @@
 """Every setting. Each is read from the environment as GLM_<NAME>."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 
-import psutil
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from glm_engine import Limits
+from glm_engine import Limits, memory_bytes
 from service.formats import FileLimits
 
 MIB, GIB = 2**20, 2**30
 _ENGINE = Limits()
+# With this much memory, two fits and a full cache of models have room beside the processes themselves.
+_AMPLE_MEMORY = 4 * GIB
+
+
+def _within_memory(default: int) -> int:
+    """The default, scaled down on a small machine or in a small container."""
+    return math.ceil(default * min(1, memory_bytes() / _AMPLE_MEMORY))
 
 
 class Settings(BaseSettings):
@@ -25,12 +32,12 @@ class Settings(BaseSettings):
     dask_scheduler: str | None = None
 
     workers: PositiveInt = 1
-    fit_workers: NonNegativeInt = 2
+    fit_workers: NonNegativeInt = Field(default_factory=lambda: _within_memory(2))
     fit_nice: int = Field(19, ge=0, le=19)
     lease_seconds: PositiveFloat = 6
     drain_seconds: float = Field(8, ge=0)
-    cache_bytes: PositiveInt = 512 * MIB
-    stream_cells: PositiveInt = 50_000_000
+    cache_bytes: PositiveInt = Field(default_factory=lambda: _within_memory(512 * MIB))
+    stream_cells: PositiveInt = Field(default_factory=lambda: _within_memory(50_000_000))
     access_log: bool = True
 
     api_key: str = Field("", repr=False)
@@ -52,7 +59,14 @@ class Settings(BaseSettings):
     max_files: PositiveInt = 100_000
     max_queue: PositiveInt = 1000
     max_fit_seconds: PositiveFloat = 6 * 3600
-    max_fit_bytes: PositiveInt = Field(default_factory=lambda: psutil.virtual_memory().total * 3 // 4)
+    max_fit_bytes: PositiveInt = Field(default_factory=lambda: memory_bytes() * 3 // 4)
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        """Kubernetes tells every pod of a Service named glm by GLM_PORT=tcp://ADDRESS:PORT. That is no setting."""
+        is_link = isinstance(port, str) and port.startswith("tcp://")
+        return cls.model_fields["port"].default if is_link else port
 
     @cached_property
     def engine_limits(self) -> Limits:

@@ -12,6 +12,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from glm_engine.machine import thread_count
+
 T = TypeVar("T")
 R = TypeVar("R")
 S = TypeVar("S")
@@ -112,11 +114,6 @@ class Streamed(Shards[T]):
     def _read(self, readers: Sequence[Callable[[], Iterable[Any]]]) -> Iterator[T]:
         for reader in readers:
             yield from reduce(lambda parts, step: chain.from_iterable(map(step, parts)), self.steps, reader())
-
-
-@cache
-def thread_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def groups_of(parts: Sequence[T], count: int | None = None) -> list[Sequence[T]]:

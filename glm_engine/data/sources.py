@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glm_engine.data.shards import InMemory, Shards, Streamed, groups_of, on_threads, thread_count
+from glm_engine.data.shards import InMemory, Shards, Streamed, groups_of, on_threads
 from glm_engine.data.table import Table, require
 from glm_engine.errors import InputError, quote
+from glm_engine.machine import thread_count
 
 # Larger than a core's own cache: with smaller blocks, threads lose more in waiting for the interpreter than they gain.
 _BLOCK_VALUES = 2**20

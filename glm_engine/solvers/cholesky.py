@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from glm_engine.data.columns import Array
-from glm_engine.data.shards import blas_threads, thread_count
+from glm_engine.data.shards import blas_threads
 from glm_engine.errors import FitError
+from glm_engine.machine import thread_count
 
 # Added to the unit diagonal, in turn, until a matrix that is singular only through rounding can be factored.
 _JITTERS = (0.0, 1e-13, 1e-10, 1e-7)

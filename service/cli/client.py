@@ -13,6 +13,7 @@ import httpx
 
 from service.cli.options import BYTES, DEFAULT_URL
 from service.cli.printing import printable
+from service.loopback import is_loopback
 
 _CHUNK = 2**20
 
@@ -45,8 +46,11 @@ class Client:
         if not (key.isascii() and key.isprintable()):
             raise click.UsageError("The key in GLM_API_KEY must be printable ASCII.")
         try:
+            base_url = httpx.URL(url if "://" in url else f"http://{url}")
             self.http = httpx.Client(
-                base_url=url if "://" in url else f"http://{url}",
+                base_url=base_url,
+                # Given a transport, httpx ignores http_proxy. A proxy would see the key, and reach its own loopback.
+                transport=httpx.HTTPTransport() if _is_this_machine(base_url.host) else None,
                 headers={"Authorization": f"Bearer {key}"} if key else {},
                 timeout=httpx.Timeout(None, connect=5),
             )
@@ -103,6 +107,11 @@ class Client:
 
     def _foreign(self, reply: httpx.Response) -> NoServer:
         return NoServer(f"The reply from {self.url} ({reply.status_code}) is not one of glm-service's. Check --url.")
+
+
+def _is_this_machine(host: str) -> bool:
+    """A server that listens on every address logs one of the last two, and users paste it."""
+    return is_loopback(host) or host in ("0.0.0.0", "::")
 
 
 @contextmanager

@@ -1,9 +1,8 @@
-"""Who may make which request: API keys, and without them the Host and Origin headers."""
+"""Who may make which request: API keys, and without them only this machine's own programs."""
 
 import base64
 import binascii
 import hmac
-import ipaddress
 import re
 import secrets
 from collections.abc import Mapping
@@ -12,12 +11,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from service.logs import event
+from service.loopback import is_loopback
 from service.problems import Problem
 from service.settings import Settings, entries
 from service.store.folders import write_once
 
 _OPEN = re.compile(r"/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json")
 _PREDICTING = re.compile(r"/models/[^/]+/(predict|schema)|/v[12](/.*)?|/families(/.*)?|/metrics")
+_PROXY_HEADERS = frozenset({b"forwarded", b"via", b"x-real-ip"})
 
 
 def with_required_key(settings: Settings) -> Settings:
@@ -32,27 +33,28 @@ def with_required_key(settings: Settings) -> Settings:
     return settings.model_copy(update={"api_key": key})
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._full_keys = [key.encode() for key in entries(settings.api_key)]
         self._predict_keys = [key.encode() for key in entries(settings.predict_key)]
         self._allowed_hosts = frozenset(entries(settings.allowed_hosts.lower()))
 
-    def check(self, path: str, headers: Mapping[bytes, bytes]) -> None:
+    def check(self, path: str, headers: Mapping[bytes, bytes], http_version: str = "1.1") -> None:
         if self._full_keys:
             self._check_key(path, headers)
+        elif _is_proxied(headers, http_version):
+            raise Problem(
+                403,
+                "Without an API key, the server refuses a request that seems to come through a proxy: one in HTTP/1.0, "
+                "or with a Forwarded, X-Forwarded-*, X-Real-IP or Via header. "
+                "Start the server with GLM_API_KEY set, and send that key.",
+            )
         elif not _is_local(headers.get(b"host", b"localhost"), headers.get(b"origin"), self._allowed_hosts):
             raise Problem(
                 403,
                 "Without an API key, the server refuses a foreign Host or Origin header. "
-                "Call it as localhost, or set GLM_API_KEY or GLM_ALLOWED_HOSTS.",
+                "Call it as localhost, and not from another site's page; "
+                "or start the server with GLM_API_KEY set, and send that key.",
             )
 
     def _check_key(self, path: str, headers: Mapping[bytes, bytes]) -> None:
@@ -92,6 +94,11 @@ def _authorization(headers: Mapping[bytes, bytes]) -> bytes:
     except binascii.Error:
         return b""
     return password or user
+
+
+def _is_proxied(headers: Mapping[bytes, bytes], http_version: str) -> bool:
+    """A proxy makes anyone's request look local. By default nginx adds no header, but it speaks HTTP/1.0."""
+    return http_version == "1.0" or not _PROXY_HEADERS.isdisjoint(headers) or b"x-forwarded-" in b" ".join(headers)
 
 
 @lru_cache(maxsize=64)

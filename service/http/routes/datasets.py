@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from service.formats import Description, ReadOptions
 from service.http.body import receive
 from service.http.openapi import file_body, problems, query_parameters
+from service.http.prefix import link
 from service.http.routes import examples
 from service.http.routes.documents import After, Limit, Shared, moment, next_page, reply
 from service.store.datasets import DatasetRecord
@@ -45,7 +46,7 @@ async def upload_dataset(request: Request, shared: Shared) -> Response:
     async with receive(request) as body:
         read = await body.run("ingest", query=query)
         record = await asyncio.to_thread(shared.store.datasets.add, body.id, Path(read["file"]), read["description"])
-    return reply(_document(record), 201, f"/datasets/{record.id}")
+    return reply(_document(record), 201, link(request, f"/datasets/{record.id}"))
 
 
 @router.get("/datasets", response_model=DatasetPage, responses=problems(422))

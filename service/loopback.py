@@ -1,0 +1,10 @@
+"""Which names mean this machine, for the server and for its command."""
+
+import ipaddress
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
