@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from glm_engine import Fault, quote
 from service.http.openapi import describe
+from service.http.prefix import UnderPrefix
 from service.http.routes import ROUTERS
 from service.problems import Problem
 
@@ -29,6 +30,7 @@ def create_api() -> FastAPI:
             Exception: _leave_to_gateway,
         },
     )
+    api.add_middleware(UnderPrefix)
     for router in ROUTERS:
         api.include_router(router)
     generate = api.openapi

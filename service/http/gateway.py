@@ -55,7 +55,7 @@ class Gateway:
         scope["headers_by_name"] = headers
 
         try:
-            self._access.check(path, headers)
+            self._access.check(path, headers, scope["http_version"])
             receive = self._limit_body(path, headers, receive)
             if method == "POST" and (found := self._direct_route(path)):
                 scope["route"], scope["path_params"] = found
