@@ -109,10 +109,33 @@ def unpin(client: "Client", name: str) -> None:
 @click.command()
 @click.argument("model")
 @uses_the_server
-def delete(client: "Client", model: str) -> None:
-    """Delete MODEL, and stop its fit if that is running."""
-    client.request("DELETE", model_path(model))
-    client.print({"deleted": model}, lambda _: f"Deleted {model}.")
+def cancel(client: "Client", model: str) -> None:
+    """Stop the fit of MODEL, and keep its record. A name stops all its unfinished versions."""
+    stopped = client.json("POST", model_path(model, "cancel"))
+    client.print(stopped, lambda stopped: f"Cancelled {printing.reference(stopped)}.")
 
 
-COMMANDS = [models, show, families, export, import_model, pin, unpin, delete]
+@click.command()
+@click.argument("model")
+@click.option(
+    "--keep",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Delete every version of the name but the newest N and the one being served.",
+)
+@uses_the_server
+def delete(client: "Client", model: str, keep: int | None) -> None:
+    """Delete MODEL, and stop its fit if that is running.
+
+    \b
+    A name with several versions needs a version or --keep:
+      glm-service delete motor@2
+      glm-service delete motor --keep 3
+    """
+    options = given({"keep": keep})
+    client.request("DELETE", model_path(model), params=options)
+    spared = "" if keep is None else f", all but the newest {keep} and the version being served"
+    client.print({"deleted": model} | options, lambda _: f"Deleted {model}{spared}.")
+
+
+COMMANDS = [models, show, families, export, import_model, pin, unpin, cancel, delete]

@@ -116,27 +116,21 @@ class ModelCache:
         entry.require_ready()
         if served := self._loaded.get(entry.id):
             return served
-        loaded: Served | None = await self._once(entry.id, lambda: self._in_thread(self._load, entry)).task
-        if loaded is None:
-            # It was deleted a moment ago. Its name may stand for another version now.
-            if (await self._in_thread(self._store.models.resolve, ref)).id == entry.id:
-                raise NotFound(f"Model {entry.id} is being deleted.")
-            return await self._resolve(ref)
+        try:
+            loaded: Served = await self._once(entry.id, lambda: self._in_thread(self._load, entry)).task
+        except NotFound:
+            return await self._resolve(ref)  # It was deleted a moment ago. Its name may stand for another version now.
         self._once(("sweep", entry.id), self._drop_deleted)
         return loaded
 
-    def _load(self, entry: Entry) -> Served | None:
-        def curvature() -> bytes | None:
-            content = self._store.models.artifact(entry.id, "curvature")
-            # The model keeps the covariance beside it.
-            served.size += 2 * len(content or b"")
-            return content
-
-        if (document := self._store.models.artifact(entry.id, "model")) is None:
-            return None
+    def _load(self, entry: Entry) -> Served:
+        """All that a prediction needs is read now, for later the model may be deleted or the database down."""
+        document = self._store.models.document(entry.id)
+        model = Model.from_json(document, lambda: self._store.models.artifact(entry.id, "curvature"), limits=None)
         size = _BYTES_PER_MODEL + _BYTES_PER_JSON_BYTE * len(document)
-        served = Served(entry.id, entry.name, entry.version, Model.from_json(document, curvature, limits=None), size)
-        return served
+        if not model.file.no_intervals and model.curvature:
+            size += sum(array.nbytes for array in model.curvature)
+        return Served(entry.id, entry.name, entry.version, model, size)
 
     def _last_known(self, ref: str) -> Served | None:
         if route := self._routes.get(ref):

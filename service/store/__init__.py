@@ -11,7 +11,7 @@ from service.store.queue import Queue
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.folders = Folders(settings.data_dir)
-        self.database = Database(settings.database_url or f"sqlite:///{self.folders.database}")
+        self.database = Database(settings.database_url, self.folders.database)
         self.changes = self.database.changes
         self.models = Models(self.database, self.folders)
         self.datasets = Datasets(self.database, self.folders)

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import logging
 import re
 import sqlite3
 import threading
@@ -14,6 +15,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
+from service.logs import event
 from service.problems import DiskFull, Problem, Unavailable
 from service.store.changes import Changes
 from service.store.schema import REVISION
@@ -22,22 +24,27 @@ ID = re.compile(r"[0-9a-f]{24}")
 _CHANNEL = "glm_changes"
 _SQLITE_NO_SPACE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
 _POSTGRES_NO_SPACE = "53100"
+_POSTGRES_READ_ONLY = "25006"
+_SQLITE_BUSY_SECONDS = 30
+# No prepared statements: behind a pooler such as PgBouncer, each transaction may reach another session.
+_POSTGRES_OPTIONS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "prepare_threshold": None}
+_INCREMENTAL_VACUUM = 2
+# 16 MiB. Other writers get their turn between such steps.
+_PAGES_FREED_AT_ONCE = 4096
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str | None, default_file: Path) -> None:
         self.changes = Changes()
-        address = re.sub(r"^postgres(ql)?(\+psycopg)?://", "postgresql+psycopg://", url)
-        self.embedded = address.startswith("sqlite:///")
-        if not self.embedded and not (address.startswith("postgresql+psycopg://") and find_spec("psycopg")):
-            raise Problem(500, "GLM_DATABASE_URL must begin with postgresql://, and needs the `postgres` extra.")
+        address = _address(url) if url else sa.URL.create("sqlite", database=str(default_file))
+        self.embedded = address.drivername == "sqlite"
         self.engine = sa.create_engine(
             address,
             json_serializer=lambda value: orjson.dumps(value).decode(),
             json_deserializer=orjson.loads,
             hide_parameters=True,
             pool_pre_ping=not self.embedded,
-            connect_args={"timeout": 30} if self.embedded else {"connect_timeout": 3, "tcp_user_timeout": 10_000},
+            connect_args={"timeout": _SQLITE_BUSY_SECONDS} if self.embedded else _POSTGRES_OPTIONS,
         )
         if self.embedded:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
@@ -68,6 +75,11 @@ class Database:
                 yield connection
         except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
             raise _explain(getattr(error, "orig", None)) from error
+        except sa.exc.InternalError as error:
+            if getattr(error.orig, "sqlstate", None) != _POSTGRES_READ_ONLY:
+                raise
+            self.engine.dispose()  # After a failover, only a new connection reaches the new primary.
+            raise Unavailable("The database is read-only, so nothing was stored. Try again shortly.") from error
 
     def notify(self, connection: sa.Connection) -> None:
         """Tell other machines of a change, when this transaction commits."""
@@ -84,7 +96,41 @@ class Database:
         dialect = importlib.import_module(f"sqlalchemy.dialects.{self.engine.name}")
         return dialect.insert(table).values(row).on_conflict_do_update(index_elements=table.primary_key, set_=changes)
 
+    def shrink(self) -> None:
+        """Give the space of deleted rows back to the disk. PostgreSQL's autovacuum sees to its own."""
+        if not self.embedded:
+            return
+        # The rows are gone whatever happens here, and the next call frees what this one leaves.
+        with contextlib.suppress(Problem, sqlite3.OperationalError), self.connect() as connection:
+            file = connection.connection
+            free_pages = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+            for _ in range(0, free_pages, _PAGES_FREED_AT_ONCE):
+                with self._turn:
+                    file.executescript(f"PRAGMA incremental_vacuum({_PAGES_FREED_AT_ONCE})")
+            try:
+                # Writers wait while this waits for readers, of which one may be a long backup.
+                file.executescript("PRAGMA busy_timeout=200; PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                file.execute(f"PRAGMA busy_timeout={1000 * _SQLITE_BUSY_SECONDS}")
+
     def migrate(self) -> None:
+        self._upgrade_tables()
+        if self.embedded:
+            self._allow_shrinking()
+
+    def _allow_shrinking(self) -> None:
+        """SQLite must rewrite a file once before it can free pages. Without room for that, the next start tries."""
+        try:
+            with self.connect() as connection:
+                if connection.exec_driver_sql("PRAGMA auto_vacuum").scalar_one() == _INCREMENTAL_VACUUM:
+                    return
+                connection.exec_driver_sql(f"PRAGMA auto_vacuum={_INCREMENTAL_VACUUM}")
+                connection.exec_driver_sql("VACUUM")
+        except Problem as problem:
+            event("store not compacted", logging.WARNING, cause=problem.detail)
+        self.shrink()
+
+    def _upgrade_tables(self) -> None:
         with self.connect() as connection:
             versioned = sa.inspect(connection).has_table("alembic_version")
             if versioned and connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION:
@@ -128,10 +174,21 @@ def page(
     return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
 
 
+def _address(url: str) -> sa.URL:
+    url = re.sub(r"^postgres(ql)?(\+psycopg)?://", "postgresql+psycopg://", url)
+    if not url.startswith(("sqlite:///", "postgresql+psycopg://")):
+        raise Problem(500, "GLM_DATABASE_URL must begin with postgresql://. Correct it, or unset it to use SQLite.")
+    if url.startswith("postgresql") and not find_spec("psycopg"):
+        raise Problem(500, "PostgreSQL needs the `postgres` extra. Install it, or unset GLM_DATABASE_URL.")
+    return sa.make_url(url)
+
+
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # Transactions begin where we say so.
     for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "journal_size_limit=16777216"):
         connection.execute(f"PRAGMA {pragma}")
+    # Freed pages are cut off the file. Blanking them first would need as much room again, on a disk that may be full.
+    connection.execute("PRAGMA secure_delete=FAST")
 
 
 def _explain(cause: object) -> Problem:

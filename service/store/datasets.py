@@ -33,7 +33,7 @@ class Datasets:
 
     def get(self, dataset_id: str) -> DatasetRecord:
         with self._database.connect() as connection:
-            return hold(connection, dataset_id)
+            return _find(connection, dataset_id, sa.select(datasets))
 
     def page(self, limit: int, after: int | None = None) -> tuple[Sequence[DatasetRecord], int | None]:
         return page(self._database, sa.select(datasets), limit, after)
@@ -51,7 +51,10 @@ class Datasets:
 
 def hold(connection: sa.Connection, dataset_id: str) -> DatasetRecord:
     """The data set's row, which nobody else can delete until the transaction ends."""
-    query = sa.select(datasets).where(datasets.c.id == dataset_id).with_for_update()
-    if ID.fullmatch(dataset_id) and (record := connection.execute(query).first()):
+    return _find(connection, dataset_id, sa.select(datasets).with_for_update())
+
+
+def _find(connection: sa.Connection, dataset_id: str, query: sa.Select[Any]) -> DatasetRecord:
+    if ID.fullmatch(dataset_id) and (record := connection.execute(query.where(datasets.c.id == dataset_id)).first()):
         return record
     raise NotFound(f"There is no data set {quote(dataset_id)}. GET /datasets lists them.")

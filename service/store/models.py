@@ -18,11 +18,19 @@ Artifact = Literal["model", "curvature", "summary", "report"]
 UNFINISHED = ("queued", "running")
 
 ModelRecord = sa.Row[Any]
-"""A row of the `models` table, with `pinned`: the version at which its name is held."""
+"""A row of the `models` table. Of its name, `pinned` is the version at which it is held and `served` the one in use."""
 
 _REFERENCE = re.compile(r"([\w.-]{1,100})(?:@(\d{1,9}))?", re.ASCII)
+_VERSIONS = models.alias("versions")
+_PREFERRED = (
+    sa.select(_VERSIONS.c.version)
+    .where(_VERSIONS.c.name == names.c.name, _VERSIONS.c.status == "ready")
+    .order_by(_VERSIONS.c.converged.desc(), _VERSIONS.c.version.desc())
+    .limit(1)
+)
+_SERVED = sa.func.coalesce(names.c.pinned, _PREFERRED.scalar_subquery()).label("served")
 _WITH_NAMES = models.outerjoin(names, models.c.name == names.c.name)
-_RECORDS = sa.select(*(c for c in models.c if c.name != "task"), names.c.pinned).select_from(_WITH_NAMES)
+_RECORDS = sa.select(*(c for c in models.c if c.name != "task"), names.c.pinned, _SERVED).select_from(_WITH_NAMES)
 _ENTRIES = sa.select(models.c.id, models.c.name, models.c.version, models.c.status)
 
 
@@ -47,6 +55,10 @@ class Fitted(NamedTuple):
     """The small part of the summary, for lists."""
     artifacts: Mapping[str, bytes]
 
+    @property
+    def converged(self) -> bool:
+        return all(finding["code"] != "not_converged" for finding in self.headline["findings"])
+
     @staticmethod
     def of(result: Mapping[str, Any]) -> "Fitted":
         """From a task's flat result, whose bytes are the artifacts."""
@@ -59,7 +71,7 @@ class Models:
         self._folders = folders
 
     def resolve(self, reference: str) -> Entry:
-        """An id, `name@version`, or a name: its pinned version, else its newest ready one, else its newest."""
+        """An id, `name@version`, or a name: the version that it serves, or with none ready its newest."""
         with self._database.connect() as connection:
             return _resolve(connection, reference)
 
@@ -78,33 +90,51 @@ class Models:
         query = sa.select(models.c.version).where(models.c.name == name, models.c.status == "ready")
         return sorted(row.version for row in self._database.read(query))
 
+    def document(self, model_id: str) -> bytes:
+        """The model file of a ready model."""
+        if (document := self.artifact(model_id, "model")) is None:
+            raise _no_model(model_id)
+        return document
+
     def artifact(self, model_id: str, kind: Artifact) -> bytes | None:
-        query = sa.select(artifacts.c.content).where(artifacts.c.model == model_id, artifacts.c.kind == kind)
-        return next((row.content for row in self._database.read(query)), None)
+        """None if the model has no such artifact. If it has been deleted, that is an error instead."""
+        wanted = sa.and_(artifacts.c.model == models.c.id, artifacts.c.kind == kind)
+        query = sa.select(artifacts.c.content).select_from(models.outerjoin(artifacts, wanted))
+        if not (found := self._database.read(query.where(models.c.id == model_id))):
+            raise _no_model(model_id)
+        content: bytes | None = found[0].content
+        return content
 
     def add_ready(self, model_id: str, fitted: Fitted) -> None:
         with self._database.write() as connection:
             insert(self._database, connection, model_id, fitted.spec, status="ready", finished_at=time.time())
             attach(connection, model_id, fitted)
 
-    def cancel(self, model_id: str) -> None:
-        unfinished = models.update().where(models.c.id == model_id, models.c.status.in_(UNFINISHED))
-        with self._database.write() as connection:
-            connection.execute(unfinished.values(status="cancelled", owner=None, finished_at=time.time()))
-            status = _resolve(connection, model_id).status
-        if status != "cancelled":
-            raise Conflict(f"The fit has already ended as {status}, so there is nothing to cancel.")
-        self._folders.remove_work(model_id)
-
-    def delete(self, reference: str) -> None:
+    def cancel(self, reference: str) -> str:
+        """Stop a fit, or all the unfinished versions of a name. Returns the id of the newest."""
         with self._database.write() as connection:
             self._database.take_turns(connection)
-            entry = _resolve(connection, reference)
-            pin = connection.scalar(sa.select(names.c.pinned).where(names.c.name == entry.name))
-            if pin is not None and pin == entry.version:
-                raise Conflict(f"This version is pinned. Release it first with DELETE /models/{entry.name}/pin.")
-            connection.execute(models.delete().where(models.c.id == entry.id))
-        self._folders.remove_work(entry.id)
+            unfinished = models.update().where(_covered_by(reference), models.c.status.in_(UNFINISHED))
+            cancelling = unfinished.values(status="cancelled", owner=None, finished_at=time.time())
+            stopped = connection.scalars(cancelling.returning(models.c.id)).all()
+            entries = _entries(connection, reference)
+        for model_id in stopped:
+            self._folders.remove_work(model_id)
+        newest = next((entry for entry in entries if entry.id in stopped), entries[0])
+        if newest.status != "cancelled":
+            raise Conflict(f"The fit has already ended as {newest.status}, so there is nothing to cancel.")
+        return newest.id
+
+    def delete(self, reference: str, keep: int | None = None) -> None:
+        """Delete one model; or with `keep`, all the versions of a name but that many and the one that it serves."""
+        with self._database.write() as connection:
+            self._database.take_turns(connection)
+            doomed = [_only(connection, reference)] if keep is None else _surplus(connection, reference, keep)
+            for entry in doomed:
+                connection.execute(models.delete().where(models.c.id == entry.id))
+        for entry in doomed:
+            self._folders.remove_work(entry.id)
+        self._database.shrink()
 
     def pin(self, name: str, version: int | None) -> None:
         """Hold a name at a ready version, or with None release it."""
@@ -131,32 +161,61 @@ def insert(database: Database, connection: sa.Connection, model_id: str, spec: d
 
 
 def attach(connection: sa.Connection, model_id: str, fitted: Fitted) -> None:
-    connection.execute(
-        models.update().where(models.c.id == model_id), {"spec": fitted.spec, "headline": fitted.headline}
-    )
+    columns = {"spec": fitted.spec, "headline": fitted.headline, "converged": fitted.converged}
+    connection.execute(models.update().where(models.c.id == model_id), columns)
     rows = [{"model": model_id, "kind": kind, "content": content} for kind, content in fitted.artifacts.items()]
     connection.execute(artifacts.insert(), rows)
 
 
+def _covered_by(reference: str) -> sa.ColumnElement[bool]:
+    """An id and `name@version` cover one model, and a name all its versions."""
+    if not (parts := _REFERENCE.fullmatch(reference)):
+        raise _no_model(reference)
+    name, version = parts.groups()
+    if version:
+        return sa.and_(models.c.name == name, models.c.version == int(version))
+    return models.c.id == name if ID.fullmatch(name) else models.c.name == name
+
+
+def _entries(connection: sa.Connection, reference: str, most: int | None = None) -> list[Entry]:
+    """The models that a reference covers, newest first."""
+    query = _ENTRIES.where(_covered_by(reference)).order_by(models.c.version.desc()).limit(most)
+    if not (entries := [Entry(*row) for row in connection.execute(query)]):
+        raise _no_model(reference)
+    return entries
+
+
+def _served_version(name: str) -> sa.Select[Any]:
+    return sa.select(_SERVED).where(names.c.name == name)
+
+
 def _resolve(connection: sa.Connection, reference: str) -> Entry:
-    if parts := _REFERENCE.fullmatch(reference):
-        name, version = parts.groups()
-        named = _ENTRIES.where(models.c.name == name)
-        if version:
-            queries = [named.where(models.c.version == int(version))]
-        elif ID.fullmatch(name):
-            queries = [_ENTRIES.where(models.c.id == name)]
-        else:
-            pin = sa.select(names.c.pinned).where(names.c.name == name).scalar_subquery()
-            newest = named.order_by(models.c.version.desc()).limit(1)
-            served = newest.where(
-                models.c.status == "ready", models.c.version == sa.func.coalesce(pin, models.c.version)
-            )
-            queries = [served, newest]
-        for query in queries:
-            if row := connection.execute(query).first():
-                return Entry(*row)
-    raise _no_model(reference)
+    served = _ENTRIES.where(_covered_by(reference), models.c.version == _served_version(reference).scalar_subquery())
+    if row := connection.execute(served).first():
+        return Entry(*row)
+    return _entries(connection, reference, most=1)[0]
+
+
+def _only(connection: sa.Connection, reference: str) -> Entry:
+    """The model to delete. A name never picks among versions, or a retried request would delete a second one."""
+    entry, *others = _entries(connection, reference, most=2)
+    if others:
+        raise Conflict(
+            f"The name {quote(reference)} has several versions. Delete one, as {reference}@VERSION; "
+            "or set `keep` to N, to delete all but the newest N and the one being served."
+        )
+    pinned = connection.scalar(sa.select(names.c.pinned).where(names.c.name == entry.name))
+    if pinned is not None and pinned == entry.version:
+        raise Conflict(f"This version is pinned. Release it first with DELETE /models/{entry.name}/pin.")
+    return entry
+
+
+def _surplus(connection: sa.Connection, name: str, keep: int) -> list[Entry]:
+    entries = _entries(connection, name)
+    if entries[0].name != name:
+        raise InputError("`keep` goes with a name, not with an id or a version. Give the name, or leave `keep` out.")
+    served = connection.scalar(_served_version(name))
+    return [entry for entry in entries[keep:] if entry.version != served]
 
 
 def _no_model(reference: str) -> NotFound:

@@ -1,8 +1,22 @@
 """The tables. A change here needs a migration, and `REVISION` must name it."""
 
-from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    true,
+)
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -30,7 +44,12 @@ models = Table(
     Column("created_at", Double, nullable=False),
     Column("started_at", Double),
     Column("finished_at", Double),
+    # False if the model has the finding `not_converged`. Its name then prefers any version that does not.
+    Column("converged", Boolean, nullable=False, server_default=true()),
+    # Of the job's rows as stored; null if they are not ours to measure.
+    Column("input_bytes", BigInteger),
     Index("models_by_version", "name", "version", unique=True),
+    Index("models_by_preference", "name", "status", "converged", "version"),
     Index("models_by_status", "status", "position"),
 )
 

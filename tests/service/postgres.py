@@ -1,5 +1,6 @@
 """A PostgreSQL server of the tests' own, so that they may restart it."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -12,6 +13,19 @@ from tests.service.running import free_port
 _FOLDERS = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
 INITDB = shutil.which("initdb", path=os.pathsep.join([os.environ.get("PATH", ""), *map(str, _FOLDERS)]))
 ABSENT = "PostgreSQL is not installed (Debian: apt-get install postgresql)"
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+_POOLER = """
+[databases]
+{name} = host=127.0.0.1 port={target} user=glm
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+"""
 
 
 class Postgres:
@@ -42,6 +56,34 @@ class Postgres:
         name = next(self._names)
         self._run("createdb", "--host=127.0.0.1", f"--port={self.port}", "--username=glm", name)
         return f"postgresql://glm@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, statement):
+        self._run("psql", "--host=127.0.0.1", f"--port={self.port}", "--username=glm", "postgres", "-c", statement)
+
+    @contextlib.contextmanager
+    def read_only(self):
+        """As a standby is, or a primary that has just been demoted."""
+        self._set("default_transaction_read_only", "on")
+        try:
+            yield
+        finally:
+            self._set("default_transaction_read_only", "off")
+
+    @contextlib.contextmanager
+    def pooled_database(self):
+        """A new database behind PgBouncer in transaction mode, whose few sessions all clients take in turn."""
+        name, port = self.new_database().rpartition("/")[2], free_port()
+        (self._folder / "pgbouncer.ini").write_text(_POOLER.format(name=name, target=self.port, port=port))
+        command = [PGBOUNCER, "--quiet", "pgbouncer.ini"]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user) as pooler:
+            try:
+                yield f"postgresql://glm@127.0.0.1:{port}/{name}"
+            finally:
+                pooler.kill()
+
+    def _set(self, setting, value):
+        self.execute(f"ALTER SYSTEM SET {setting} = {value}")
+        self._run("pg_ctl", "reload", "--pgdata=data")
 
     def _run(self, program, *arguments):
         command = [Path(INITDB).resolve().with_name(program), *arguments]

@@ -33,7 +33,7 @@ def test_a_moved_store_carries_on_and_predicts_while_its_database_restarts(start
     assert "already holds" in subprocess.run(move, capture_output=True, text=True).stderr
     server.settings |= {"database_url": url, "lease_seconds": 1}
     server.start()
-    assert client.post("/models/m/predict", **ask).json() == before
+    assert client.post("/models/m/predict", json={"data": rows()}).json()["mean"] == before["mean"]
     assert client.get("/datasets").json()["datasets"] == [dataset]
     assert final(client, unfinished)["status"] == "ready"
 

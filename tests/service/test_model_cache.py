@@ -97,7 +97,7 @@ class Watched:
             return (self.fault or resolve)(ref)
 
         def counted(model_id, kind):
-            self.loads.append(model_id)
+            self.loads += [model_id] if kind == "model" else []
             return artifact(model_id, kind)
 
         monkeypatch.setattr(self.store.models, "resolve", faulty)

@@ -18,7 +18,7 @@ from service.store.queue import Idempotency
 from service.store.schema import REVISION, metadata
 from tests.service.running import until
 
-FITTED = Fitted({"family": "poisson"}, {"rows": 1}, {"model": b"{}", "curvature": bytes(range(256))})
+FITTED = Fitted({"family": "poisson"}, {"findings": []}, {"model": b"{}", "curvature": bytes(range(256))})
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -102,7 +102,8 @@ def test_only_the_latest_claim_can_finish_a_job_and_only_once(store):
     assert store.models.artifact(job, "curvature") == bytes(range(256))
     assert sum(store.queue.fit_times("ready")[0]) == 1
     store.models.delete(job)
-    assert store.models.artifact(job, "model") is None
+    with pytest.raises(NotFound):
+        store.models.artifact(job, "curvature")
 
 
 def test_a_cancelled_job_stays_cancelled(store):

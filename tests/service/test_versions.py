@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
+from service.cli import main
 from tests.service.running import until
-from tests.service.samples import endless, refused, request, rows, submit
+from tests.service.samples import endless, refused, request, rows, started, status, submit
 
 ROW = {"data": rows(count=1)}
 
@@ -99,3 +101,91 @@ def test_several_processes_swap_versions_under_load_and_sum_their_metrics(start_
     sibling.kill()
     until(lambda: set(server.children("service.server")) - {sibling})
     assert server.stop() == 0
+
+
+def versions(client, name):
+    return [model["version"] for model in client.get("/models", params={"name": name}).json()["models"]]
+
+
+def test_a_retried_delete_never_takes_a_second_version(client, train):
+    ids = [train(**request(name="churn"))["id"] for _ in range(6)]
+    refused(client.delete("/models/churn"), 409, "several versions", "churn@VERSION", "keep")
+    refused(client.delete("/models/churn@1?keep=1"), 422, "goes with a name")
+    refused(client.delete(f"/models/{ids[0]}?keep=1"), 422, "goes with a name")
+    refused(client.delete("/models/churn@1?kep=1"), 422, "nothing was deleted")
+    refused(client.delete("/models/churn?keep=-1"), 422, "keep")
+    assert [client.delete("/models/churn@6").status_code for _ in range(2)] == [204, 404]
+
+    client.put("/models/churn/pin", json={"version": 2})
+    for _ in range(2):
+        assert client.delete("/models/churn?keep=2").status_code == 204
+        assert versions(client, "churn") == [5, 4, 2]
+    client.delete("/models/churn/pin")
+    for _ in range(2):
+        assert client.delete("/models/churn?keep=0").status_code == 204
+        assert versions(client, "churn") == [5]
+    assert [client.delete("/models/churn").status_code for _ in range(2)] == [204, 404]
+
+
+def test_cancelling_a_name_stops_its_unfinished_versions(client, train):
+    ready = train(**request(name="stopped"))["id"]
+    refused(client.post("/models/stopped/cancel"), 409, "already ended")
+    running, waiting = started(client, endless(name="stopped")), submit(client, endless(name="stopped"))
+    assert [client.post("/models/stopped/cancel").json()["id"] for _ in range(2)] == [waiting, waiting]
+    assert [status(client, model) for model in (ready, running, waiting)] == ["ready", "cancelled", "cancelled"]
+
+
+def test_the_command_follows_the_same_rules(server):
+    def run(*arguments):
+        return CliRunner().invoke(main, [*arguments, "--url", server.url]).output
+
+    for _ in range(3):
+        server.train(**request(name="typed"))
+    submit(server.client, endless(name="typed"))
+    assert run("cancel", "typed") == "Cancelled typed@4.\n"
+    assert "several versions" in run("delete", "typed")
+    assert "all but the newest 1" in run("delete", "typed", "--keep", "1")
+    assert versions(server.client, "typed") == [4, 3]
+
+
+def test_a_version_that_did_not_converge_leaves_the_name_with_one_that_did(client, train):
+    def short():
+        return train(**request(name="kept", solver={"method": "gd", "learning_rate": 1e-6, "epochs": 1}))
+
+    short()
+    second = short()
+    assert served(client, "kept") == second["id"]
+    converged, fourth = train(**request(name="kept")), short()
+    assert served(client, "kept") == converged["id"]
+    client.post("/models/import?name=kept", content=client.get("/models/kept@4/export").content)
+    assert served(client, "kept") == converged["id"]
+
+    client.put("/models/kept/pin", json={"version": 4})
+    assert served(client, "kept") == fourth["id"]
+    client.delete("/models/kept/pin")
+    client.delete("/models/kept?keep=0")
+    assert versions(client, "kept") == [3]
+
+
+def test_a_name_answers_whole_while_its_versions_are_deleted(server):
+    server.train(**request(name="rolling"))
+    exported, done = server.client.get("/models/rolling/export").content, threading.Event()
+    asks = {
+        "lower": lambda: server.client.post("/models/rolling/predict", json=ROW | {"include": ["interval"]}),
+        '"coefficients"': lambda: server.client.get("/models/rolling"),
+        '"curvature":"': lambda: server.client.get("/models/rolling/export"),
+    }
+
+    def wrong_replies(part):
+        replies = [asks[part]() for _ in iter(done.is_set, True)]
+        return [reply.text[:200] for reply in replies if reply.status_code != 200 or part not in reply.text]
+
+    with ThreadPoolExecutor() as threads:
+        loads = [threads.submit(wrong_replies, part) for part in asks]
+        try:
+            for version in range(2, 60):
+                server.client.post("/models/import?name=rolling", content=exported)
+                assert server.client.delete(f"/models/rolling@{version}").status_code == 204
+        finally:
+            done.set()
+    assert [wrong for load in loads for wrong in load.result()] == []

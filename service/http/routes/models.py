@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, Field, StrictInt
 
-from glm_engine import Strict
+from glm_engine import InputError, Strict, listing
 from service.formats.json_decoding import decode
 from service.http.openapi import json_body, problems
 from service.http.routes import examples
@@ -24,6 +24,7 @@ from service.http.routes.documents import (
     read_document,
     reply,
 )
+from service.http.routes.references import on_model
 from service.problems import TooLarge
 from service.store.models import Status
 
@@ -31,6 +32,9 @@ router = APIRouter(tags=["Models"])
 
 _PIN_BYTES = 4096
 Name = Annotated[str, Path(openapi_examples={"name": {"value": "claims"}})]
+Keep = Annotated[
+    int | None, Query(ge=0, description="With a name: delete all but this many newest versions and the one served.")
+]
 
 
 class ModelPage(BaseModel):
@@ -59,22 +63,24 @@ def list_models(
 @router.get("/models/{id}", response_model=ModelDocument, responses=problems(404, 422))
 async def get_model(request: Request, shared: Shared, reference: Reference, wait: Wait = 0) -> Response:
     """A job's progress, or a model's summary."""
-    found = await asyncio.to_thread(shared.store.models.resolve, reference)
-    return reply(await await_document(request, found.id, wait))
+    return reply(await on_model(shared, reference, lambda model: await_document(request, model.id, wait)))
 
 
-@router.delete("/models/{id}", status_code=204, responses=problems(404, 409, 507))
-def delete_model(shared: Shared, reference: Reference) -> None:
-    """Delete one model, and stop its fit if it is running. A pinned version must be released first."""
-    shared.store.models.delete(reference)
+@router.delete("/models/{id}", status_code=204, responses=problems(404, 409, 422, 507))
+def delete_model(request: Request, shared: Shared, reference: Reference, keep: Keep = None) -> None:
+    """Delete one model, and stop its fit if it is running.
+
+    A name with several versions is a 409: give `name@version`, or `keep`. A pinned version must be released first.
+    """
+    if unknown := request.query_params.keys() - {"keep"}:
+        raise InputError(f"There is no parameter {listing(unknown)}, so nothing was deleted. The only one is `keep`.")
+    shared.store.models.delete(reference, keep)
 
 
 @router.post("/models/{id}/cancel", response_model=ModelDocument, responses=problems(404, 409, 507))
 def cancel(shared: Shared, reference: Reference) -> Response:
-    """Stop the fit, and keep the record."""
-    model_id = shared.store.models.resolve(reference).id
-    shared.store.models.cancel(model_id)
-    return reply(read_document(shared.store, model_id))
+    """Stop the fit, and keep the record. A name stops all its unfinished versions, and gives the newest of them."""
+    return reply(read_document(shared.store, shared.store.models.cancel(reference)))
 
 
 @router.put(
@@ -96,5 +102,5 @@ async def pin(request: Request, shared: Shared, name: Name) -> Response:
 
 @router.delete("/models/{name}/pin", status_code=204, responses=problems(404, 507))
 def unpin(shared: Shared, name: Name) -> None:
-    """Let a name follow its newest ready version again."""
+    """Let a name follow its newest version again."""
     shared.store.models.pin(name, None)

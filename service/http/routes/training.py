@@ -12,6 +12,7 @@ from service.http.body import Received, receive
 from service.http.openapi import json_body, problems, query_parameters
 from service.http.routes import examples
 from service.http.routes.documents import ModelDocument, Reference, Shared, Wait, await_document, reply
+from service.http.routes.references import on_ready_model
 from service.http.services import Services, services
 from service.jobs.process import Message
 from service.jobs.requests import Evaluating, Naming, Training, Updating
@@ -72,8 +73,9 @@ async def update(
     """Learn from further rows. This makes a new model and leaves the old one as it is."""
 
     async def prepare(body: Received) -> Message:
-        model_id = await ready_id(body.shared, reference)
-        return await body.run("prepare_update", model_id=model_id, **reading(request))
+        return await on_ready_model(
+            body.shared, reference, lambda model_id: body.run("prepare_update", model_id=model_id, **reading(request))
+        )
 
     return await _submit(request, prepare, wait, idempotency_key)
 
