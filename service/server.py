@@ -21,7 +21,7 @@ from types import FrameType
 import uvicorn
 from starlette.types import ASGIApp
 
-from service import logs
+from service import container, logs
 from service.http.access import with_required_key
 from service.http.connection import Connection
 from service.jobs.pool import Pool
@@ -69,6 +69,8 @@ def open_store(settings: Settings) -> Store:
     os.umask(0o077)
     logs.configure()
     store = Store(settings)
+    container.provide_folders(settings.data_dir)
+    container.limit_threads()
     deadline = time.monotonic() + _DATABASE_PATIENCE_SECONDS
     while True:
         try:

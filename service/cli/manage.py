@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import click
 
@@ -29,7 +29,7 @@ def models(client: "Client", **filters: str | None) -> None:
     page = client.json("GET", "/models", params=given(filters) | {"limit": 1000})
     found = page["models"]
     while page["next"]:
-        page = client.json("GET", page["next"])
+        page = client.json("GET", "/models", params=urlsplit(page["next"]).query)  # Its path may have a proxy's prefix.
         found += page["models"]
     client.print({"models": found}, printing.models_text)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from service.formats import ReadOptions
 from service.http.body import Received, receive
 from service.http.openapi import json_body, problems, query_parameters
+from service.http.prefix import link
 from service.http.routes import examples
 from service.http.routes.documents import ModelDocument, Reference, Shared, Wait, await_document, reply
 from service.http.routes.references import on_ready_model
@@ -94,7 +95,7 @@ async def import_model(
     async with receive(request) as body:
         fitted = Fitted.of(await body.run("import_model", name=name))
         await asyncio.to_thread(shared.store.models.add_ready, body.id, fitted)
-    return reply(await await_document(request, body.id), 201, f"/models/{body.id}")
+    return reply(await await_document(request, body.id), 201, link(request, f"/models/{body.id}"))
 
 
 async def ready_id(shared: Services, reference: str) -> str:
@@ -126,7 +127,7 @@ async def _submit(
             job = await prepare(body)
             job["task"]["request_id"] = request.scope["request_id"]
             model_id = await _enqueue(body, job, idempotency)
-    document, location = await await_document(request, model_id, wait), f"/models/{model_id}"
+    document, location = await await_document(request, model_id, wait), link(request, f"/models/{model_id}")
     if wait and document["status"] == "failed":
         faults = Problem.from_document({"status": 422, "detail": "", "errors": document["errors"]}).faults
         raise Problem(422, document["error"], faults, {"Location": location})
