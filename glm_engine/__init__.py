@@ -9,6 +9,7 @@ from glm_engine.export import to_onnx, to_sql
 from glm_engine.families import FamilyDescription, describe_families
 from glm_engine.machine import memory_bytes, thread_count
 from glm_engine.model import effects
+from glm_engine.model.batch import predict_together
 from glm_engine.model.model import Input, Model
 from glm_engine.model.prediction import Prediction
 from glm_engine.model.summary import Summary
@@ -42,6 +43,7 @@ __all__ = [
     "listing",
     "memory_bytes",
     "needs",
+    "predict_together",
     "quote",
     "suggestion",
     "thread_count",

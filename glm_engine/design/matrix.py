@@ -1,5 +1,6 @@
 """A design matrix without its zeros: the intercept, dense columns, and one code for each factor term."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,15 @@ from glm_engine.data.columns import Array
 
 def code_type(columns: int) -> type[np.unsignedinteger[Any]]:
     return np.uint16 if columns < 2**16 else np.uint32
+
+
+def row_products(dense: Array, coefficients: Array) -> Array:
+    """`dense @ coefficients`, with every row summed in the same order.
+
+    BLAS picks its order by the number of rows and a row's place among them, which moves the last digit.
+    """
+    product: Array = np.einsum("ij,kj->ik", np.ascontiguousarray(dense), np.ascontiguousarray(coefficients.T))
+    return product
 
 
 class Design(NamedTuple):
@@ -21,21 +31,14 @@ class Design(NamedTuple):
     codes: Array  # slots × rows
     values: Array  # valued slots × rows
 
-    def times(self, coefficients: Array) -> Array:
-        """X θ, for θ of shape columns × k."""
+    def times(self, coefficients: Array, multiply: Callable[[Array, Array], Array] = np.matmul) -> Array:
+        """X θ, for θ of shape columns × k. With `row_products`, no row's result depends on the other rows."""
         first_coded = 1 + self.dense.shape[1]
-        product: Array = self.dense @ coefficients[1:first_coded] + coefficients[:1]
-        if not len(self.codes):
-            return product
-        coded = coefficients[first_coded:]
-        for slot in range(len(self.values)):
-            product += coded.take(self.codes[slot], 0) * self.values[slot, :, None]
-        plain = self.codes[len(self.values) :]
-        if plain.size * coefficients.shape[1] > 4096:
-            for codes in plain:
-                product += coded.take(codes, 0)
-        elif plain.size:
-            product += np.add.reduce(coded.take(plain, 0))
+        product = multiply(self.dense, coefficients[1:first_coded])
+        product += coefficients[:1]
+        for slot, codes in enumerate(self.codes):
+            effects = coefficients[first_coded:].take(codes, 0)
+            product += effects * self.values[slot, :, None] if slot < len(self.values) else effects
         return product
 
     def take(self, rows: slice | Array) -> "Design":

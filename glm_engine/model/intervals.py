@@ -7,8 +7,6 @@ from glm_engine.design.matrix import Design
 from glm_engine.families.base import Family, Predictors
 from glm_engine.families.special import critical_value, expit
 
-_VALUES_AT_ONCE = 2**16
-
 
 def interval(
     family: Family, design: Design, eta: Predictors, root: Array, level: float, df: int | None
@@ -30,22 +28,18 @@ def interval(
 
 def _covariance(design: Design, root: Array) -> Array:
     """Rows × predictors × predictors."""
-    rows, (columns, size, rank) = len(design.dense), root.shape
-    flat, step = root.reshape(columns, size * rank), max(_VALUES_AT_ONCE // max(size * rank, 1), 64)
-    covariance = np.empty((rows, size, size))
-    for start in range(0, rows, step):
-        part = design.take(slice(start, start + step)).times(flat).reshape(-1, size, rank)
-        covariance[start : start + step] = part @ part.swapaxes(1, 2)
-    return covariance
+    columns, size, rank = root.shape
+    roots = design.times(root.reshape(columns, size * rank)).reshape(len(design.dense), size, rank)
+    return np.asarray(roots @ roots.swapaxes(1, 2))
 
 
 def _logits(family: Family, eta: Array) -> tuple[Array, Array]:
     """Each share's logit, and its slope in each predictor for the delta method."""
+    all_but_one = 1 - np.eye(family.classes)
 
     def logits(moved: Array) -> Array:
         shares = np.maximum(family.mean(moved), 1e-300)
-        others = shares @ (1 - np.eye(shares.shape[1]))
-        return np.asarray(np.log(shares) - np.log(others))
+        return np.asarray(np.log(shares) - np.log(shares @ all_but_one))
 
     steps = 1e-5 * np.eye(len(eta))[:, :, None]
     return logits(eta), np.stack([(logits(eta + step) - logits(eta - step)) / 2e-5 for step in steps], axis=1)

@@ -1,5 +1,6 @@
 """The linear predictor of some rows, and each term's part in it."""
 
+from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import INTERCEPT, Encoding
-from glm_engine.design.matrix import Design
+from glm_engine.design.matrix import Design, row_products
 from glm_engine.families.base import Predictors
 
 
@@ -30,9 +31,9 @@ def contributions_of(found: Linear, intercept: bool) -> dict[str, Array]:
         if placed.factors:
             own = slice(slots[placed.start], slots[placed.start] + placed.width)
             effects = coefficients[1 + dense.shape[1] :][codes[own]]
-            part = (effects * values[own, :, None] if placed.numbers else effects).sum(axis=0)
+            part = reduce(np.add, effects * values[own, :, None] if placed.numbers else effects)
         else:
-            part = dense[:, placed.start - 1 : placed.span.stop - 1] @ coefficients[placed.span]
+            part = row_products(dense[:, placed.start - 1 : placed.span.stop - 1], coefficients[placed.span])
         parts[placed.name] = parts.get(placed.name, 0) + part  # `x` and `C(x)` share a name.
     if found.offset is not None:
         parts["(offset)"] = found.offset[:, None]

@@ -1,30 +1,36 @@
 """The one prediction path."""
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from glm_engine.data.columns import Array, Label
 from glm_engine.data.shards import InMemory
-from glm_engine.data.sources import blocks_of
-from glm_engine.data.table import Table
+from glm_engine.data.table import Table, require
 from glm_engine.design.encoding import Encoding
-from glm_engine.design.matrix import Design
+from glm_engine.design.matrix import Design, row_products
 from glm_engine.design.outcome import read_offset, read_trials
 from glm_engine.design.variables import all_finite
 from glm_engine.errors import MAX_FAULTS, Fault, InputError, listing
 from glm_engine.families.base import Predictors
 from glm_engine.families.special import normal_quantile
 from glm_engine.model.averaging import Averaging
+from glm_engine.model.cost import Costs
 from glm_engine.model.file import ModelFile
 from glm_engine.model.intervals import interval
 from glm_engine.model.linear import Linear, by_row, contributions_of
 from glm_engine.spec import PredictOptions
 
-_ROWS_AT_ONCE = 2**15
+Marks = list[dict[str, Any]]
+"""For each `column` that has any, the marked `rows` in order."""
+
+# The fields that do not hold one entry for each row.
+_NOT_BY_ROW = ("classes", "extrapolated")
 
 
 @dataclass
@@ -39,10 +45,32 @@ class Prediction:
     upper: Array | None = None
     quantiles: Any = None
     contributions: dict[str, Array] | None = None
-    extrapolated: list[dict[str, Any]] | None = None
+    extrapolated: Marks | None = None
 
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if value is not None}
+
+    def rows(self, start: int, stop: int) -> "Prediction":
+        """Of these rows alone, which are numbered from 0 again."""
+        part, rows = Prediction(**self.__dict__), slice(start, stop)
+        for name, value in self.__dict__.items():
+            if value is not None and name not in _NOT_BY_ROW:
+                setattr(part, name, {key: value[key][rows] for key in value} if type(value) is dict else value[rows])
+        if self.extrapolated:
+            part.extrapolated = _marked_among(self.extrapolated, start, stop)
+        return part
+
+    @staticmethod
+    def joined(parts: Sequence["Prediction"]) -> "Prediction":
+        """From the predictions of a table's blocks."""
+        if len(parts) == 1:
+            return parts[0]
+        by_row = parts[0].fields().keys() - _NOT_BY_ROW
+        return Prediction(
+            **{name: _joined([getattr(part, name) for part in parts]) for name in by_row},
+            classes=parts[0].classes,
+            extrapolated=_joined_marks([part.extrapolated for part in parts]),
+        )
 
 
 class Predictor:
@@ -57,12 +85,30 @@ class Predictor:
         self.classes = file.classes
         self.labels = _label_array(file.classes) if "classes" in self.family.target else None
         self.length = float(np.linalg.norm(self.coefficients[1:]))
+        self.costs = Costs(file)
 
     def predict(self, table: Table, options: PredictOptions) -> Prediction:
-        if table.rows <= _ROWS_AT_ONCE:
+        blocks = self.blocks(table, options)
+        if len(blocks) == 1:
             return self._predict_block(table, options)
-        parts = InMemory(blocks_of(table.select(self.file.needs.columns), self.low.size + 1))
-        return _joined(parts.collect(lambda part: self._predict_block(part, options)))
+        return Prediction.joined(InMemory(blocks).collect(lambda block: self._predict_block(block, options)))
+
+    def blocks(self, table: Table, options: PredictOptions) -> list[Table]:
+        """The table in slices that each take little memory and time, whatever the model."""
+        if table.rows <= (step := self.costs.of(options).block_rows):
+            return [table]
+        require(self.file.needs.columns, table.names)
+        table = table.select(self.file.needs.columns)
+        return [table.take(slice(start, start + step)) for start in range(0, table.rows, step)]
+
+    def predictors(self, table: Table, options: PredictOptions) -> Predictors:
+        """η of every row, if each gives a valid mean."""
+        parts = []
+        for block in self.blocks(table, options):
+            found = self.linear(block, options)
+            self.require_valid(block, found, self.family.mean(found.eta))
+            parts.append(found.eta[: self.family.predictors])
+        return self._with_shape(np.concatenate(parts, axis=1))
 
     @np.errstate(all="ignore")
     def _predict_block(self, table: Table, options: PredictOptions) -> Prediction:
@@ -89,11 +135,13 @@ class Predictor:
         design = encoding.design(table, numbers)
         if self.probe is not None and (not encoding.spare or "interval" in options.include):
             self._require_determined(table, design, encoding)
-        eta, offset = design.times(coefficients).T, read_offset(table, self.spec, zero_exposure=True)
+        eta, offset = design.times(coefficients, row_products).T, read_offset(table, self.spec, zero_exposure=True)
         if offset is not None:
             eta += offset
-        predictors = [*eta, *self.shape[:, None]] if len(self.shape) else eta
-        return Linear(predictors, design, encoding, coefficients, offset, extrapolated)
+        return Linear(self._with_shape(eta), design, encoding, coefficients, offset, extrapolated)
+
+    def _with_shape(self, eta: Array) -> Predictors:
+        return [*eta, *self.shape[:, None]] if len(self.shape) else eta
 
     def require_valid(self, table: Table, found: Linear, mean: Array) -> None:
         if not all_finite(mean if self.family.form else found.eta):
@@ -120,8 +168,7 @@ class Predictor:
                 "The perceptron offers no probabilities, so no variance, interval or quantiles. Use bernoulli."
             )
         if "interval" in include:
-            root = self.root().swapaxes(0, 1)
-            root = self._averaging.padded(root) if found.encoding.spare else root
+            root = self._padded_root if found.encoding.spare else self._root_by_column
             df = self.file.summary.df_residual if family.estimates_dispersion else None
             bounds = interval(family, found.design, found.eta, root, options.level, df)
             prediction.lower, prediction.upper = (_scaled(bound, trials) for bound in bounds)
@@ -159,6 +206,14 @@ class Predictor:
     def _averaging(self) -> Averaging:
         return Averaging(self.file)
 
+    @cached_property
+    def _root_by_column(self) -> Array:
+        return np.ascontiguousarray(self.root().swapaxes(0, 1))
+
+    @cached_property
+    def _padded_root(self) -> Array:
+        return self._averaging.padded(self._root_by_column)
+
     def _require_determined(self, table: Table, design: Design, encoding: Encoding) -> None:
         assert self.probe is not None
         if (
@@ -193,7 +248,7 @@ def _row_error(table: Table, bad: Array, columns: list[str], problem: str, remed
     return InputError(f"Row {rows[0]} {problem}{f' (see {listing(columns[:1])})' if columns else ''}. {remedy}", faults)
 
 
-def _outside(table: Table, encoding: Encoding, numbers: Array, inside: Array) -> list[dict[str, Any]]:
+def _outside(table: Table, encoding: Encoding, numbers: Array, inside: Array) -> Marks:
     order: Any = "F" if inside.flags.f_contiguous else "C"
     rows, columns = np.unravel_index((~inside).ravel(order).nonzero()[0], inside.shape, order)
     # What is not finite is never inside.
@@ -216,18 +271,23 @@ def _label_array(classes: Any) -> Array:
     )
 
 
-def _joined(parts: list[Prediction]) -> Prediction:
-    def join(values: list[Any]) -> Any:
-        if isinstance(values[0], dict):
-            return {name: join([value[name] for value in values]) for name in values[0]}
-        return np.concatenate(values) if isinstance(values[0], np.ndarray) else [v for value in values for v in value]
+def _joined(values: list[Any]) -> Any:
+    if isinstance(values[0], dict):
+        return {name: _joined([value[name] for value in values]) for name in values[0]}
+    return np.concatenate(values) if isinstance(values[0], np.ndarray) else list(chain(*values))
 
-    outside: dict[str, list[int]] = {}
-    for entry in (entry for part in parts for entry in part.extrapolated or ()):
-        outside.setdefault(entry["column"], []).extend(entry["rows"])
-    names = parts[0].fields().keys() - {"classes", "extrapolated"}
-    return Prediction(
-        **{name: join([getattr(part, name) for part in parts]) for name in names},
-        classes=parts[0].classes,
-        extrapolated=[{"column": column, "rows": rows} for column, rows in outside.items()] or None,
-    )
+
+def _joined_marks(parts: list[Marks | None]) -> Marks | None:
+    rows: dict[str, list[int]] = {}
+    for mark in chain(*filter(None, parts)):
+        rows.setdefault(mark["column"], []).extend(mark["rows"])
+    return [{"column": column, "rows": rows[column]} for column in rows] or None
+
+
+def _marked_among(marks: Marks, start: int, stop: int) -> Marks | None:
+    found = []
+    for mark in marks:
+        rows = mark["rows"]
+        if own := rows[bisect_left(rows, start) : bisect_left(rows, stop)]:
+            found.append(mark | {"rows": [row - start for row in own]})
+    return found or None

@@ -1,8 +1,12 @@
+import tracemalloc
+from itertools import pairwise
+
 import numpy as np
+import orjson
 import pytest
 from scipy import stats
 
-from glm_engine import InputError, fit
+from glm_engine import InputError, PredictOptions, Table, fit, predict_together, thread_count
 from tests.engine.samples import FAMILIES, LINKS, column, findings, rows_of, simulate
 
 LEVELS = [0.01, 0.3, 0.5, 0.95]
@@ -166,3 +170,64 @@ def test_a_separated_model_gives_no_false_certainty():
     data = {"g": list("uuuuvvvv"), "y": [0, 1, 0, 1, 0, 0, 0, 0]}
     found = fit(data, family="bernoulli", target="y").predict({"g": ["u", "v"]}, include=["interval"])
     assert found.upper == pytest.approx([1 / (1 + np.exp(-stats.norm.ppf(0.975))), 1], abs=1e-4)
+
+
+def as_json(prediction):
+    return orjson.dumps(prediction.fields(), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+@pytest.mark.parametrize(("family", "link"), [*LINKS, ("perceptron", None)])
+def test_company_changes_no_digit(family, link):
+    data, spec, _ = simulate("bernoulli" if family == "perceptron" else family, link, 200)
+    rng = np.random.default_rng(1)
+    extra = {f"z{at}": rng.normal(size=200) / 9 for at in range(19)}
+    data |= extra
+    model = fit(data, **spec | {"family": family, "features": [*spec["features"], *extra]})
+    options = PredictOptions(include=["eta", "contributions"] + ["variance"] * (family != "perceptron"))
+    data["z3"][[1, 20, 22]] = data["z3"].max() + 1e-6
+    ends = np.cumsum([0, 1, 1, 3, 1, 8, 17, 1, 32, 2, 1])
+    parts = [rows_of(data, slice(*pair)) for pair in pairwise(ends)]
+    tables = [Table.of({name: cells.tolist() for name, cells in part.items()}) for part in parts]
+    together = predict_together(model, tables, options)
+    assert list(map(as_json, together)) == [as_json(model.predict(table, options)) for table in tables]
+    assert any(part.extrapolated for part in together)
+
+
+def test_company_changes_no_digit_with_many_classes_splines_and_interactions():
+    rng = np.random.default_rng(2)
+    data = {"a": rng.normal(size=900), "b": rng.uniform(1, 2, 900), "g": rng.choice(list("uvw"), 900)}
+    formula = "y ~ bs(a, df=9):g + poly(b, 2) * a + log(b) + cut(a, [0, 1])"
+    model = fit(data | {"y": rng.integers(11, size=900)}, family="softmax", formula=formula, penalty={"alpha": 0.01})
+    options = PredictOptions(include=["eta", "contributions", "variance"])
+    tables = [Table.of([{name: cells[row].item() for name, cells in data.items()}]) for row in range(70)]
+    together = predict_together(model, tables, options)
+    assert list(map(as_json, together)) == [as_json(model.predict(table, options)) for table in tables]
+
+
+@pytest.mark.parametrize("odd", [{"a": "text"}, {"a": None}, {"a": 1e6}, {"g": "unseen"}, {"g": 1}, {"g": None}])
+def test_a_table_at_fault_is_not_predicted_in_company(odd):
+    data, spec, _ = simulate("poisson")
+    model, row = fit(data, **spec), {"a": 0, "b": 0, "g": "u"}
+    assert predict_together(model, [Table.of([row]), Table.of([row | odd])], PredictOptions()) is None
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "include", "rows"),
+    [("gaussian", "y ~ bs(a, df=40):bs(b, df=40)", [], 20_000), ("softmax", "y ~ a", ["interval"], 3000)],
+)
+def test_memory_is_bounded_whatever_the_model(family, formula, include, rows):
+    rng = np.random.default_rng(3)
+    data = {"a": rng.normal(size=rows), "b": rng.normal(size=rows), "y": rng.integers(50, size=rows)}
+    penalty = None if include else {"alpha": 1}
+    model = fit(rows_of(data, slice(1500)), family=family, formula=formula, penalty=penalty)
+    first = model.predict(rows_of(data, slice(5)), include=include)
+    tracemalloc.start()
+    try:
+        whole = model.predict(data, include=include)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2**25 * (thread_count() + 1)
+    assert (whole.mean[:5] == first.mean).all()
+    outside = (data["a"] < data["a"][:1500].min()) | (data["a"] > data["a"][:1500].max())
+    assert {"column": "a", "rows": np.flatnonzero(outside).tolist()} in whole.extrapolated

@@ -1,0 +1,41 @@
+"""Several small tables, checked and predicted as one. Each gets what it would get alone, to the last digit."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from glm_engine.data.table import Table
+from glm_engine.errors import InputError
+from glm_engine.model.model import Model
+from glm_engine.model.prediction import Prediction
+from glm_engine.plan import Needs
+from glm_engine.spec import PredictOptions
+
+
+def predict_together(model: Model, tables: Sequence[Table], options: PredictOptions) -> list[Prediction] | None:
+    """None if they must be predicted one by one: because one is at fault, or because company could change one."""
+    # Intervals are summed by BLAS, and a search for quantiles goes on until every row has settled.
+    if options.quantiles or "interval" in options.include:
+        return None
+    try:
+        if (table := _stacked(tables, model.needs)) is None:
+            return None
+        whole = model.predict(table, options)
+    except InputError:
+        return None
+    ends = accumulate((table.rows for table in tables), initial=0)
+    return [whole.rows(start, stop) for start, stop in pairwise(ends)]
+
+
+def _stacked(tables: Sequence[Table], needs: Needs) -> Table | None:
+    """Each table's numbers are typed on their own. Labels are joined only if they are all of one type."""
+    labels = {}
+    for name in needs.labels:
+        cells = [cell for table in tables for cell in table.few(name) or [None]]
+        if set(map(type, cells)) not in ({str}, {int}, {float}):
+            return None
+        labels[name] = cells
+    names = tuple(name for name in needs.columns if name not in labels)
+    numbers = Table.from_matrix(np.concatenate([table.matrix(names) for table in tables]), names)
+    return numbers.with_columns(labels) if labels else numbers
