@@ -43,9 +43,6 @@ def _private_folder(data_dir: Path) -> str:
     folder.mkdir(0o700, exist_ok=True)
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
-        raise Problem(
-            500,
-            f"{folder} is not this user's own folder. Delete it, or name private ones in XDG_CACHE_HOME and TMPDIR.",
-        )
+        raise Problem(500, f"{folder} is not a folder of this user's own. Delete it, and start again.")
     folder.chmod(0o700)
     return str(folder)

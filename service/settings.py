@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     fit_nice: int = Field(19, ge=0, le=19)
     lease_seconds: PositiveFloat = 6
     drain_seconds: float = Field(8, ge=0)
+    stall_seconds: PositiveFloat = 30
     cache_bytes: PositiveInt = Field(default_factory=lambda: _within_memory(512 * MIB))
     stream_cells: PositiveInt = Field(default_factory=lambda: _within_memory(50_000_000))
     access_log: bool = True

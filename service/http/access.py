@@ -39,7 +39,7 @@ class Access:
         self._predict_keys = [key.encode() for key in entries(settings.predict_key)]
         self._allowed_hosts = frozenset(entries(settings.allowed_hosts.lower()))
 
-    def check(self, path: str, headers: Mapping[bytes, bytes], http_version: str = "1.1") -> None:
+    def check(self, path: str, headers: Mapping[bytes, bytes], http_version: str) -> None:
         if self._full_keys:
             self._check_key(path, headers)
         elif _is_proxied(headers, http_version):
