@@ -25,13 +25,18 @@ Reference = Annotated[
     str,
     Path(
         alias="id",
-        description="An id, a name (its newest ready version, unless pinned) or name@version.",
+        description="An id, a name (the version that it serves) or name@version.",
         openapi_examples={"name": {"value": "claims"}},
     ),
 ]
 Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for a final status.")]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="Entries on a page.")]
 After = Annotated[int | None, Query(ge=0, lt=2**31, description="Where the page starts. `next` holds it.")]
+
+
+class Promotion(BaseModel):
+    promoted: bool
+    reason: str
 
 
 class ModelEntry(BaseModel):
@@ -41,6 +46,7 @@ class ModelEntry(BaseModel):
     name: str | None
     version: int | None
     pinned: bool = Field(description="Whether its name is held at this version.")
+    promotion: Promotion | None = Field(description="Set if this version has not taken over its name.")
     status: Status
     spec: Spec = Field(description="The request as resolved, without its data.")
     progress: dict[str, Any] = Field(description="The latest iteration and its loss.")
@@ -67,6 +73,7 @@ def entry(record: ModelRecord) -> dict[str, Any]:
         "name": record.name,
         "version": record.version,
         "pinned": record.version is not None and record.version == record.pinned,
+        "promotion": _promotion(record),
         "status": record.status,
         "spec": record.spec,
         "progress": record.progress,
@@ -79,6 +86,16 @@ def entry(record: ModelRecord) -> dict[str, Any]:
         "started_at": moment(record.started_at),
         "finished_at": moment(record.finished_at),
     }
+
+
+def _promotion(record: ModelRecord) -> dict[str, Any] | None:
+    if record.converged or record.name is None or record.pinned or record.served >= record.version:
+        return None
+    reason = (
+        f"This version did not converge, so the name stays with {record.name}@{record.served}. "
+        "Fit it to convergence, or pin the name to this version."
+    )
+    return {"promoted": False, "reason": reason}
 
 
 def read_document(store: Store, model_id: str) -> dict[str, Any]:

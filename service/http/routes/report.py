@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from service.http.openapi import problems
 from service.http.routes.documents import After, Reference, Shared, reply
-from service.http.routes.training import ready_id
+from service.http.routes.references import on_ready_model
 
 router = APIRouter(tags=["Pages"])
 
@@ -20,11 +20,14 @@ _one_at_a_time = asyncio.Lock()  # So that a helper is always left for uploads.
 @router.get("/models/{id}/report", response_class=Response, responses={200: {"content": _HTML}, **problems(404, 409)})
 async def report(shared: Shared, reference: Reference) -> Response:
     """One self-contained page with the findings, the summary and plots. It holds no training rows."""
-    model_id = await ready_id(shared, reference)
-    async with _one_at_a_time:
-        # Drawing holds the interpreter's lock, so it counts as large, and goes to a helper process.
-        drawn = await shared.helpers.run("report", shared.store.folders.work, sys.maxsize, model_id=model_id)
-    return HTMLResponse(drawn["content"])
+
+    async def draw(model_id: str) -> Response:
+        async with _one_at_a_time:
+            # Drawing holds the interpreter's lock, so it counts as large, and goes to a helper process.
+            drawn = await shared.helpers.run("report", shared.store.folders.work, sys.maxsize, model_id=model_id)
+        return HTMLResponse(drawn["content"])
+
+    return await on_ready_model(shared, reference, draw)
 
 
 @router.get("/", responses={200: {"content": _HTML}, **problems(422)})

@@ -14,7 +14,7 @@ from service.http.prefix import link
 from service.http.routes import examples
 from service.http.routes.documents import ModelDocument, Reference, Shared, Wait, await_document, reply
 from service.http.routes.references import on_ready_model
-from service.http.services import Services, services
+from service.http.services import services
 from service.jobs.process import Message
 from service.jobs.requests import Evaluating, Naming, Training, Updating
 from service.problems import Problem, Unavailable
@@ -96,12 +96,6 @@ async def import_model(
         fitted = Fitted.of(await body.run("import_model", name=name))
         await asyncio.to_thread(shared.store.models.add_ready, body.id, fitted)
     return reply(await await_document(request, body.id), 201, link(request, f"/models/{body.id}"))
-
-
-async def ready_id(shared: Services, reference: str) -> str:
-    entry = await asyncio.to_thread(shared.store.models.resolve, reference)
-    entry.require_ready()
-    return entry.id
 
 
 def reading(request: Request) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from service.http.body import receive
 from service.http.openapi import json_body, problems, query_parameters
 from service.http.routes import examples
 from service.http.routes.documents import Reference, Shared, reply
-from service.http.routes.training import EvaluationRequest, reading, ready_id
+from service.http.routes.references import on_ready_model
+from service.http.routes.training import EvaluationRequest, reading
 
 router = APIRouter(tags=["Models"])
 
@@ -25,9 +26,11 @@ _EXPORTS = {"json": "application/json", "onnx": "application/octet-stream", "sql
 )
 async def evaluate(request: Request, shared: Shared, reference: Reference) -> Response:
     """Scores on labelled rows."""
-    model_id = await ready_id(shared, reference)
     async with receive(request) as body:
-        return reply(await body.run("evaluate", model_id=model_id, **reading(request)))
+        scores = await on_ready_model(
+            shared, reference, lambda model_id: body.run("evaluate", model_id=model_id, **reading(request))
+        )
+    return reply(scores)
 
 
 @router.get("/models/{id}/schema", response_model=dict[str, Any], responses=problems(404, 409))
@@ -46,7 +49,10 @@ async def export(
     form: Annotated[Literal["json", "onnx", "sql"], Query(alias="format")] = "json",
 ) -> Response:
     """The model as a file. `POST /models/import` takes the JSON one."""
-    model_id = await ready_id(shared, reference)
-    exported = await shared.helpers.run("export", shared.store.folders.work, 0, model_id=model_id, form=form)
-    headers = {"Content-Disposition": f'attachment; filename="{model_id}.{form}"'}
-    return Response(exported["content"], headers=headers, media_type=_EXPORTS[form])
+
+    async def write(model_id: str) -> Response:
+        exported = await shared.helpers.run("export", shared.store.folders.work, 0, model_id=model_id, form=form)
+        headers = {"Content-Disposition": f'attachment; filename="{model_id}.{form}"'}
+        return Response(exported["content"], headers=headers, media_type=_EXPORTS[form])
+
+    return await on_ready_model(shared, reference, write)
