@@ -25,7 +25,8 @@ from service import container, logs
 from service.http.access import with_required_key
 from service.http.connection import Connection
 from service.jobs.pool import Pool
-from service.jobs.process import TICK_SECONDS, Child, Died, Parent
+from service.jobs.process import Child, Parent
+from service.jobs.supervisor import Supervisor
 from service.problems import Unavailable
 from service.settings import MIB, Settings
 from service.store import Store
@@ -152,39 +153,35 @@ class _Siblings:
         self._changes = store.changes
         self._listener = listener
         self._draining = False
-        self._keepers = [threading.Thread(target=self._keep, daemon=True) for _ in range(settings.workers - 1)]
+        self._supervisors = [
+            Supervisor("API process", self._spawn, self._watch, lambda: self._draining)
+            for _ in range(settings.workers - 1)
+        ]
 
     def start(self) -> None:
-        for keeper in self._keepers:
-            keeper.start()
+        for supervisor in self._supervisors:
+            supervisor.start()
 
     def drain(self) -> None:
         self._draining = True
         self._listener.close()
 
     def join(self) -> None:
-        for keeper in self._keepers:
-            keeper.join(self._settings.drain_seconds + 2)
+        for supervisor in self._supervisors:
+            supervisor.join(self._settings.drain_seconds + 2)
 
-    def _keep(self) -> None:
-        while not self._draining:
-            try:
-                self._run_one()
-            except (Died, OSError) as error:
-                if not self._draining:
-                    logs.event("API process died", logging.WARNING, cause=str(error))
-                    time.sleep(TICK_SECONDS)
-
-    def _run_one(self) -> None:
+    def _spawn(self) -> Child:
         ours, theirs = socket.socketpair()
         with theirs:
             sibling = Child(__name__, self._settings, descriptors=[self._listener.fileno(), theirs.fileno()])
-        with sibling:
-            threading.Thread(target=self._changes.relay, args=[ours], daemon=True).start()
-            while True:
-                if self._draining:
-                    sibling.signal(signal.SIGTERM)
-                sibling.receive()
+        threading.Thread(target=self._changes.relay, args=[ours], daemon=True).start()
+        return sibling
+
+    def _watch(self, sibling: Child) -> None:
+        while True:
+            if self._draining:
+                sibling.signal(signal.SIGTERM)
+            sibling.receive()
 
 
 def _be_sibling() -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from service.settings import Settings
 
 _data_dir = click.option("--data-dir", metavar="DIR", help="Where models and data sets are kept.  [default: glm-data]")
-_fit_workers = click.option("--fit-workers", type=int, metavar="N", help="Fits that run at once.  [default: 2]")
+_fit_workers = click.option("--fit-workers", type=int, metavar="N", help="Long fits that run at once.  [default: 2]")
 
 
 @click.command()

@@ -6,14 +6,14 @@ Parsing a large body holds the interpreter's lock, which would stall every predi
 import asyncio
 import contextlib
 import queue
-import threading
-import time
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from service.jobs import rows
-from service.jobs.process import TICK_SECONDS, Child, Died, Message, Parent
+from service.jobs.process import Child, Died, Message, Parent
+from service.jobs.supervisor import Supervisor
 from service.jobs.tasks import SMALL_BYTES, Heavy, Tasks
 from service.problems import Problem, TooLarge, Unavailable
 from service.settings import Settings
@@ -27,21 +27,21 @@ class Helpers:
         self._settings = settings
         self._store = store
         self._waiting: queue.SimpleQueue[tuple[Message, Future[Message]]] = queue.SimpleQueue()
-        self._slots = 0
         self._busy = 0
+        spawn = partial(Child, __name__, settings, settings.fit_nice)
+        self._slots = [Supervisor("helper", spawn, self._feed) for _ in range(_HELPERS)]
 
     def start(self) -> None:
-        """Add a helper. The first starts with the server, and the second when it is needed."""
-        self._slots += 1
-        threading.Thread(target=self._keep_helper, daemon=True).start()
+        """The first helper starts with the server, and the others when they are needed."""
+        for slot in self._slots[: self._busy + 1]:
+            slot.start()
 
     async def run(self, task: str, folder: Path, size: int, **arguments: Any) -> Message:
         request = {"task": task, "folder": str(folder), **arguments}
         if size <= SMALL_BYTES:
             with contextlib.suppress(Heavy):
                 return await asyncio.to_thread(_perform, self._settings, self._store, request, in_helper=False)
-        if self._slots <= self._busy and self._slots < _HELPERS:
-            self.start()
+        self.start()
         result: Future[Message] = Future()
         self._waiting.put((request, result))
         self._busy += 1
@@ -50,15 +50,12 @@ class Helpers:
         finally:
             self._busy -= 1
 
-    def _keep_helper(self) -> None:
+    def _feed(self, helper: Child) -> None:
+        helper.receive(None)  # It is ready.
         while True:
-            settings = self._settings
-            with contextlib.suppress(Died, OSError), Child(__name__, settings, settings.fit_nice) as helper:
-                helper.receive(None)
-                while helper.alive:
-                    with contextlib.suppress(queue.Empty):
-                        self._delegate(helper, *self._waiting.get(timeout=1))
-            time.sleep(TICK_SECONDS)
+            with contextlib.suppress(queue.Empty):
+                self._delegate(helper, *self._waiting.get(timeout=1))
+            helper.receive(0)  # Raises if it has died.
 
     def _delegate(self, helper: Child, request: Message, result: Future[Message]) -> None:
         if not helper.alive:

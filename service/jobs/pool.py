@@ -11,10 +11,13 @@ import secrets
 import signal
 import threading
 import time
+from functools import partial
 from time import monotonic
 from typing import Any
 
+from service.jobs import trials
 from service.jobs.process import TICK_SECONDS, Child, Died, Message
+from service.jobs.supervisor import Supervisor
 from service.logs import defect, event
 from service.problems import DiskFull, Problem, Unavailable
 from service.settings import Settings
@@ -40,12 +43,18 @@ class Pool:
         self._deadline = math.inf
         self._stopping = False
         self._stopped = threading.Event()
-        self._slots = [threading.Thread(target=self._keep_worker, daemon=True) for _ in range(settings.fit_workers)]
+        self._long_fits: set[Child] = set()
+        spawn = partial(Child, "service.jobs.worker", settings, settings.fit_nice)
+        supervisor = partial(Supervisor, spawn=spawn, stopped=lambda: self._draining)
+        self._slots = [supervisor("worker", use=self._employ) for _ in range(settings.fit_workers)]
+        self._spare = supervisor("spare worker", use=partial(self._feed, spare=True))
         self._lease = threading.Thread(target=self._keep_lease, daemon=True)
 
     def start(self) -> None:
-        for thread in (*self._slots, self._lease) if self._slots else ():
-            thread.start()
+        for slot in self._slots:
+            slot.start()
+        if self._slots:
+            self._lease.start()
 
     def set_deadline(self) -> None:
         """Give the jobs a last while, in which requests may still wait for them."""
@@ -57,7 +66,7 @@ class Pool:
         self._stopping = True
         if self._slots:
             self._changes.announce()
-            for slot in self._slots:
+            for slot in (*self._slots, self._spare):
                 slot.join()
             self._stopped.set()
             self._lease.join()
@@ -68,24 +77,20 @@ class Pool:
     def _draining(self) -> bool:
         return self._stopping or monotonic() > self._deadline
 
-    def _keep_worker(self) -> None:
-        while not self._draining:
-            try:
-                with Child("service.jobs.worker", self._settings, self._settings.fit_nice) as worker:
-                    self._workers.add(worker)
-                    try:
-                        self._renew()
-                        self._feed(worker)
-                    finally:
-                        self._workers.remove(worker)
-            except Died as death:
-                event("worker died", logging.WARNING, cause=str(death))
-                time.sleep(TICK_SECONDS)
-            except Exception as error:
-                defect(error)
-                time.sleep(1)
+    @property
+    def _blocked(self) -> bool:
+        """Whether every worker is on a long fit. Whoever sets a single worker wants one fit at a time, even so."""
+        return len(self._long_fits) == len(self._slots) > 1
 
-    def _feed(self, worker: Child) -> None:
+    def _employ(self, worker: Child) -> None:
+        self._workers.add(worker)
+        try:
+            self._renew()
+            self._feed(worker, spare=False)
+        finally:
+            self._workers.remove(worker)
+
+    def _feed(self, worker: Child, spare: bool) -> None:
         while not worker.receive():  # It is still starting.
             if self._draining:
                 return
@@ -93,24 +98,27 @@ class Pool:
         while not self._draining:
             seen = self._changes.count
             worker.receive(0)
-            if not (claim := self._claim()):
+            if not (claim := self._claim(spare)):
                 self._changes.wait(seen)
                 continue
             try:
-                if not self._supervise(worker, claim):
+                if not self._run(worker, claim, trials.Trial(worker, self._queue) if spare else None):
                     return
             finally:
+                self._long_fits.discard(worker)
                 with self._claiming:
                     self._jobs.remove(claim)
 
-    def _claim(self) -> Claim | None:
+    def _claim(self, spare: bool) -> Claim | None:
+        if spare and not self._blocked:
+            return None
         with self._claiming, contextlib.suppress(*_STORE_DOWN):
-            if claim := self._queue.claim(self._id):
+            if claim := self._queue.claim(self._id, trials.CANDIDATES if spare else None):
                 self._jobs.append(claim)
             return claim
         return None
 
-    def _supervise(self, worker: Child, claim: Claim) -> bool:
+    def _run(self, worker: Child, claim: Claim, trial: trials.Trial | None) -> bool:
         """See one job through, and tell whether the worker can take another."""
         began = checked = monotonic()
         progress: dict[str, Any] = {}
@@ -130,11 +138,30 @@ class Pool:
                     return False
                 if not self._still_wanted(claim, progress):
                     return _abort(worker)
+                if trial and trial.is_over():
+                    return self._put_back(worker, claim)
+                if not trial and checked - began > trials.LONG_FIT_SECONDS:
+                    self._note_long_fit(worker)
         except Died as death:
             self._count_death(claim, death, progress, began)
             raise
         self._finish(claim, _outcome(message), progress, began)
         return True
+
+    def _note_long_fit(self, worker: Child) -> None:
+        self._long_fits.add(worker)
+        if self._blocked and self._queue.holds(trials.CANDIDATES):
+            self._spare.start()
+
+    def _put_back(self, worker: Child, claim: Claim) -> bool:
+        """The fit must have stopped before another worker may use the job's folder."""
+        reusable = _abort(worker) and not trials.too_large(worker)
+        if not reusable:
+            worker.end()
+        with contextlib.suppress(*_STORE_DOWN):
+            self._queue.release(claim, claim.deaths)
+        event("fit put back", model=claim.id)
+        return reusable
 
     def _over_limit(self, worker: Child, seconds: float) -> str | None:
         remedy = "Fit fewer rows or terms, or raise"

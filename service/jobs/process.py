@@ -71,6 +71,12 @@ class Child:
             return int(usage.rss - getattr(usage, "shared", 0))  # Mapped files can be given back.
         return 0
 
+    def processor_seconds(self) -> float:
+        with contextlib.suppress(psutil.Error):
+            times = psutil.Process(self.pid).cpu_times()
+            return float(times.user + times.system)
+        return 0.0
+
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
 
@@ -110,13 +116,16 @@ class Parent:
         except OSError:
             os._exit(0)
 
+    def receive(self, seconds: float | None) -> Message | None:
+        return self._receive() if self._link.poll(seconds) else None
+
     def serve(self, handle: Handler, warm_up: Callable[[Callable[[], bool]], bool] = lambda _: True) -> NoReturn:
         """Answer each message with a result or a problem. `warm_up` fills idle time, and breaks off for a message."""
         self.send({"ready": True})
         warm = warm_up(self._link.poll)
         while True:
-            if warm or self._link.poll(_IDLE_SECONDS):
-                _run_giving_way(partial(self._answer, handle, self._receive()), self.settings.fit_nice)
+            if request := self.receive(None if warm else _IDLE_SECONDS):
+                _run_giving_way(partial(self._answer, handle, request), self.settings.fit_nice)
             else:
                 warm = warm_up(self._link.poll)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from service.problems import Problem
+from service.problems import Problem, Unavailable
 from service.settings import Settings
 from service.store import datasets
 from service.store.database import Database
@@ -40,6 +40,13 @@ class Claim(NamedTuple):
         return models.update().where(*held).values(values)
 
 
+class Small(NamedTuple):
+    """The queued jobs that have at most this much input, and have been started at most this often."""
+
+    input_bytes: int
+    attempts: int
+
+
 class Queue:
     def __init__(self, database: Database, folders: Folders, settings: Settings) -> None:
         self._database = database
@@ -56,6 +63,7 @@ class Queue:
         folder = self._folders.work / job_id
         sync(*folder.iterdir(), folder, folder.parent)
         columns = {"status": "queued", "task": task, "dataset": task.get("dataset"), "parent": task.get("parent")}
+        columns["input_bytes"] = self._input_bytes(job_id, task)
         if idempotency:
             columns |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
         with self._database.write() as connection:
@@ -66,6 +74,16 @@ class Queue:
                 datasets.hold(connection, dataset)
             insert(self._database, connection, job_id, spec, **columns)
         return job_id
+
+    def _input_bytes(self, job_id: str, task: dict[str, Any]) -> int | None:
+        if task.get("source", {}).get("files"):
+            return None
+        files = list((self._folders.work / job_id).iterdir())
+        if dataset := task.get("dataset"):
+            files.append(self._folders.dataset(dataset))
+        with contextlib.suppress(FileNotFoundError):  # The data set has just been deleted, which `submit` reports.
+            return sum(file.stat().st_size for file in files)
+        return None
 
     def _admit(self, connection: sa.Connection, idempotency: Idempotency | None) -> str | None:
         if idempotency:
@@ -80,12 +98,17 @@ class Queue:
             raise Problem(429, detail, headers={"Retry-After": "5"})
         return None
 
-    def claim(self, pool: str) -> Claim | None:
-        oldest = sa.select(models.c.id).where(models.c.status == "queued").order_by(models.c.position).limit(1)
-        if not self._database.read(oldest):
+    def holds(self, small: Small | None = None) -> bool:
+        """Whether a job waits. While the database is down, none can be had."""
+        with contextlib.suppress(Unavailable):
+            return bool(self._database.read(_next_job(small)))
+        return False
+
+    def claim(self, pool: str, small: Small | None = None) -> Claim | None:
+        if not self.holds(small):
             return None
         with self._database.write(announce=False) as connection:
-            if (job_id := connection.scalar(oldest.with_for_update(skip_locked=True))) is None:
+            if (job_id := connection.scalar(_next_job(small).with_for_update(skip_locked=True))) is None:
                 return None
             taken = models.update().where(models.c.id == job_id)
             taken = taken.values(status="running", owner=pool, attempts=models.c.attempts + 1, started_at=time.time())
@@ -158,6 +181,15 @@ class Queue:
         rows = self._database.read(sa.select(fit_times).where(fit_times.c.status == status))
         fits = {row.bucket: row.fits for row in rows}
         return [fits.get(at, 0) for at in range(len(FIT_SECONDS_BOUNDS) + 1)], sum(row.seconds for row in rows)
+
+
+def _next_job(small: Small | None) -> sa.Select[Any]:
+    """The oldest; or of the small ones, that which is likeliest to be short."""
+    job = sa.select(models.c.id).where(models.c.status == "queued").limit(1)
+    if small:
+        job = job.where(models.c.input_bytes <= small.input_bytes, models.c.attempts <= small.attempts)
+        job = job.order_by(models.c.attempts, models.c.input_bytes)
+    return job.order_by(models.c.position)
 
 
 def _requeue(pool: str) -> sa.Update:

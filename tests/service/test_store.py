@@ -14,7 +14,7 @@ from service.problems import Conflict, NotFound, Problem
 from service.settings import Settings
 from service.store import Store
 from service.store.models import Fitted
-from service.store.queue import Idempotency
+from service.store.queue import Idempotency, Small
 from service.store.schema import REVISION, metadata
 from tests.service.running import until
 
@@ -174,3 +174,18 @@ def test_postgres_tells_other_machines_of_a_change(postgres, tmp_path):
     here.database.migrate()
     there.database.listen()
     until(lambda: submit(here) and there.changes.count)
+
+
+def test_small_jobs_are_tried_untried_first_and_keep_their_place(store):
+    def sized(size, **task):
+        folder = store.folders.new_work()
+        (folder / "rows").write_bytes(bytes(size))
+        return store.queue.submit(folder.name, {}, task, None)
+
+    jobs = [sized(1000), sized(0, source={"files": "*.parquet"}), sized(50), sized(5)]
+    tried = []
+    while claim := store.queue.claim("pool", Small(input_bytes=100, attempts=1)):
+        tried.append(claim.id)
+        store.queue.release(claim, claim.deaths)
+    assert tried == [jobs[3], jobs[2]] * 2
+    assert [store.queue.claim("pool").id for _ in jobs] == jobs
