@@ -1,14 +1,25 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
 
-.PHONY: serve test lint openapi bench
+.PHONY: serve test test-bounds lint openapi bench
 
 serve: $(VENV)/.serve
 	$(BIN)/glm-service serve $(ARGS)
 
-test: $(VENV)/.dev $(VENV)/.clients
-	$(BIN)/pytest $(ARGS)
+# A file's tests share a server, so they stay in one process. ARGS="-n 0" runs all of them in one.
+test: $(VENV)/.dev $(VENV)/.clients $(VENV)/.node
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# The README and the tutorials at the lowest version of each dependency, and wheels for the newest Python.
+# PYTHON must be the oldest that we support, because old releases have no wheels for later ones.
+test-bounds: $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) pytest
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/pytest tests/service/test_tutorials.py
+	$(BIN)/uv pip compile --quiet --python-version 3.14 --only-binary :all: --extra all pyproject.toml > /dev/null
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -36,8 +47,13 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
-# KServe's pins clash with ours, so the protocol clients that the tests drive live apart.
+# The clients that the tests drive live apart, because their pins clash with ours.
+# Where they cannot be installed, their tests are skipped.
 $(VENV)/.clients: tests/service/clients/requirements.txt | $(BIN)/python
 	$(PYTHON) -m venv $(VENV)/clients
-	$(VENV)/clients/bin/pip install --quiet --requirement $<
-	touch $@
+	$(VENV)/clients/bin/pip install --quiet --requirement $< && touch $@ || rm -r $(VENV)/clients
+
+$(VENV)/.node: tests/service/clients/package.json | $(BIN)/python
+	mkdir -p $(VENV)/node
+	cp $< $(VENV)/node
+	npm install --silent --no-package-lock --prefix $(VENV)/node && touch $@ || rm -r $(VENV)/node

@@ -1,5 +1,6 @@
 """What the OpenAPI document needs that FastAPI cannot see: bodies that we read ourselves, and errors."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ _SCHEMAS = "#/components/schemas/{model}"
 _MEANINGS = {
     400: "The request is malformed.",
     401: "The API key is missing or wrong.",
-    403: "The key may only predict, or the Host or Origin header is foreign.",
+    403: "The key may only predict; or the server has no key, and the request is not local.",
     404: "There is no such resource.",
     406: "No acceptable form of the reply exists.",
     409: "The resource's state does not allow this.",
@@ -24,7 +25,8 @@ _MEANINGS = {
     507: "The disk is full. Nothing was stored.",
 }
 _ON_EVERY_ROUTE = (401, 403, 413, 503)
-_FILE_TYPES = ("text/csv", "application/vnd.apache.parquet", "application/vnd.apache.arrow.stream")
+# The one type of file that every client generator knows. We tell a file's format from its bytes, not from this.
+BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 class Fault(BaseModel):
@@ -65,23 +67,22 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def json_body(
     shape: type[BaseModel] | Mapping[str, Any], examples: Mapping[str, Any] | None = None, files: bool = False
 ) -> dict[str, Any]:
-    """A route's `openapi_extra`. With `files`, a table may be sent in place of the JSON."""
+    """A route's `openapi_extra`. With `files`, a file may be sent in place of the JSON."""
     media: dict[str, Any] = {"schema": shape if isinstance(shape, Mapping) else reference(shape)}
     if examples:
         media["examples"] = {name: {"value": value} for name, value in examples.items()}
-    tables = file_body()["requestBody"]["content"] if files else {}
-    return {"requestBody": {"required": True, "content": {"application/json": media, **tables}}}
+    return {"requestBody": {"required": True, "content": {"application/json": media} | (BINARY if files else {})}}
 
 
-def file_body(csv_example: str | None = None) -> dict[str, Any]:
-    content: dict[str, Any] = {kind: {"schema": {"type": "string", "format": "binary"}} for kind in _FILE_TYPES}
-    if csv_example:
-        content["text/csv"] = {"schema": {"type": "string"}, "example": csv_example}
-    return {"requestBody": {"required": True, "content": content}}
+def file_body() -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": BINARY}}
 
 
 def query_parameters(model: type[BaseModel]) -> list[dict[str, Any]]:
     """The fields of a flat model, as optional parameters."""
+    fields = model.model_json_schema()["properties"]
+    for field in fields.values():
+        _put_default_in_words(field)
     return [
         {
             "name": name,
@@ -89,7 +90,7 @@ def query_parameters(model: type[BaseModel]) -> list[dict[str, Any]]:
             "description": field.get("description", ""),
             "schema": field.get("anyOf", [field])[0],
         }
-        for name, field in model.model_json_schema()["properties"].items()
+        for name, field in fields.items()
     ]
 
 
@@ -100,12 +101,26 @@ def describe(document: dict[str, Any]) -> dict[str, Any]:
             _describe_errors(operation["responses"], protocol=path.startswith(("/v1/", "/v2")))
     _, found = models_json_schema([(model, "validation") for model in _referenced], ref_template=_SCHEMAS)
     schemas = found["$defs"] | document["components"]["schemas"]
+    for schema in schemas.values():
+        for field in schema.get("properties", {}).values():
+            _put_default_in_words(field)
     document["components"] = {
         "schemas": {name: schemas[name] for name in sorted(schemas) if not name.endswith("ValidationError")},
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "Not needed on loopback."}},
     }
     document["security"] = [{"key": []}, {}]
     return document
+
+
+def _put_default_in_words(field: dict[str, Any]) -> None:
+    """Generators misread `default`.
+
+    openapi-typescript makes such a field required. openapi-python-client sends the value unasked, and so its query
+    would contradict its body.
+    """
+    default = field.pop("default", None)
+    if isinstance(default, bool | int | float | str) and default != "":
+        field["description"] = f"{field.get('description', '')} Default: {json.dumps(default)}.".lstrip()
 
 
 def _describe_errors(responses: dict[str, Any], protocol: bool) -> None:

@@ -24,8 +24,6 @@ def examples(operation):
     for kind, media in operation.get("requestBody", {}).get("content", {}).items():
         for example in media.get("examples", {}).values():
             yield kind, json.dumps(example["value"])
-        if "example" in media:
-            yield kind, media["example"]
 
 
 def test_every_example_works_and_its_reply_is_as_described(client):
@@ -42,6 +40,15 @@ def test_every_example_works_and_its_reply_is_as_described(client):
                 jsonschema_rs.validate(schema | {"components": document["components"]}, reply.json())
                 tried += 1
     assert tried >= 8
+
+
+def test_every_reply_has_a_type(client):
+    for path, operations in client.get("/openapi.json").json()["paths"].items():
+        for operation in operations.values():
+            for status, response in operation["responses"].items():
+                schemas = [media.get("schema", {}) for media in response.get("content", {}).values()]
+                assert schemas or status == "204", (path, status)
+                assert all("$ref" in schema or schema.get("type") == "string" for schema in schemas), (path, status)
 
 
 def test_the_docs_page_needs_no_internet(client):

@@ -13,7 +13,6 @@ from service.formats import Description, ReadOptions
 from service.http.body import receive
 from service.http.openapi import file_body, problems, query_parameters
 from service.http.prefix import link
-from service.http.routes import examples
 from service.http.routes.documents import After, Limit, Shared, moment, next_page, reply
 from service.store.datasets import DatasetRecord
 
@@ -37,7 +36,7 @@ class DatasetPage(BaseModel):
     status_code=201,
     response_model=Dataset,
     responses=problems(422, 507),
-    openapi_extra=file_body(examples.CSV) | {"parameters": query_parameters(ReadOptions)},
+    openapi_extra=file_body() | {"parameters": query_parameters(ReadOptions)},
 )
 async def upload_dataset(request: Request, shared: Shared) -> Response:
     """The body is the file itself: CSV, TSV, xlsx, Parquet, Arrow or JSON Lines, with gzip or without."""

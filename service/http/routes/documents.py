@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import Depends, Path, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from glm_engine import Spec, Summary
 from service.http.openapi import Fault
@@ -34,6 +34,22 @@ Limit = Annotated[int, Query(ge=1, le=10_000, description="Entries on a page.")]
 After = Annotated[int | None, Query(ge=0, lt=2**31, description="Where the page starts. `next` holds it.")]
 
 
+class Progress(BaseModel):
+    """Empty until the fit's first iteration."""
+
+    iteration: int | None = None
+    loss: float | None = None
+    fold: int | None = Field(None, description="In cross-validation, counted from 1.")
+    alpha: float | None = Field(None, description="The strength that cross-validation is trying.")
+
+
+_NOT_IN_HEADLINE = {"coefficients", "terms", "parameters", "classes", "cross_validation", "losses"}
+_headline: dict[str, Any] = {
+    name: (field.annotation, field) for name, field in Summary.model_fields.items() if name not in _NOT_IN_HEADLINE
+}
+Headline = create_model("Headline", __doc__="The summary's single values and its findings.", **_headline)
+
+
 class Promotion(BaseModel):
     promoted: bool
     reason: str
@@ -49,10 +65,10 @@ class ModelEntry(BaseModel):
     promotion: Promotion | None = Field(description="Set if this version has not taken over its name.")
     status: Status
     spec: Spec = Field(description="The request as resolved, without its data.")
-    progress: dict[str, Any] = Field(description="The latest iteration and its loss.")
+    progress: Progress
     error: str | None = Field(description="Why the fit failed.")
     errors: list[Fault] = Field(description="The cells at fault, if any.")
-    summary: dict[str, Any] | None = Field(description="The summary's single values and its findings.")
+    summary: Headline | None  # type: ignore[valid-type]
     parent: str | None = Field(description="The model that this one updates.")
     dataset: str | None
     created_at: datetime
@@ -63,7 +79,18 @@ class ModelEntry(BaseModel):
 class ModelDocument(ModelEntry):
     """A training job and its model."""
 
-    summary: Summary | None  # type: ignore[assignment]
+    summary: Summary | None
+
+
+class ExportedModel(BaseModel):
+    """A model as a JSON file. Its further fields are for the service and the library to read."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format: str
+    format_version: int
+    spec: Spec
+    summary: Summary
 
 
 def entry(record: ModelRecord) -> dict[str, Any]:

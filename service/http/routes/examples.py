@@ -21,4 +21,3 @@ TRAINING = {
 }
 LABELLED = {"rows": {"data": _ROWS}}
 PIN = {"first version": {"version": 1}}
-CSV = "".join(",".join(map(str, row)) + "\n" for row in [_ROWS, *zip(*_ROWS.values(), strict=True)])

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from glm_engine import PredictOptions
 from service.http.endpoints import INFER, INFER_VERSION, PREDICT_V1
-from service.http.openapi import json_body, problems
+from service.http.openapi import BINARY, json_body, problems
 from service.http.routes.health import require_ready
 from service.http.routes.predict import EXAMPLE_ROW, Numbers, PredictionFields
 from service.http.services import services
@@ -87,7 +87,6 @@ _JSON_LENGTH = {
     "description": "The size of the body's JSON part, where binary tensors follow it.",
     "schema": {"type": "integer", "minimum": 1},
 }
-_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _TENSORS = [
     {"name": name, "datatype": "BYTES" if isinstance(cell, str) else "FP64", "shape": [1], "data": [cell]}
     for name, cell in EXAMPLE_ROW.items()
@@ -99,7 +98,7 @@ for route, parameters in ((INFER, [_NAME]), (INFER_VERSION, [_NAME, _VERSION])):
         route.path,
         name=route.name,
         response_model=None,
-        responses={200: {"model": InferResponse, "content": _BINARY}, **problems(404, 409, 422)},
+        responses={200: {"model": InferResponse, "content": BINARY}, **problems(404, 409, 422)},
         openapi_extra=json_body(InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
         | {"parameters": [*parameters, _JSON_LENGTH]},
     )(route.endpoint)

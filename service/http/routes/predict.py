@@ -1,7 +1,5 @@
 """POST /models/{id}/predict in the OpenAPI document. service/predict answers it."""
 
-from typing import Any
-
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
@@ -35,7 +33,7 @@ class PredictionFields(BaseModel):
     variance: Numbers = []
     lower: Numbers = []
     upper: Numbers = []
-    quantiles: list[list[Any]] = Field([], description="For each row, the quantiles of y|x in the order asked for.")
+    quantiles: list[Numbers] = Field([], description="For each row, the quantiles of y|x in the order asked for.")
     contributions: dict[str, Numbers] = Field({}, description="Each term's part of `eta`.")
     extrapolated: list[Extrapolation] = Field([], description="What lies outside the training range.")
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import sys
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
+from pydantic import BaseModel
 
 from service.http.openapi import problems
 from service.http.routes.documents import After, Reference, Shared, reply
@@ -15,6 +17,10 @@ router = APIRouter(tags=["Pages"])
 _MODELS_ON_A_PAGE = 100
 _HTML = {"text/html": {"schema": {"type": "string"}}}
 _one_at_a_time = asyncio.Lock()  # So that a helper is always left for uploads.
+
+
+class Alive(BaseModel):
+    status: Literal["alive"]
 
 
 @router.get("/models/{id}/report", response_class=Response, responses={200: {"content": _HTML}, **problems(404, 409)})
@@ -30,7 +36,7 @@ async def report(shared: Shared, reference: Reference) -> Response:
     return await on_ready_model(shared, reference, draw)
 
 
-@router.get("/", responses={200: {"content": _HTML}, **problems(422)})
+@router.get("/", response_model=Alive, responses={200: {"content": _HTML}, **problems(422)})
 def home(request: Request, shared: Shared, after: After = None) -> Response:
     """In a browser, the models with links to their reports. Other clients get the liveness reply that KServe gives."""
     if "text/html" in request.headers.get("accept", ""):
