@@ -12,7 +12,7 @@ from service.http.body import Received, receive
 from service.http.openapi import json_body, problems, query_parameters
 from service.http.prefix import link
 from service.http.routes import examples
-from service.http.routes.documents import ModelDocument, Reference, Shared, Wait, await_document, reply
+from service.http.routes.documents import ExportedModel, ModelDocument, Reference, Shared, Wait, await_document, reply
 from service.http.routes.references import on_ready_model
 from service.http.services import services
 from service.jobs.process import Message
@@ -86,7 +86,7 @@ async def update(
     status_code=201,
     response_model=ModelDocument,
     responses=problems(422, 507),
-    openapi_extra=json_body({"type": "object", "description": "The reply of `GET /models/{id}/export?format=json`."}),
+    openapi_extra=json_body(ExportedModel, files=True),
 )
 async def import_model(
     request: Request, shared: Shared, name: Annotated[str | None, Query(description="As in training.")] = None
