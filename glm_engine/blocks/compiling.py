@@ -7,12 +7,14 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from glm_engine.jit import jit
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(loop: F) -> F:
     """Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning."""
-    return cast(F, numba.njit(loop, nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy"))
+    return jit(loop, fastmath={"reassoc", "contract"})
 
 
 def inlined(helper: F) -> F:

@@ -11,16 +11,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
 from glm_engine.data.columns import Array, frozen
 from glm_engine.families import rowwise
+from glm_engine.jit import jit
 
 # Sums keep their order, on which the steps below depend.
-_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+_FASTMATH = {"contract"}
+_OPTIONS = {"fastmath": _FASTMATH, "error_model": "numpy", "forceinline": True}
 # The first part has few enough bits that its product with an exponent is exact.
 _LOG_2 = (0.6931471803691238, 1.9082149292705877e-10)
 # Adding this rounds to a whole number, which is then in the sum's lowest bits.
@@ -59,7 +60,7 @@ def _loop(formula: Callable[..., tuple[Any, ...]]) -> Any:
 
     # numba keeps compiled code under this name, and would not notice a change in another file.
     loop.__qualname__ = f"{formula.__name__}_{zlib.crc32(Path(formula.__code__.co_filename).read_bytes()):x}"
-    return numba.njit(loop, nogil=True, cache=True, fastmath=_OPTIONS["fastmath"], error_model="numpy")
+    return jit(loop, _FASTMATH)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
