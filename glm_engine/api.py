@@ -11,7 +11,7 @@ from glm_engine.data.sources import Source, source_of
 from glm_engine.data.table import Table, require
 from glm_engine.design.outcome import Dropped, usable
 from glm_engine.design.reading import FurtherRows, Reading, counted, learn
-from glm_engine.errors import InputError
+from glm_engine.errors import InputError, quote
 from glm_engine.model.model import Model
 from glm_engine.plan import plan_for, roles
 from glm_engine.spec import Limits, PredictOptions, Progress, Spec
@@ -100,8 +100,11 @@ def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRo
         try:
             model.predictor.linear(table, PredictOptions())
         except InputError as error:
-            remedy = " An update keeps the model's levels and columns; to add any, train on all the rows together."
-            raise InputError(error.detail.split(" To ")[0] + remedy * (" To " in error.detail), error.faults) from None
+            # A fault that the average effect does not mend is raised here, with its own remedy.
+            model.predictor.linear(table, PredictOptions(unseen="average"))
+            column, row, problem = error.faults[0]
+            remedy = "An update keeps the model's levels and columns; to add any, train on all the rows together."
+            raise InputError(f"Column {quote(column)}, row {row}: {problem} {remedy}", error.faults) from None
         return table.rows, dropped
 
     with _opened(source, model.training_needs.columns) as tables:

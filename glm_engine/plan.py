@@ -66,7 +66,7 @@ def roles(spec: Spec) -> list[str]:
 
 def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
     if len(names) > limits.columns:
-        raise InputError(f"The data has {len(names)} columns; the limit is {limits.columns}.")
+        raise InputError(f"The data has {len(names)} columns; the limit is {limits.columns}. Leave unused ones out.")
     resolved: dict[str, Any] = {"link": link_name(spec) if FAMILIES[spec.family].form else None}
     if spec.penalty and spec.penalty.alpha == 0:
         resolved["penalty"] = None
@@ -84,7 +84,8 @@ def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
         formula = parse(spec.formula, unused, limits.terms)
         resolved["intercept"] = spec.intercept and formula.intercept is not False
     plan = Plan(spec.model_copy(update=resolved), formula.target, formula.terms, formula.swept)
-    _check_options(plan.spec)
+    if conflict := conflict_in(plan.spec):
+        raise InputError(conflict)
     _check_columns(plan, names)
     return plan
 
@@ -104,7 +105,7 @@ def _check_columns(plan: Plan, names: Sequence[str]) -> None:
     require(plan.needs.columns, names)
     several = len(plan.target) > 1
     if len(set(plan.target)) < len(plan.target):
-        raise InputError("`target` names a column twice.")
+        raise InputError("`target` names a column twice. Name each once.")
     if family.target == "shares" and not several:
         raise InputError("The dirichlet family needs a list of at least two columns in `target`. For one, use beta.")
     if several and family.target not in ("shares", "classes"):
@@ -113,34 +114,37 @@ def _check_columns(plan: Plan, names: Sequence[str]) -> None:
         if name in plan.features:
             raise column_error(name, "is both the target and a feature. Leave it out of the features.")
     if not plan.terms and not plan.spec.intercept:
-        raise InputError("The model has neither features nor an intercept, so there is nothing to fit.")
+        raise InputError("The model has neither features nor an intercept, so there is nothing to fit. Add either.")
 
 
-def _check_options(spec: Spec) -> None:
+def conflict_in(spec: Spec) -> str | None:
+    """Why the options of a resolved request do not go together, with the remedy."""
     family, solver, penalty = FAMILIES[spec.family], spec.solver, spec.penalty
     for option in ("trials", "classes", "positive_class", "power", "theta", "firth"):
         if getattr(spec, option) != Spec.model_fields[option].default and option not in family.options:
             takers = [other.name for other in FAMILIES.values() if option in other.options]
-            raise InputError(f"`{option}` does not apply to the {family.name} family, only to {listing(takers)}.")
+            return f"`{option}` does not apply to the {family.name} family, only to {listing(takers)}. Leave it out."
     perceptron, literal, newton = family.form is None, solver.learning_rate is not None, solver.method == "newton"
     sandwich = spec.covariance != "model"
+    needs_newton = spec.firth or (penalty and (penalty.l1_ratio > 0 or penalty.alpha == "cv" or literal))
     conflicts = [
         ("trials" in family.options and spec.trials is None, "The binomial family needs `trials`, a column of totals."),
         (
             not family.takes_offset and (spec.offset is not None or spec.exposure is not None),
-            f"The {family.name} family takes no `offset` or `exposure`: it has no single mean to shift.",
+            f"The {family.name} family takes no `offset` or `exposure`: it has no single mean to shift. Leave it out.",
         ),
         (
             spec.exposure is not None and spec.link != "log",
-            f"`exposure` multiplies the mean, so it needs the log link, not {spec.link}. Use `offset` instead.",
+            f"`exposure` multiplies the mean, so it needs the log link, not {spec.link}. "
+            + ('Set `link` to "log".' if "log" in family.links and not spec.firth else "Leave it out."),
         ),
         (
             family.name == "ordinal" and not spec.intercept,
-            "The ordinal family's thresholds are its intercepts, so `intercept` cannot be false.",
+            "The ordinal family's thresholds are its intercepts, so keep the `intercept`.",
         ),
         (
             perceptron and (penalty or sandwich),
-            "The perceptron has no likelihood, so `penalty` and `covariance` do not apply. Use bernoulli.",
+            "The perceptron has no likelihood, so `penalty` and `covariance` do not apply. Leave them out.",
         ),
         (
             perceptron and solver.method == "gd" and not literal,
@@ -148,7 +152,8 @@ def _check_options(spec: Spec) -> None:
         ),
         (
             newton and not perceptron and (literal or solver.epochs or solver.shuffle),
-            'Newton\'s method has no `learning_rate`, `epochs` or `shuffle`. Set `solver.method` to "sgd" or "gd".',
+            "Newton's method has no `learning_rate`, `epochs` or `shuffle`. Leave them out"
+            + ("." if needs_newton else ', or set `solver.method` to "sgd" or "gd".'),
         ),
         (
             literal and (penalty or spec.power == "estimate"),
@@ -173,9 +178,8 @@ def _check_options(spec: Spec) -> None:
         (spec.firth and not newton, '`firth` needs the curvature at each step, so `solver.method` must be "newton".'),
         (
             spec.firth and spec.link != family.canonical,
-            f"Firth's penalty removes the bias only under the canonical link. Set `link` to {family.canonical}.",
+            "Firth's penalty removes the bias only under the canonical link. Leave `firth` out"
+            + ("." if spec.exposure else f', or set `link` to "{family.canonical}".'),
         ),
     ]
-    for conflict, reason in conflicts:
-        if conflict:
-            raise InputError(reason)
+    return next((reason for conflict, reason in conflicts if conflict), None)

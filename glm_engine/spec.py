@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from glm_engine.errors import Fault, InputError, quote, suggestion
+from glm_engine.errors import Fault, InputError, listing, quote, suggestion
 
 Level = StrictStr | StrictInt | StrictFloat
 Progress = Callable[[dict[str, Any]], None]
@@ -63,7 +63,8 @@ class Strict(Parsed):
         known = cls.model_fields
         for name in fields if isinstance(fields, dict) else ():
             if name not in known:
-                raise ValueError(f"There is no field {quote(name)}.{suggestion(name, known)}")
+                remedy = suggestion(name, known) or f" The fields are {listing(known, len(known))}."
+                raise ValueError(f"There is no field {quote(name)}.{remedy}")
         return fields
 
 
@@ -110,7 +111,7 @@ class Spec(Strict):
     intercept: bool = True
     weights: str | None = Field(None, description="A column of prior weights.")
     offset: str | None = Field(None, description="A column that is added to the linear predictor.")
-    exposure: str | None = Field(None, description="A column whose logarithm is added to the offset.")
+    exposure: str | None = Field(None, description="A column by which the mean is multiplied, such as years at risk.")
     trials: str | None = Field(None, description="The binomial's column of trials.")
     classes: Several[Level | bool] | None = Field(None, description="The order of the classes. Default: sorted.")
     positive_class: Level | bool | None = Field(None, description="Which of two classes counts as 1.")

@@ -9,6 +9,7 @@ from glm_engine.blocks import dense
 from glm_engine.blocks.block import Block, cell_sums
 from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array, frozen
+from glm_engine.design.outcome import is_rate
 from glm_engine.design.reading import Encoded, Reading
 from glm_engine.families.base import Family
 from glm_engine.families.rowwise import exp, rowwise, where
@@ -84,7 +85,7 @@ def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family,
     if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
         reading.require_finite(encoded)
     size = reading.encoding.width - 1 - columns.shape[1]
-    unweighted = reading.spec.weights is reading.spec.trials is None
+    unweighted = reading.spec.weights is reading.spec.trials is None and not is_rate(reading.spec)
     logged = family.link.name == "log"
     exposure = weight @ rowwise(_exposure, block.offset)[0] if logged and block.offset is not None else 0.0
     cell_weights = cell_sums(block.design, weight, size, merging)

@@ -14,6 +14,7 @@ from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
 from glm_engine.design.matrix import Design
+from glm_engine.design.outcome import as_rate, is_rate
 from glm_engine.design.reading import Encoded, Reading
 from glm_engine.errors import InputError
 from glm_engine.families.base import Family
@@ -176,6 +177,8 @@ def _to_block(
     reading: Reading, family: Family, merging: Merging | None, encoded: Encoded
 ) -> tuple[Block, Callable[[], Profile]]:
     """The profile is left for later, because a stream is encoded in every pass but profiled once."""
+    if is_rate(reading.spec):
+        encoded = encoded._replace(outcome=as_rate(encoded.outcome, encoded.table, reading.spec))
     table, _, design, (y, prior, offset, trials), clusters = encoded
     weight = prior if trials is None else prior * trials
     block = Block(design, family.response(y, trials), weight, offset, clusters, int(table.row_numbers(np.array(0))))

@@ -16,7 +16,6 @@ from glm_engine.families.rowwise import log, rowwise
 from glm_engine.families.special import is_whole
 from glm_engine.spec import Spec
 
-_DROP = 'Fill it in or, for training rows, set `missing` to "drop".'
 _SHARE_TOLERANCE = 0.001 + 1e-12
 
 
@@ -54,7 +53,7 @@ def usable(table: Table, spec: Spec) -> tuple[Table, Dropped]:
 
 
 def read_outcome(table: Table, spec: Spec, target: list[str], classes: Sequence[Label] | None) -> Outcome:
-    weight = _ones(table.rows) if spec.weights is None else _at_least_zero(table, spec.weights, "weights")
+    weight = _ones(table.rows) if spec.weights is None else _at_least_zero(table, spec.weights, spec, "weights")
     offset, trials = read_offset(table, spec, zero_exposure=False), read_trials(table, spec)
     family = FAMILIES[spec.family]
     if family.target == "shares":
@@ -62,24 +61,34 @@ def read_outcome(table: Table, spec: Spec, target: list[str], classes: Sequence[
     elif classes is None:
         y = _supported(table, target[0], spec)
     else:
-        y = _one_hot(table, target) if len(target) > 1 else _classes(table, target[0], classes)
+        y = _one_hot(table, target, spec) if len(target) > 1 else _classes(table, target[0], classes, spec)
         y = y.astype(np.float64 if family.target == "two classes" else np.intp)
     if trials is not None:
-        if (y > trials).any():
-            raise table.refuse(target[0], y > trials, "must not exceed the trials", "Count successes, not totals.")
-        y = y / trials
+        y = _share_of_trials(table, target[0], y, trials)
     return Outcome(y, weight, offset, trials)
 
 
+def is_rate(spec: Spec) -> bool:
+    return spec.exposure is not None and FAMILIES[spec.family].fits_rate
+
+
+def as_rate(outcome: Outcome, table: Table, spec: Spec) -> Outcome:
+    """The target for each unit of exposure, weighted by the exposure, which is then no part of the offset."""
+    assert spec.exposure is not None
+    exposure = table.numbers(spec.exposure)
+    offset = None if spec.offset is None else _finite(table, spec.offset, spec)
+    return outcome._replace(y=outcome.y / exposure, weight=outcome.weight * exposure, offset=offset)
+
+
 def read_offset(table: Table, spec: Spec, zero_exposure: bool) -> Array | None:
-    offset = None if spec.offset is None else _finite(table, spec.offset)
+    offset = None if spec.offset is None else _finite(table, spec.offset, spec)
     if spec.exposure is None:
         return offset
     exposure = table.numbers(spec.exposure)
     # Predictions keep NumPy's logarithm, so that they are the same whether or not numba is loaded.
     logged: Array = np.log(exposure) if zero_exposure else rowwise(_logarithm, exposure)[0]
     if not all_finite(logged):
-        _at_least_zero(table, spec.exposure, "exposure")
+        _at_least_zero(table, spec.exposure, spec, "exposure")
         if not zero_exposure:
             raise table.refuse(spec.exposure, exposure == 0, "must hold an exposure above 0", "Leave such rows out.")
     return logged if offset is None else offset + logged
@@ -88,10 +97,24 @@ def read_offset(table: Table, spec: Spec, zero_exposure: bool) -> Array | None:
 def read_trials(table: Table, spec: Spec) -> Array | None:
     if spec.trials is None:
         return None
-    trials = _at_least_zero(table, spec.trials, "trials")
+    trials = _at_least_zero(table, spec.trials, spec, "trials")
     if not (whole := is_whole(trials)).all():
         raise table.refuse(spec.trials, ~whole, "must hold whole numbers of trials", "Put fractions in `weights`.")
     return trials
+
+
+def _share_of_trials(table: Table, name: str, successes: Array, trials: Array) -> Array:
+    # With one trial, a proportion and a count are the same.
+    if (fractions := ~is_whole(successes) & (trials > 1)).any():
+        remedy = "If it holds proportions, multiply them by the trials and round."
+        raise table.refuse(name, fractions, "must hold whole numbers of successes", remedy)
+    if (successes > trials).any():
+        raise table.refuse(name, successes > trials, "must not exceed the trials", "Count successes, not totals.")
+    return np.asarray(successes / trials)
+
+
+def _fill_in(spec: Spec) -> str:
+    return "Fill it in." if spec.missing == "drop" else 'Fill it in or, for training rows, set `missing` to "drop".'
 
 
 def _logarithm(x: Array) -> tuple[Array]:
@@ -102,21 +125,21 @@ def _ones(rows: int, shared: Array = np.ones(2**17)) -> Array:  # noqa: B008
     return shared[:rows] if rows <= len(shared) else np.ones(rows)
 
 
-def _finite(table: Table, name: str) -> Array:
+def _finite(table: Table, name: str, spec: Spec) -> Array:
     values = np.ascontiguousarray(table.numbers(name))
-    require_finite(table, name, values, _DROP)
+    require_finite(table, name, values, _fill_in(spec))
     return values
 
 
-def _at_least_zero(table: Table, name: str, role: str) -> Array:
-    values = _finite(table, name)
+def _at_least_zero(table: Table, name: str, spec: Spec, role: str) -> Array:
+    values = _finite(table, name, spec)
     if (values < 0).any():
         raise table.refuse(name, values < 0, f"holds the {role} and cannot be negative", "Correct the value.")
     return values
 
 
 def _supported(table: Table, name: str, spec: Spec) -> Array:
-    y, support = _finite(table, name), FAMILIES[spec.family].support
+    y, support = _finite(table, name, spec), FAMILIES[spec.family].support
     if not (inside := support.holds(y)).all():
         raise table.refuse(name, ~inside, f"must be {support.text} for the {spec.family} family", support.remedy)
     return y
@@ -131,18 +154,18 @@ def _shares(table: Table, names: list[str], spec: Spec) -> Array:
     return np.asarray(shares / total)
 
 
-def _one_hot(table: Table, names: list[str]) -> Array:
-    marks = np.array([_finite(table, name) for name in names])
+def _one_hot(table: Table, names: list[str], spec: Spec) -> Array:
+    marks = np.array([_finite(table, name, spec) for name in names])
     if (off := (np.count_nonzero(marks, axis=0) != 1) | (marks.sum(axis=0) != 1)).any():
         rule = f"must be one-hot with {listing(names[1:])}"
         raise table.refuse(names[0], off, rule, "Give each row a single 1, and 0 elsewhere.")
     return np.asarray(marks.argmax(axis=0))
 
 
-def _classes(table: Table, name: str, classes: Sequence[Label]) -> Array:
+def _classes(table: Table, name: str, classes: Sequence[Label], spec: Spec) -> Array:
     codes = LevelIndex(classes).codes(as_labels(table[name]))
     if codes.min() < 0:
         if (codes == MISSING).any():
-            raise table.refuse(name, codes == MISSING, "must hold a class", _DROP)
+            raise table.refuse(name, codes == MISSING, "must hold a class", _fill_in(spec))
         raise table.refuse(name, codes < 0, f"must hold one of the classes {listing(classes)}", "Correct the label.")
     return codes

@@ -81,8 +81,10 @@ class Family:
     has_deviance: ClassVar[bool] = True
     holds_shape: ClassVar[bool] = False
     """Whether standard errors and the null model treat the shape parameters as known."""
-    too_dispersed: ClassVar[str | None] = None
-    """The remedy, if the variance is fixed by the mean and the data can belie it."""
+    fixed_variance: ClassVar[bool] = False
+    """Whether the mean fixes the variance, so that the data can belie it."""
+    fits_rate: ClassVar[bool] = False
+    """Whether the target is divided by `exposure` and weighted by it. For the Poisson, an offset does the same."""
     edges: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     """The targets that a mean can approach but never reach."""
     ratios: ClassVar[dict[str, str]] = {"log": "relativity", "logit": "odds_ratio"}
@@ -166,6 +168,10 @@ class Family:
                 loose |= arrived | (gap < 1e-6 * np.abs(y[0] - limit)) & (self.edges[0] < limit < self.edges[1])
         size = self.predictors + self.shapes
         return np.eye(size)[:, :, None] * np.where(np.arange(size)[:, None] == 0, ~loose, True)
+
+    def expected(self, y: Response, eta: Predictors) -> Response:
+        """Targets whose loss has the slopes that rows with these predictors have on average; else `y` as it is."""
+        return self.response(self.mean(eta)) if self.predictors == 1 and not self.shapes else y
 
     def skew(self, eta: Array) -> Any:
         """a‴(η) / a″(η), for the families that take Firth's correction."""

@@ -59,7 +59,7 @@ class Binomial(_Binary):
     variance_text = "nμ(1 − μ)"
     form = Form(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
     options = ("trials", "firth")
-    too_dispersed = 'Set `covariance` to "robust".'
+    fixed_variance = True
 
     def response(self, y: Array, trials: Array | None = None) -> Response:
         """The target is the share of successes, and the trials are part of the weight."""

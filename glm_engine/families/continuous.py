@@ -40,6 +40,7 @@ class Gaussian(Family):
     variance_text = "φ"
     form = Form(b="exp(−y² / 2φ) / √(2πφ)", T="y", eta="μ", a="η² / 2")
     estimates_dispersion = True
+    fits_rate = True
 
     @property
     def quadratic(self) -> bool:
@@ -74,6 +75,7 @@ class Gamma(Family):
     variance_text = "φμ²"
     form = Form(b="y^(1/φ − 1) φ^(−1/φ) / Γ(1/φ)", T="y", eta="−1 / μ", a="−log(−η)")
     estimates_dispersion = True
+    fits_rate = True
 
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return y, np.log(np.where(y > 0, y, 1))
@@ -99,7 +101,8 @@ class Exponential(Gamma):
     variance_text = "μ²"
     form = Form(b="1", T="y", eta="−1 / μ", a="−log(−η)")
     estimates_dispersion = False
-    too_dispersed = 'Use `family` "gamma", which estimates the dispersion.'
+    fits_rate = False
+    fixed_variance = True
 
     def deviance(self, y: Response, eta: Predictors, loss: Array) -> Array:
         """A target of 0 has a finite density but an infinite deviance."""
@@ -115,6 +118,7 @@ class InverseGaussian(Family):
     variance_text = "φμ³"
     form = Form(b="exp(−1 / 2φy) / √(2πφy³)", T="y", eta="−1 / 2μ²", a="−√(−2η)")
     estimates_dispersion = True
+    fits_rate = True
 
     def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
         return scalar(rowwise(_inverse_gaussian, t[0], y[0], curvature == "observed"), curvature)

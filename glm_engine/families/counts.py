@@ -52,7 +52,7 @@ class Poisson(Family):
     form = Form(b="1 / y!", T="y", eta="log μ", a="exp(η)")
     options = ("firth",)
     edges = (0.0, math.inf)
-    too_dispersed = 'Set `covariance` to "robust" or, for overdispersion, use `family` "negative_binomial".'
+    fixed_variance = True
 
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return y, on_counts(lambda y: x_log_x(y) - y, y)
@@ -126,7 +126,7 @@ class NegativeBinomial(Family):
         return rowwise(_negative_binomial_deviance, eta[0], y[0], np.exp(eta[1]))[0]
 
     def parameters(self, shape: Array) -> dict[str, Any]:
-        theta = self.theta or math.exp(shape[0])
+        theta = self.theta or float(np.exp(shape[0]))
         return {"theta": theta if theta < _POISSON_THETA / 10 else None}
 
     def variance(self, mean: Array, shape: Array, eta: Predictors) -> Any:

@@ -8,7 +8,8 @@ from glm_engine.data.columns import Array
 from glm_engine.families import links
 from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, stats
 from glm_engine.families.rowwise import exp, rowwise
-from glm_engine.families.special import gamma_orders
+from glm_engine.families.special import digamma, gamma_orders
+from glm_engine.stored import finite
 
 # Beyond this the log-gammas cancel to noise, in which a fit whose precision is running off could seem to settle.
 _MOST_PRECISION = 1e10
@@ -25,6 +26,10 @@ def _in_log_alpha(log_y: Array, alpha: Array, total: Array, curvature: Curvature
     weight = -whole[2] * alpha[:, None] * alpha
     np.einsum("kkn->kn", weight)[:] += alpha * alpha * each[2]
     return Derivatives(loss, slope, weight)
+
+
+def _mean_logs(alpha: Array) -> Any:
+    return digamma(alpha) - digamma(alpha.sum(axis=0))
 
 
 def _both_shares(t: Any) -> tuple[Any, ...]:
@@ -82,8 +87,12 @@ class Beta(Family):
     def start(self, mean: Array, variance: Array) -> Array:
         return np.append(super().start(mean, variance), np.log(_precision(mean, variance)))
 
+    def expected(self, y: Response, eta: Predictors) -> Response:
+        mean = self.mean(eta)
+        return mean, _mean_logs(np.array([mean, 1 - mean]) * np.exp(eta[1]))
+
     def parameters(self, shape: Array) -> dict[str, Any]:
-        return {"precision": float(np.exp(shape[0]))}
+        return {"precision": finite(np.exp(shape[0]))}
 
     def variance(self, mean: Array, shape: Array, eta: Predictors) -> Any:
         return mean * (1 - mean) / (1 + np.exp(shape[0]))
@@ -123,6 +132,9 @@ class Dirichlet(Family):
 
     def guess(self, y: Response, mean: Array) -> Array | None:
         return None
+
+    def expected(self, y: Response, eta: Predictors) -> Response:
+        return self.mean(eta).T, _mean_logs(np.exp(eta))
 
     def anchors(self, y: Response, eta: Predictors, step: Predictors) -> Array:
         """No share lies on an edge, so no row runs off."""

@@ -37,6 +37,7 @@ class Tweedie(Family):
     form = Form(b="a series in y, φ and p", T="y", eta="μ^(1−p) / (1 − p)", a="((1 − p)η)^((2−p)/(1−p)) / (2 − p)")
     options = ("power",)
     estimates_dispersion = True
+    fits_rate = True
     edges = (0.0, math.inf)
 
     def response(self, y: Array, trials: Array | None = None) -> Response:

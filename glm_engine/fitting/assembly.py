@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from glm_engine.data.columns import Array
+from glm_engine.design.outcome import is_rate
 from glm_engine.design.reading import Reading
 from glm_engine.families.base import Family
 from glm_engine.fitting.caveats import fit_findings, why_no_errors, why_no_updates
 from glm_engine.fitting.conclusion import Conclusion, covariance_root
-from glm_engine.fitting.estimate import coefficient_columns, marks
 from glm_engine.fitting.evidence import Baseline, Seen
 from glm_engine.inference import findings
+from glm_engine.inference.edf import effective_df
 from glm_engine.inference.tables import Coefficients
-from glm_engine.model.file import Curvature, Memory, ModelFile
+from glm_engine.model.file import Curvature, Memory, ModelFile, listed_coefficients
 from glm_engine.model.model import Model
-from glm_engine.model.summary import CrossValidation, Summary
+from glm_engine.model.summary import CrossValidation, Statistics
 from glm_engine.solvers.hessian import Hessian
 from glm_engine.solvers.likelihood import Likelihood
 from glm_engine.solvers.perceptron import Perceptron
@@ -29,9 +30,10 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
     spec, encoding, estimate, point = reading.spec, reading.encoding, conclusion.estimate, conclusion.point
     likelihood, family, separation = estimate.likelihood, estimate.likelihood.family, conclusion.separation
     table = family.present(likelihood.rows.restore(likelihood.table(estimate.theta)), spec.penalty is not None)
-    listed = _listed(reading, family)
-    count = _parameter_count(likelihood, listed, table, seen, spec.penalty is not None)
-    df = seen.rows - count + family.holds_shape * int(likelihood.free[family.predictors :].sum())
+    listed = listed_coefficients(encoding, spec, family)
+    count = _parameter_count(conclusion, listed, seen, widest)
+    edf = count - family.holds_shape * int(likelihood.free[family.predictors :].sum())
+    df = seen.rows - edf
     dispersion = (conclusion.residuals.pearson / df if df > 0 else math.nan) if family.estimates_dispersion else 1.0
     no_errors = why_no_errors(reading, conclusion, dispersion, df)
     root = None if no_errors else covariance_root(conclusion, spec, dispersion, len(reading.clusters or ()))
@@ -39,11 +41,12 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
         root, no_errors = None, "its covariance overflows"
     aliased = seen.aliased if estimate.solution else seen.aliased[:0]
     infinite = separation.concerned if separation else np.zeros(table.shape, bool)
-    coefficients = Coefficients(table, listed, aliased, root, infinite, df if family.estimates_dispersion else None)
+    df_test = None
+    if root is not None and (reading.clusters or family.estimates_dispersion):
+        df_test = len(reading.clusters) - 1 if reading.clusters else int(df)
+    coefficients = Coefficients(table, listed, aliased, root, infinite, df_test)
     log_likelihood = baseline.saturated - point.loss / baseline.dispersion
     fitted: float = count + family.estimates_dispersion + (spec.power == "estimate")
-    if spec.penalty and spec.penalty.l1_ratio < 1:
-        fitted = math.nan  # A ridge shrinks every coefficient, so their number is not the degrees of freedom.
     ratio, curve = family.ratios.get(family.link.name), estimate.curve
     classes = reading.classes or (reading.target if family.target == "shares" else None)
     found = [*seen.findings, *fit_findings(reading, seen, conclusion, table, df, log_likelihood)]
@@ -53,18 +56,18 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
         "parameters": coefficients.parameters(family) | ({"alpha": estimate.alpha} if spec.penalty else {}),
         "deviance": finite(max(conclusion.residuals.deviance, 0)) if family.has_deviance else None,
         "null_deviance": finite(baseline.null_deviance),
-        "df_residual": max(df, 0),
+        "edf": _defined(edf),
+        "df_residual": _defined(max(df, 0)),
         "dispersion": finite(dispersion),
         "log_likelihood": finite(log_likelihood),
         "aic": finite(2 * fitted - 2 * log_likelihood),
         "bic": finite(math.log(seen.rows) * fitted - 2 * log_likelihood),
-        "test": None if no_errors else "t" if family.estimates_dispersion else "z",
+        "test": None if no_errors else "t" if df_test else "z",
+        "df_test": df_test,
         "ratio": ratio,
-        "coefficients": coefficients.rows(
-            encoding, classes if family.predictors > 1 and classes else [None], bool(ratio)
-        ),
         "terms": coefficients.terms(encoding),
         "findings": sorted(found, key=lambda finding: finding.code != "separation"),
+        "update_error": seen.update_error,
         "cross_validation": curve
         and CrossValidation(
             alphas=curve.alphas.tolist(),
@@ -78,11 +81,12 @@ def glm_model(reading: Reading, seen: Seen, conclusion: Conclusion, baseline: Ba
     memory = None
     if not no_updates:
         sums = {"loss": point.loss, "pearson": finite(conclusion.residuals.pearson) or 0, "null": baseline.null}
-        memory = _memory(likelihood, estimate.theta, estimate.centre, seen, **sums)
+        memory = _memory(likelihood, estimate.centre, seen, **sums)
     file = _file(
         reading, seen, family, table, summary, estimate.descent.control.losses,
         likelihood_dispersion=finite(baseline.dispersion), no_intervals=no_errors or too_wide,
-        no_updates=no_updates, memory=memory,
+        no_updates=no_updates, memory=memory, std_errors=coefficients.std_errors(),
+        separated=separation and separation.probes.tolist(),
     )  # fmt: skip
     if too_wide or point.hessian is None:
         return Model(file, lambda: None)
@@ -94,17 +98,15 @@ def perceptron_model(
     reading: Reading, seen: Seen, likelihood: Likelihood, result: Perceptron, losses: list[float], rows: int
 ) -> Model:
     family, table, encoding = likelihood.family, result.theta[None], reading.encoding
-    coefficients = Coefficients(table, likelihood.free, seen.aliased, None, likelihood.free, None)
     parameters = result._asdict()
     del parameters["theta"]
     summary = {
         "converged": not result.mistakes,
         "classes": reading.classes,
         "parameters": parameters,
-        "coefficients": coefficients.rows(encoding, [None], ratios=False),
-        "findings": [*findings.perceptron(result, len(losses), rows, encoding.columns), *seen.findings],
+        "findings": [*findings.perceptron(result, len(losses), rows, encoding.columns, reading.spec), *seen.findings],
     }
-    memory = _memory(likelihood, result.theta[likelihood.free[0]], np.zeros(encoding.dense_width), seen)
+    memory = _memory(likelihood, np.zeros(encoding.dense_width), seen)
     file = _file(reading, seen, family, table, summary, losses, no_intervals="it is a perceptron", memory=memory)
     return Model(file, lambda: None)
 
@@ -121,11 +123,12 @@ def _file(
     kept = losses[:: -(-len(losses) // _LOSSES_KEPT) or 1]
     return ModelFile(
         spec=reading.spec,
-        summary=Summary.model_validate(summary | {"rows": seen.rows, "iterations": len(losses), "losses": kept}),
+        summary=Statistics.model_validate(summary | {"rows": seen.rows, "iterations": len(losses), "losses": kept}),
         target=reading.target,
         encoding=reading.encoding,
         coefficients=table[: family.predictors].tolist(),
         shape=table[family.predictors :, 0].tolist(),
+        is_rate=is_rate(reading.spec),
         low=seen.low.tolist(),
         high=seen.high.tolist(),
         cell_weights=seen.cell_weights.tolist(),
@@ -135,33 +138,28 @@ def _file(
     )
 
 
-def _memory(likelihood: Likelihood, theta: Array, centre: Array, seen: Seen, **sums: Any) -> Memory:
+def _memory(likelihood: Likelihood, centre: Array, seen: Seen, **sums: Any) -> Memory:
     return Memory(
-        table=likelihood.table(theta).tolist(),
         free=np.flatnonzero(likelihood.free).tolist(),
         centre=centre.tolist(),
         spread=seen.spread.tolist(),
         weight=seen.weight,
         prior_weight=seen.prior_weight,
+        drift=seen.drift and (seen.drift.missed.tolist(), seen.drift.lag.tolist(), seen.drift.excess),
         **sums,
     )
 
 
-def _listed(reading: Reading, family: Family) -> Array:
-    """The coefficients that the summary shows: all but those that the family's presentation always makes 0."""
-    width = reading.encoding.width
-    distinct = 2.0 ** np.linspace(0, 1, family.predictors + family.shapes)[:, None]
-    shown = family.present(
-        distinct * marks(coefficient_columns(reading.encoding, reading.spec), width), bool(reading.spec.penalty)
-    )
-    shown[family.predictors :] = 0
-    return np.asarray(shown != 0)
-
-
-def _parameter_count(likelihood: Likelihood, listed: Array, table: Array, seen: Seen, penalised: bool) -> int:
+def _parameter_count(conclusion: Conclusion, listed: tuple[Array, Array], seen: Seen, widest: int) -> float:
     """A threshold that the intercept stands in for is not free, but the intercept is not listed."""
-    if penalised:
-        return int(np.count_nonzero(likelihood.free & ((table != 0) | (np.arange(table.shape[1]) == 0))))
-    linear = likelihood.family.predictors
-    standing_in = linear == 1 and likelihood.free[0, 0] and not listed[0, 0]
-    return int(listed.sum() - listed[:, seen.aliased].sum() + likelihood.free[linear:].sum() + standing_in)
+    estimate, (_, columns) = conclusion.estimate, listed
+    likelihood, linear = estimate.likelihood, estimate.likelihood.family.predictors
+    if estimate.penalty:
+        return effective_df(likelihood, estimate.theta, estimate.penalty, conclusion.point.hessian, widest)
+    standing_in = linear == 1 and likelihood.free[0, 0] and 0 not in columns
+    return int(np.count_nonzero(~np.isin(columns, seen.aliased)) + likelihood.free[linear:].sum() + standing_in)
+
+
+def _defined(df: float) -> float | None:
+    """A whole count stays an integer."""
+    return None if math.isnan(df) else df

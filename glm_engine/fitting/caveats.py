@@ -11,7 +11,7 @@ from glm_engine.inference.separation import separation_finding
 from glm_engine.model.summary import Finding
 
 
-def why_no_errors(reading: Reading, conclusion: Conclusion, dispersion: float, df: int) -> str | None:
+def why_no_errors(reading: Reading, conclusion: Conclusion, dispersion: float, df: float) -> str | None:
     estimate = conclusion.estimate
     if reading.spec.penalty:
         return "a `penalty` biases the estimates, so no interval about them keeps its level"
@@ -44,32 +44,35 @@ def why_no_updates(reading: Reading, conclusion: Conclusion) -> str | None:
 
 
 def fit_findings(
-    reading: Reading, seen: Seen, conclusion: Conclusion, table: Array, df: int, log_likelihood: float
+    reading: Reading, seen: Seen, conclusion: Conclusion, table: Array, df: float, log_likelihood: float
 ) -> list[Finding]:
     spec, estimate, found = reading.spec, conclusion.estimate, []
     likelihood, family, target = estimate.likelihood, estimate.likelihood.family, reading.target[0]
     if conclusion.separation:
-        found.append(separation_finding(conclusion.separation, table, likelihood, reading.encoding, reading.classes))
+        found.append(
+            separation_finding(conclusion.separation, table, likelihood, reading.encoding, reading.classes, spec)
+        )
     if estimate.solution and estimate.solution.blocked:
-        found.append(findings.boundary(family))
+        found.append(findings.boundary(spec))
     if not conclusion.converged:
-        found.append(findings.not_converged(len(estimate.descent.control.losses)))
+        found.append(findings.not_converged(len(estimate.descent.control.losses), spec))
     # A row with several classes or shares pins down one coefficient for each.
     if df + seen.rows * max(family.classes - 2, 0) <= 0 and not spec.penalty:
-        found.append(findings.saturated(seen.rows, reading.encoding.columns))
+        found.append(findings.saturated(seen.rows, reading.encoding.columns, spec))
     if family.parameters(table[family.predictors :, 0]).get("theta", 0) is None:
-        found.append(findings.poisson_limit(target))
+        found.append(findings.poisson_limit(target, spec))
     escaped = conclusion.separation.rows if conclusion.separation else 0
-    if family.too_dispersed and df > escaped and conclusion.converged:
+    if family.fixed_variance and df > escaped and conclusion.converged:
         residuals = conclusion.residuals
         # Whole counts with weights may be frequency tables, whose rows stand for many observations each.
-        counted = max(df, seen.prior_weight - seen.rows + df) if math.isfinite(log_likelihood) else df
+        whole = math.isfinite(log_likelihood)
+        counted = max(df, seen.prior_weight - seen.rows + df) if whole else df
         # Rows that are predicted perfectly have no residual, which is no sign of too little variance.
         free = counted if residuals.pearson > df else df - escaped
         found += [
             finding
             for finding in findings.dispersion(
-                family, target, residuals.pearson, residuals.spread, residuals.deviance, free
+                spec, target, residuals.pearson, residuals.spread, residuals.deviance, free, whole
             )
             if (finding.code == "overdispersion") == (residuals.pearson > df)
         ]

@@ -54,14 +54,16 @@ class Conclusion:
 def last_pass(likelihood: Likelihood, theta: Array, with_hessian: bool = True) -> tuple[Point, Residuals]:
     point = likelihood.at(theta, "expected", partial(_residuals, likelihood.family), with_hessian)
     if point.loss == np.inf:
-        raise FitError("The fit ended where some row has no valid mean. Use the default `link`.")
+        raise FitError("The fit ended where some row has no valid mean. Check the data for extreme values.")
     return point, Residuals(*point.watched)
 
 
 def conclude(estimate: Estimate, spec: Spec, with_hessian: bool) -> Conclusion:
     likelihood, solution = estimate.likelihood, estimate.solution
     canonical = spec.link == likelihood.family.canonical
-    good = solution and ((solution.quadratic and canonical) or (solution.recent and spec.penalty))
+    # The solver's Hessian is the observed one. Under other links, a ridge's degrees of freedom need the expected one.
+    serves = spec.penalty and (canonical or spec.penalty.l1_ratio == 1)
+    good = solution and ((solution.quadratic and canonical) or (solution.recent and serves))
     known = solution.point.hessian if solution and good else None
     point, residuals = last_pass(likelihood, estimate.theta, (with_hessian or not spec.penalty) and not known)
     point = point._replace(hessian=known or point.hessian)
@@ -128,7 +130,7 @@ def _precise_gradient(likelihood: Likelihood, theta: Array) -> Array:
 def _residuals(family: Family, block: Block, eta: Predictors, found: Derivatives) -> Array:
     deviance = block.weight @ family.deviance(block.y, eta, found.loss)
     saturated = np.nan if family.estimates_dispersion else family.saturated(block.y, block.weight, 1.0)
-    if not (family.estimates_dispersion or family.too_dispersed):
+    if not (family.estimates_dispersion or family.fixed_variance):
         return np.array([deviance, 0, 0, saturated])
     squares = family.pearson(block.y, eta, found) * block.weight
     return np.array([deviance, total := squares.sum(), squares @ squares - 2 * total + len(squares), saturated])

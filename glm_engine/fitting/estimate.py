@@ -12,6 +12,8 @@ from glm_engine.design.encoding import Encoding
 from glm_engine.errors import FitError, InputError
 from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
+from glm_engine.inference.remedies import add_penalty, either, use_default_link
+from glm_engine.model.file import coefficient_columns
 from glm_engine.solvers.control import Control, Penalty, Solution
 from glm_engine.solvers.descent import Descent
 from glm_engine.solvers.hessian import Hessian
@@ -42,6 +44,7 @@ class Estimate:
     """None for the textbook rule, which aims at no optimum."""
     first: Point | None = None
     """Where the descent began."""
+    penalty: Penalty | None = None
 
     def total(self, read: Callable[[Response, Predictors, Array], Any]) -> Any:
         return self.likelihood.total(self.theta, lambda block, eta: read(block.y, eta, block.weight))
@@ -54,11 +57,6 @@ def descent_for(spec: Spec, progress: Progress | None) -> Descent:
     control = Control(solver.tol or Control.tolerance / (10 if spec.firth else 1), iterations, progress, spec.firth)
     descent = Descent(control, solver.method, solver.seed)
     return replace(descent, objective=Firth) if spec.firth else descent
-
-
-def coefficient_columns(encoding: Encoding, spec: Spec) -> Array:
-    """In the formula's order."""
-    return np.concatenate([np.zeros(int(spec.intercept), np.intp), *encoding.term_columns])
 
 
 def marks(columns: Array, width: int) -> Array:
@@ -108,7 +106,10 @@ class _Search:
         target = self.rows.profile.target
         on_edge = target.low[0] == target.high[0] and target.low[0] in self.family.edges
         if on_edge and (asked or self.family.estimates_dispersion):
-            raise InputError(f"The target is {target.low[0]:g} in every row, so even the intercept has no estimate.")
+            raise InputError(
+                f"The target is {target.low[0]:g} in every row, so even the intercept has no estimate. "
+                "Add rows with another value."
+            )
         if asked and asked.alpha == "cv":
             curve = self._choose_alpha(self.family)
         elif asked:
@@ -116,7 +117,8 @@ class _Search:
         family = self.family.tuned(self.fit)
         if curve and family != self.family:
             curve = self._choose_alpha(family)
-        return replace(self.fit(family), curve=curve)
+        last = self.fit(family)
+        return replace(last, curve=curve, penalty=self._penalty(last.likelihood) if asked else None)
 
     def fit(self, family: Family, rough: bool = False) -> Estimate:
         likelihood = self._likelihood(family)
@@ -192,15 +194,17 @@ def require_converged(solution: Solution, spec: Spec, descent: Descent) -> Solut
         return solution
     done, newton = len(descent.control.losses), descent.method == "newton"
     if not FAMILIES[spec.family].has_deviance and not spec.solver.max_iter:
+        shrink = "raise `penalty.alpha`" if spec.penalty else add_penalty(spec)
         raise FitError(
             "The fit did not converge: once the means can reproduce some rows, the precision grows without bound. "
-            "Use fewer terms, or a stronger `penalty`."
+            + either("use fewer terms", shrink)
         )
     if done >= descent.control.iterations:
-        remedy = "Raise `solver.max_iter`, or add a `penalty`" if newton else 'Set `solver.method` to "newton"'
+        remedy = either("raise `solver.max_iter`", add_penalty(spec)) if newton else 'Set `solver.method` to "newton".'
         remedy = remedy if spec.solver.max_iter or not newton else f"Its likelihood may have no maximum. {remedy}"
-        raise FitError(f"The fit did not converge in {done} {'iterations' if newton else 'epochs'}. {remedy}.")
+        raise FitError(f"The fit did not converge in {done} {'iterations' if newton else 'epochs'}. {remedy}")
     raise FitError(
         f"The fit did not converge: after {done} iterations no step lowers the loss, though its gradient is not 0. "
-        "The likelihood may have no maximum, as when the model fits exactly. Use fewer terms, or the default `link`."
+        "The likelihood may have no maximum, as when the model fits exactly. "
+        + either("use fewer terms", use_default_link(spec))
     )

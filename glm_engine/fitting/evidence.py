@@ -9,6 +9,7 @@ from glm_engine.blocks.rows import Rows
 from glm_engine.data.columns import Array
 from glm_engine.families.base import Family
 from glm_engine.fitting.conclusion import Conclusion
+from glm_engine.inference.update_error import Drift
 from glm_engine.model.file import Expansion, Undetermined
 from glm_engine.model.summary import Finding
 from glm_engine.solvers.control import Solution
@@ -28,6 +29,8 @@ class Seen:
     findings: list[Finding]
     aliased: Array = field(default_factory=lambda: np.empty(0, np.intp))
     undetermined: Undetermined | None = None
+    drift: Drift | None = None
+    update_error: float | None = None
 
     @staticmethod
     def of(rows: Rows, found: list[Finding]) -> "Seen":

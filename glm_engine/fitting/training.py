@@ -1,5 +1,6 @@
 """Train a model from its first row."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,19 +9,22 @@ from glm_engine.blocks.rows import encode_rows
 from glm_engine.blocks.sampling import period_for
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
-from glm_engine.design.reading import learn
+from glm_engine.design.reading import Reading, learn
+from glm_engine.families.special import is_whole
 from glm_engine.fitting.assembly import glm_model, perceptron_model
 from glm_engine.fitting.conclusion import Conclusion, conclude
-from glm_engine.fitting.estimate import coefficient_columns, descent_for, estimate, fit_null, flat_start, marks
+from glm_engine.fitting.estimate import descent_for, estimate, fit_null, flat_start, marks
 from glm_engine.fitting.evidence import Baseline, Seen, likelihood_dispersion
 from glm_engine.inference import findings
 from glm_engine.inference.undetermined import undetermined
+from glm_engine.model.file import coefficient_columns
 from glm_engine.model.model import Model
-from glm_engine.plan import Plan
+from glm_engine.model.summary import Finding
+from glm_engine.plan import Plan, roles
 from glm_engine.solvers.descent import sample_of
 from glm_engine.solvers.likelihood import Likelihood
 from glm_engine.solvers.perceptron import train_perceptron
-from glm_engine.spec import Limits, Progress, Spec
+from glm_engine.spec import Cluster, Limits, Progress, Spec
 
 
 def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progress | None) -> Model:
@@ -29,7 +33,8 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     spec, encoding, family = reading.spec, reading.encoding, reading.family
     descent.control.tick()
     rows, drawn = encode_rows(tables, reading, family, census.rows, period_for(census.rows) if family.form else 0)
-    found = [*findings.rows_dropped(census.dropped), *findings.similar_levels(encoding)]
+    found = [*findings.rows_dropped(census.dropped, set(encoding.columns) - set(roles(spec)))]
+    found += [*findings.similar_levels(encoding), *_covariance_findings(tables, reading)]
     if family.form is None:
         likelihood = Likelihood.of(rows, family, marks(coefficient_columns(encoding, spec), rows.width))
         result = train_perceptron(likelihood, np.zeros(rows.width), spec.solver, descent.control)
@@ -41,12 +46,22 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     conclusion = conclude(fitted, spec, fitted.likelihood.size <= min(limits.curvature, rows.count))
     fitted, seen = conclusion.estimate, Seen.of(rows, found)
     if rank := fitted.rank:
-        found += findings.aliased(encoding, rank.aliased, dropped=fitted.solution is not None)
-        found += findings.thin_levels(encoding, rows.profile.cell_rows, rows.count)
+        found += findings.aliased(encoding, rank.aliased, spec)
+        found += findings.thin_levels(encoding, rows.profile.cell_rows, rows.count, spec)
         table = fitted.likelihood.rows.restore(fitted.likelihood.table(fitted.theta))
         coefficients = family.present(table, False)[: family.predictors]
         seen = replace(seen, aliased=rank.aliased, undetermined=undetermined(rank, rows, coefficients))
     return glm_model(reading, seen, conclusion, _baseline(conclusion, seen, spec), limits.curvature)
+
+
+def _covariance_findings(tables: Shards[Table], reading: Reading) -> Iterator[Finding]:
+    covariance, weights = reading.spec.covariance, reading.spec.weights
+    if isinstance(covariance, Cluster):
+        yield from findings.few_clusters(covariance.cluster, len(reading.clusters or ()))
+    elif covariance == "robust" and weights is not None:
+        columns = tables.map(lambda table: table.numbers(weights))
+        if columns.sum(lambda w: is_whole(w).all(), min) and columns.sum(np.max, max) > 1:
+            yield findings.weights_as_counts(weights)
 
 
 def _baseline(conclusion: Conclusion, seen: Seen, spec: Spec) -> Baseline:

@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from glm_engine.blocks.rows import Rows, encode_rows
+from glm_engine.data.columns import Array
 from glm_engine.design.outcome import Dropped
 from glm_engine.design.reading import FurtherRows
-from glm_engine.errors import FitError
+from glm_engine.errors import FitError, InputError
 from glm_engine.fitting.assembly import glm_model, perceptron_model
 from glm_engine.fitting.conclusion import Conclusion, Residuals, last_pass
 from glm_engine.fitting.estimate import Estimate, descent_for, require_converged
 from glm_engine.fitting.evidence import Baseline, Seen, likelihood_dispersion
 from glm_engine.inference.findings import rows_dropped
-from glm_engine.model.file import Memory
+from glm_engine.inference.update_error import Drift
+from glm_engine.model.file import Memory, ModelFile
 from glm_engine.model.model import Model
 from glm_engine.solvers.cholesky import Cholesky
 from glm_engine.solvers.control import Control, Penalty, Solution
@@ -27,6 +29,8 @@ from glm_engine.solvers.stochastic import textbook
 from glm_engine.spec import Limits, Progress
 
 _STILL_TRUE = ("aliased", "similar_levels", "rows_dropped")
+# In standard errors. Beyond it, an update is further from the refit than the refit is likely to be from the truth.
+_MOST_ERROR = 1.0
 
 
 def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Progress | None) -> Model:
@@ -34,7 +38,8 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
     spec, family, memory = model.spec, model.file.family, model.file.memory
     assert memory is not None
     rows, _ = encode_rows(tables, reading, family, count)
-    centre, table = np.array(memory.centre), np.array(memory.table)
+    centre = np.array(memory.centre)
+    table = _centred_table(model.file, centre)
     free = np.isin(np.arange(table.size), memory.free).reshape(table.shape)
     likelihood = Likelihood(rows.centred(centre), family, free, np.where(free, 0, table))
     descent, seen, theta = descent_for(spec, progress), _seen(model, memory, rows, dropped), table[likelihood.index]
@@ -68,10 +73,47 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
     deviance, pearson = earlier + rise + residuals.deviance, memory.pearson + rise + residuals.pearson
     residuals = Residuals(deviance, pearson, np.nan, residuals.saturated)
     assert point.hessian is not None
+    if not family.quadratic:
+        dispersion = pearson / max(seen.rows - likelihood.size, 1) if family.estimates_dispersion else 1
+        missed, lag, excess = memory.drift or (0 * theta, 0 * theta, 0.0)
+        drift, total = Drift(np.array(missed), np.array(lag), excess), point.hessian.full()
+        drift = drift.after(likelihood, theta, solution.theta, model.curvature.hessian, total, model.summary.rows)
+        seen = replace(seen, drift=drift, update_error=_checked(drift, total, solution.theta, penalty, dispersion))
     factor = None if spec.penalty else Cholesky.forced(point.hessian.full())
-    fitted = Estimate(likelihood, solution.theta, descent, centre, None, alpha, None, solution)
+    fitted = Estimate(
+        likelihood,
+        solution.theta,
+        descent,
+        centre,
+        None,
+        alpha,
+        None,
+        solution,
+        None,
+        penalty if spec.penalty else None,
+    )
     conclusion = Conclusion(fitted, point, residuals, solution.converged, factor)
     return glm_model(reading, seen, conclusion, _baseline(model, memory, conclusion, seen), limits.curvature)
+
+
+def _centred_table(file: ModelFile, centre: Array) -> Array:
+    """θ as the solver holds it: predictors and shapes × centred columns."""
+    table = np.pad(file.coefficients, ((0, len(file.shape)), (0, 0)))
+    table[len(file.coefficients) :, 0] = file.shape
+    table[:, 0] += table[:, 1 : 1 + len(centre)] @ centre
+    return table
+
+
+def _checked(drift: Drift, total: Array, theta: Array, penalty: Penalty, dispersion: float) -> float:
+    """The update's error. A model that fits exactly has no standard error, and is measured against rounding."""
+    error = drift.in_standard_errors(total, theta, penalty, max(dispersion, 1e-20))
+    if not error <= _MOST_ERROR:
+        gap = f"about {error:.3g} standard errors" if np.isfinite(error) else "far"
+        raise InputError(
+            f"The new rows differ so much from the earlier ones that an update would end {gap} from a fit of them all. "
+            "Train on all the rows together, or on the new ones alone."
+        )
+    return error
 
 
 def _solve(objective: WithPrior, penalty: Penalty, control: Control) -> Solution:

@@ -1,7 +1,7 @@
 """What a user should know about a fit before relying on it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from unicodedata import normalize
 
 import numpy as np
@@ -10,31 +10,57 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.outcome import Dropped
 from glm_engine.errors import listing, quote
-from glm_engine.families.base import Family
 from glm_engine.families.special import chi2_tail
+from glm_engine.inference.remedies import add_penalty, either, terms_field, use_default_link, use_family, use_robust
 from glm_engine.model.summary import Finding
 from glm_engine.solvers.perceptron import Perceptron
+from glm_engine.spec import Spec
 
 _THIN = 5
 _DISPERSED = 1.25
 _SURPRISE = 1e-3
+# The usual rule of thumb, below which clustered tests reject too often even with G − 1 degrees of freedom.
+_FEW_CLUSTERS = 30
 
 
-def rows_dropped(dropped: Dropped) -> Iterator[Finding]:
+def rows_dropped(dropped: Dropped, imputable: Collection[str] = ()) -> Iterator[Finding]:
     if columns := sorted(dropped.columns):
+        impute = 'set `missing` to "impute"' if set(columns) <= set(imputable) else None
         message = f"{dropped.rows} rows were dropped for a missing value in {listing(columns)}. "
-        message += 'To keep those that lack only a feature, set `missing` to "impute".'
-        yield Finding(code="rows_dropped", message=message, columns=columns)
+        yield Finding(
+            code="rows_dropped", message=message + either("to keep them, fill it in", impute), columns=columns
+        )
 
 
-def aliased(encoding: Encoding, columns: Array, dropped: bool) -> Iterator[Finding]:
+def few_clusters(column: str, count: int) -> Iterator[Finding]:
+    if count < _FEW_CLUSTERS:
+        yield Finding(
+            code="few_clusters",
+            message=f"{quote(column)} has only {count} clusters. Tests use {count - 1} degrees of freedom, but with "
+            f"fewer than {_FEW_CLUSTERS} clusters the standard errors still tend to be too small. Add clusters.",
+            columns=[column],
+        )
+
+
+def weights_as_counts(column: str) -> Finding:
+    return Finding(
+        code="weights_as_counts",
+        message=f"The weights in {quote(column)} are whole numbers, but robust errors take a row as one observation. "
+        "That is right for an average. If a row stands for that many identical observations, the errors are too large. "
+        "Then repeat each row that many times, and leave `weights` out.",
+        columns=[column],
+    )
+
+
+def aliased(encoding: Encoding, columns: Array, spec: Spec) -> Iterator[Finding]:
     names = [encoding.names[column] for column in columns.tolist()]
     if names:
+        dropped = spec.solver.learning_rate is None
         fate = "was dropped and has no estimate" if dropped else "shares its effect with them in an arbitrary way"
         yield Finding(
             code="aliased",
             message=f"{listing(names)} adds nothing to the columns before it (it is constant, empty, or a combination "
-            f"of them), so it {fate}. Leave it out of `features` or `formula`, or add a `penalty`.",
+            f"of them), so it {fate}. " + either(f"leave its term out of {terms_field(spec)}", add_penalty(spec)),
             columns=encoding.columns_of(columns),
             levels=[name for name, at in zip(names, columns, strict=True) if at > encoding.dense_width],
         )
@@ -43,12 +69,12 @@ def aliased(encoding: Encoding, columns: Array, dropped: bool) -> Iterator[Findi
         yield Finding(
             code="aliased",
             message=f"{listing(v.name for v in constant)} has one level only, so it explains nothing. "
-            "Leave it out of `features` or `formula`.",
+            f"Leave it out of {terms_field(spec)}.",
             columns=[column for variable in constant for column in variable.expression.columns()],
         )
 
 
-def thin_levels(encoding: Encoding, cell_rows: Array, rows: int) -> Iterator[Finding]:
+def thin_levels(encoding: Encoding, cell_rows: Array, rows: int, spec: Spec) -> Iterator[Finding]:
     """Only where other levels are far better filled: in a balanced experiment, three rows a cell is the design."""
     for placed in encoding.coded_terms:
         start = placed.start - 1 - encoding.dense_width
@@ -61,7 +87,7 @@ def thin_levels(encoding: Encoding, cell_rows: Array, rows: int) -> Iterator[Fin
             yield Finding(
                 code="thin_level",
                 message=f"Fewer than {_THIN} rows stand behind {listing(levels)}, so the estimates there are fragile. "
-                "Merge such levels, or add a `penalty`.",
+                + either("merge such levels", add_penalty(spec)),
                 columns=encoding.columns_of(thin),
                 levels=levels,
             )
@@ -84,7 +110,7 @@ def similar_levels(encoding: Encoding) -> Iterator[Finding]:
 
 
 def dispersion(
-    family: Family, target: str, pearson: float, spread: float, deviance: float, df: float
+    spec: Spec, target: str, pearson: float, spread: float, deviance: float, df: float, counts: bool
 ) -> Iterator[Finding]:
     """`spread` is Σ(r² − 1)², which tells how far Pearson's statistic can stray when most counts are 0."""
     ratio, tail, z = pearson / df, chi2_tail(df, pearson), (pearson - df) / np.sqrt(spread)
@@ -94,63 +120,69 @@ def dispersion(
         more, code, errors = "less", "underdispersion", "large"
     else:
         return
-    yield Finding(
-        code=code,
-        message=f"{quote(target)} varies {more} than the {family.name} family allows (Pearson dispersion {ratio:.3g}), "
-        f"so model-based standard errors are too {errors}. {family.too_dispersed}",
-        columns=[target],
-    )
+    family = None
+    if spec.family == "poisson" and code == "overdispersion" and counts:
+        family = use_family(spec, "negative_binomial")
+    elif spec.family == "exponential" and np.isfinite(deviance):  # The gamma takes no target of 0.
+        family = use_family(spec, "gamma")
+    harmed = "standard errors and predicted variances" if use_robust(spec) else "predicted variances"
+    message = f"{quote(target)} varies {more} than the {spec.family} family allows (Pearson dispersion {ratio:.3g}), "
+    message += f"so the {harmed} are too {errors}. {either(use_robust(spec), family)}"
+    yield Finding(code=code, message=message.strip(), columns=[target])
 
 
-def poisson_limit(target: str) -> Finding:
+def poisson_limit(target: str, spec: Spec) -> Finding:
+    robust = f" If it varies much less, also {remedy}." if (remedy := use_robust(spec)) else ""
     return Finding(
         code="underdispersion",
         message=f"{quote(target)} varies no more than a Poisson count, so θ is infinite and this is the Poisson fit. "
-        'Use `family` "poisson", with `covariance` "robust" if it varies much less.',
+        f'Set `family` to "poisson".{robust}',
         columns=[target],
     )
 
 
-def saturated(rows: int, columns: list[str]) -> Finding:
+def saturated(rows: int, columns: list[str], spec: Spec) -> Finding:
+    fewer = (f"leave some of {listing(columns)} out of {terms_field(spec)}", add_penalty(spec)) if columns else ()
     return Finding(
         code="saturated",
         message=f"The model has as many coefficients as rows ({rows}), so it reproduces them and leaves nothing to "
-        f"judge it by. Use fewer `features` than {listing(columns) or 'these'}, add rows, or add a `penalty`.",
+        f"judge it by. {either('add rows', *fewer)}",
         columns=columns,
     )
 
 
-def boundary(family: Family) -> Finding:
+def boundary(spec: Spec) -> Finding:
     return Finding(
         code="boundary",
-        message=f"Under the {family.link.name} link the best fit puts some rows' means on the edge of their range, "
-        "where no standard error is valid. The default `link` has no such edge.",
+        message=f"Under the {spec.link} link the best fit puts some rows' means on the edge of their range, "
+        f"where no standard error is valid. {either(use_default_link(spec) or 'use fewer terms')}",
     )
 
 
-def not_converged(epochs: int) -> Finding:
+def not_converged(epochs: int, spec: Spec) -> Finding:
     return Finding(
         code="not_converged",
         message=f"After {epochs} epochs θ is not at the optimum, so it has no standard errors. "
-        "Raise `solver.epochs`, or leave it and `solver.learning_rate` out.",
+        + either("raise `solver.epochs`" if spec.solver.learning_rate is None else None, "leave `solver` out"),
     )
 
 
-def perceptron(result: Perceptron, epochs: int, rows: int, columns: list[str]) -> Iterator[Finding]:
+def perceptron(result: Perceptron, epochs: int, rows: int, columns: list[str], spec: Spec) -> Iterator[Finding]:
     wrong = f"{result.mistakes} of {rows} rows wrong"
     if result.found_by == "linear_programme":
         message = f"The rule had not finished after {epochs} epochs, so a linear programme supplied the hyperplane. "
         yield Finding(code="linear_programme", message=message + "To let the rule go on, raise `solver.epochs`.")
     elif result.separable is False:
+        bernoulli = use_family(spec, "bernoulli") or 'set `family` to "bernoulli" and leave `solver` out'
         yield Finding(
             code="not_separable",
             message=f"No hyperplane in {listing(columns)} separates the classes. This is the best θ that the rule met, "
-            f'with {wrong}. Use `family` "bernoulli", or add terms such as interactions in `formula`.',
+            f"with {wrong}. {either(bernoulli, 'add terms such as interactions')}",
             columns=columns,
         )
     elif result.mistakes:
         yield Finding(
             code="not_converged",
             message=f"After {epochs} epochs the textbook rule still gets {wrong}. Raise `solver.epochs`, or leave "
-            "`solver.learning_rate` out to learn whether a separating hyperplane exists.",
+            "`solver` out to learn whether a separating hyperplane exists.",
         )

@@ -15,9 +15,14 @@ from glm_engine.data.columns import Array, Label
 from glm_engine.design.encoding import Encoding
 from glm_engine.errors import listing, quote
 from glm_engine.families.base import ESCAPE, Derivatives, Predictors
+from glm_engine.inference.remedies import add_penalty, either, use_firth
 from glm_engine.model.summary import Finding
 from glm_engine.solvers.cholesky import Cholesky, redundant_columns, relations
 from glm_engine.solvers.likelihood import Likelihood, predictors
+from glm_engine.spec import Spec
+
+# A direction of unit size leaves a row alone if it moves it less than this, plus this share of the terms that it sums.
+_UNMOVED, _ROUNDING = 1e-6, 1e-12
 
 
 class Separation(NamedTuple):
@@ -28,6 +33,8 @@ class Separation(NamedTuple):
     anchored: Array
     """The same over all rows."""
     rows: int
+    probes: Array
+    """As `ModelFile.separated`."""
 
 
 def drifts(likelihood: Likelihood, step: Array, factor: Cholesky) -> bool:
@@ -58,15 +65,32 @@ def find_separation(likelihood: Likelihood, theta: Array, step: Array) -> Separa
     gram = point.hessian.full()
     if not (loose := redundant_columns(gram)).any():
         return None
-    directions = rows.restore(likelihood.spread_out(relations(gram, loose)[0]))
-    sizes = np.abs(family.present(directions, False)) * rows.given.reach[:, None]
+    directions = relations(gram, loose)[0]
+    directions /= (np.abs(directions) * rows.spread[likelihood.index[1], None]).max(axis=0)
+    directions = family.present(rows.restore(likelihood.spread_out(directions)), False)
+    sizes = np.abs(directions) * rows.given.reach[:, None]
     concerned = (sizes > 1e-7 * sizes.max(axis=(0, 1))).any(axis=2)
     cells = np.array([rows.cell_sums(lambda block, k=k: anchors(block)[k, k]) for k in range(family.predictors)])  # type: ignore[misc]
-    return Separation(concerned, cells, point.watched[:-1], int(point.watched[-1]))
+    return Separation(concerned, cells, point.watched[:-1], int(point.watched[-1]), _probes(likelihood, directions))
+
+
+def _probes(likelihood: Likelihood, directions: Array) -> Array:
+    """A row is unaffected if every direction is 0 on it. A random mix of them tests all at once."""
+    linear = likelihood.family.predictors
+    mix = directions @ np.random.default_rng(0).uniform(1, 2, directions.shape[2])
+    # An ordinal row is moved against each threshold.
+    probes = mix[:linear] - mix[linear:] if likelihood.family.shapes else mix
+    probes = probes[probes.any(axis=1)]
+    return np.asarray(probes / (_UNMOVED + _ROUNDING * (np.abs(probes) @ likelihood.rows.given.reach))[:, None])
 
 
 def separation_finding(
-    found: Separation, table: Array, likelihood: Likelihood, encoding: Encoding, classes: Sequence[Label] | None
+    found: Separation,
+    table: Array,
+    likelihood: Likelihood,
+    encoding: Encoding,
+    classes: Sequence[Label] | None,
+    spec: Spec,
 ) -> Finding:
     family, profile = likelihood.family, likelihood.rows.profile
     by_class = family.predictors > 1 and classes is not None
@@ -96,11 +120,14 @@ def separation_finding(
         causes.append(f"Partial separation: some rows are predicted perfectly by {using}")
         causes[0] += f", for class {listing(far)}." if far else "."
         absent = far
-    remedy = "Set `firth` to true, add" if "firth" in family.options else "Add"
+    if columns:
+        remedy = either(use_firth(spec), add_penalty(spec), "merge levels" if levels else None, "leave the term out")
+    else:
+        remedy = either(use_firth(spec), "add rows with another outcome")
     return Finding(
         code="separation",
         message=f"{' '.join(causes[:6])} The coefficients concerned have no finite estimate and no standard error, "
-        f"and the predictions there are overconfident. {remedy} a `penalty`, merge levels, or leave the term out.",
+        f"and the predictions there are overconfident. {remedy}",
         columns=columns,
         levels=list(dict.fromkeys(levels)),
         classes=[name for name in dict.fromkeys(apart * by_class + absent) if name is not None],

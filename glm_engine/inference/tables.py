@@ -1,15 +1,15 @@
-"""The coefficient table, and a Wald test for each term."""
+"""Standard errors, and a Wald test for each term."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from glm_engine.data.columns import Array, Label
+from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
 from glm_engine.families.base import Family
-from glm_engine.families.special import chi2_tail, critical_value, f_tail, two_sided_p
+from glm_engine.families.special import chi2_tail, f_tail
+from glm_engine.model.file import SHAPE_NAMES
 from glm_engine.solvers.cholesky import Cholesky
 from glm_engine.stored import finite
 
@@ -19,40 +19,30 @@ class Coefficients:
     """Predictors × columns, on the columns' own scale."""
 
     estimates: Array
-    listed: Array
+    listed: tuple[Array, Array]
+    """The predictor and the column of each that the summary shows."""
     aliased: Array
     """Columns."""
     root: Array | None
     """With a third axis."""
     infinite: Array
     df: int | None
-    """Of the t distribution, where the dispersion is estimated."""
+    """Of the t distribution, where the dispersion is estimated or the errors are clustered."""
 
-    def rows(self, encoding: Encoding, classes: Sequence[Label | None], ratios: bool) -> list[dict[str, Any]]:
-        order = np.fromiter(encoding.names, np.intp)
-        predictor, position = np.nonzero(self.listed[:, order])
-        at = predictor, order[position]
-        estimate = np.where(np.isin(at[1], self.aliased), np.nan, self.estimates[at])
-        columns = {"estimate": estimate}
-        if self.root is not None:
-            error = np.where(self.infinite[at] | np.isnan(estimate), np.nan, _lengths(self.root)[at])
-            reach = critical_value(0.95, self.df) * error
-            statistic = estimate / error
-            p_value = np.where(np.isfinite(statistic), two_sided_p(statistic, self.df), np.nan)
-            columns |= {"std_error": error, "statistic": statistic, "p_value": p_value}
-            columns |= {"lower": estimate - reach, "upper": estimate + reach}
-        if ratios:
-            named = {"estimate": "ratio", "lower": "ratio_lower", "upper": "ratio_upper"}
-            columns |= {new: np.exp(columns[old]) for old, new in named.items() if old in columns}
-        names, labels = [encoding.names[c] for c in at[1].tolist()], [classes[k] for k in predictor.tolist()]
-        values = zip(names, labels, *map(finite, columns.values()), strict=True)
-        return [dict(zip(("name", "class", *columns), row, strict=True)) for row in values]
+    def std_errors(self) -> list[float | None] | None:
+        if self.root is None:
+            return None
+        errors = np.where(self.infinite, np.nan, _lengths(self.root))
+        errors[:, self.aliased] = np.nan
+        listed: list[float | None] = finite(errors[self.listed])
+        return listed
 
     def terms(self, encoding: Encoding) -> list[dict[str, Any]]:
-        """Each term against the model without it: χ², or F where the dispersion is estimated."""
+        """Each term against the model without it: χ², or F where the coefficients' tests are t."""
         if self.root is None:
             return []
-        tested = self.listed.copy()
+        tested = np.zeros(self.estimates.shape, bool)
+        tested[self.listed] = True
         tested[:, self.aliased] = False
         alone = np.square(self.estimates / _lengths(self.root))
         sizes, values = np.zeros(len(encoding.placed), int), np.full(len(encoding.placed), np.nan)
@@ -72,14 +62,14 @@ class Coefficients:
         ]
 
     def parameters(self, family: Family) -> dict[str, Any]:
-        """The family's own parameters and, by the delta method, their standard errors."""
+        """Those that `shape` does not hold and, by the delta method, the standard errors of those that it does."""
         shape = self.estimates[family.predictors :, 0]
         found = family.parameters(shape)
         if self.root is not None and family.shapes and not family.holds_shape:
             error = np.where(self.infinite, np.nan, _lengths(self.root))[family.predictors :, 0]
             for name, value in family.parameters(shape + 1e-6 * error).items():
                 found[f"{name}_std_error"] = finite(np.subtract(value, found[name]) * 1e6)
-        return found
+        return {name: value for name, value in found.items() if name not in SHAPE_NAMES}
 
 
 def _lengths(root: Array) -> Array:

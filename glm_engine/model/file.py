@@ -11,15 +11,18 @@ from pydantic import Field, model_validator
 
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
+from glm_engine.design.outcome import is_rate
 from glm_engine.errors import InputError
 from glm_engine.families import FAMILIES, family_for
 from glm_engine.families.base import Family
-from glm_engine.model.summary import Summary
+from glm_engine.model.summary import Statistics
 from glm_engine.plan import Needs, plan_for, training_needs
 from glm_engine.spec import Level, Limits, Spec
 from glm_engine.stored import Stored
 
 Matrix = list[list[float]]
+SHAPE_NAMES = ("theta", "precision", "thresholds")
+"""The parameters that the summary works out from `shape`."""
 _MAX_WIDTH = 10**7
 
 
@@ -39,8 +42,7 @@ class Expansion(Stored):
 class Memory(Stored):
     """What an update needs to know of the earlier rows, besides the curvature."""
 
-    table: Matrix = Field(description="θ as the solver holds it: predictors × centred columns.")
-    free: list[int] = Field(description="Positions in the flattened table.")
+    free: list[int] = Field(description="Positions in the flattened table of coefficients and shapes.")
     centre: list[float]
     spread: list[float]
     weight: float = Field(gt=0)
@@ -48,22 +50,26 @@ class Memory(Stored):
     loss: float = 0.0
     pearson: float = 0.0
     null: Expansion | None = None
+    drift: tuple[list[float], list[float], float] | None = Field(None, description="What earlier updates have missed.")
 
 
 class ModelFile(Stored):
     format: Literal["glm-service-model"] = "glm-service-model"
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     spec: Spec
-    summary: Summary
+    summary: Statistics
     target: list[str] = Field(min_length=1)
     encoding: Encoding
     coefficients: Matrix = Field(description="Predictors × design columns, on the columns' own scale.")
     shape: list[float]
+    std_errors: list[float | None] | None = Field(None, description="In the order of the summary's coefficients.")
+    is_rate: bool = Field(False, description="Whether the target was divided by the exposure, and weighted by it.")
     low: list[float] = Field(description="Of each numeric column in training.")
     high: list[float]
     cell_weights: list[float] = Field(description="The training weight of each coded column.")
     aliased: list[int] = []
     undetermined: Undetermined | None = None
+    separated: Matrix | None = Field(None, description="A row x rests on an infinite estimate if some |xᵀp| > 1.")
     likelihood_dispersion: float | None = Field(None, description="The φ at which the log-likelihood is taken.")
     no_intervals: str | None = Field(None, description="Why there are none.")
     no_updates: str | None = None
@@ -110,11 +116,17 @@ class ModelFile(Stored):
         _require(len(self.cell_weights) == width - 1 - encoding.dense_width, "cell_weights")
         _require(all(0 <= column < width for column in self.aliased), "aliased")
         _require((self.summary.dispersion or 0) >= 0 and (self.summary.df_residual or 0) >= 0, "dispersion")
+        _require(not self.is_rate or is_rate(self.spec), "is_rate")
+        _require(all(len(probe) == width for probe in self.separated or ()), "separated")
+        _require(not family.shapes or self.summary.parameters.keys().isdisjoint(SHAPE_NAMES), "set of parameters")
+        if self.std_errors is not None:
+            _require(len(self.std_errors) == len(listed_coefficients(encoding, self.spec, family)[0]), "std_errors")
         if found := self.undetermined:
             _require(len(found.probe) == width and _is_matrix(found.shift, family.predictors, width), "undetermined")
         if memory := self.memory:
             size, null = family.predictors + family.shapes, memory.null
-            _require(_is_matrix(memory.table, size, width) and len(memory.spread) == width, "memory")
+            _require(len(memory.spread) == width, "memory")
+            _require(not memory.drift or len(memory.drift[0]) == len(memory.drift[1]) == len(memory.free), "memory")
             _require(len(memory.centre) == encoding.dense_width and min(memory.spread) > 0, "memory")
             _require(memory.free == sorted({at for at in memory.free if 0 <= at < size * width}), "memory")
             _require(not null or _is_matrix(null.hessian, len(null.theta), len(null.theta)), "memory")
@@ -142,6 +154,27 @@ class ModelFile(Stored):
         _require(min([0, *self.cell_weights, self.likelihood_dispersion or 0]) == 0, "weighting")
         _require(all(0 <= high - low < math.inf for low, high in zip(self.low, self.high, strict=True)), "range")
         _require(not memory or memory.pearson >= 0, "memory")
+        # Nothing may be charged that the summary does not show.
+        unlisted = np.array(self.coefficients)
+        unlisted[listed_coefficients(encoding, spec, self.family)] = 0
+        _require(not unlisted.any(), "coefficient for a reference level")
+        _require(not spec.theta or math.isclose(math.log(spec.theta), self.shape[0], abs_tol=1e-12), "theta")
+        _require(spec.power in (None, "estimate", summary.parameters.get("power", spec.power)), "power")
+
+
+def coefficient_columns(encoding: Encoding, spec: Spec) -> Array:
+    """In the formula's order."""
+    return np.concatenate([np.zeros(int(spec.intercept), np.intp), *encoding.term_columns])
+
+
+def listed_coefficients(encoding: Encoding, spec: Spec, family: Family) -> tuple[Array, Array]:
+    """The predictor and column of each that the summary shows: all but those that the family always makes 0."""
+    columns = coefficient_columns(encoding, spec)
+    distinct = np.zeros((family.predictors + family.shapes, encoding.width))
+    distinct[:, columns] = 2.0 ** np.linspace(0, 1, len(distinct))[:, None]
+    shown = family.present(distinct, spec.penalty is not None)[: family.predictors, columns]
+    predictor, position = np.nonzero(shown)
+    return predictor, columns[position]
 
 
 class Curvature(NamedTuple):

@@ -1,20 +1,25 @@
 """The immutable fitted model."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from glm_engine.data.columns import Array, Label
-from glm_engine.data.sources import table_of
+from glm_engine.data.sources import Files, source_of, table_of
 from glm_engine.data.table import Table, require
 from glm_engine.errors import InputError, quote
+from glm_engine.model.coefficients import summary_of
 from glm_engine.model.file import Curvature, ModelFile
+from glm_engine.model.migration import migrated
 from glm_engine.model.prediction import Prediction, Predictor
-from glm_engine.model.scores import evaluate
+from glm_engine.model.scores import evaluate, scoring_spec
+from glm_engine.model.summary import Summary
+from glm_engine.plan import Needs
 from glm_engine.spec import Limits, PredictOptions
 
 _DEFAULTS = PredictOptions()
@@ -29,8 +34,7 @@ class Input(NamedTuple):
 
 class Model:
     def __init__(self, file: ModelFile, curvature: Callable[[], Curvature | None]) -> None:
-        self.file, self.spec, self.summary = file, file.spec, file.summary
-        self.target = file.target
+        self.file, self.spec, self.target = file, file.spec, file.target
         self.needs, self.training_needs = file.needs, file.training_needs(file.spec)
         self._load_curvature = curvature
 
@@ -44,16 +48,24 @@ class Model:
         """E[y|x] for each row. The options are those of `PredictOptions`, as an object or by name."""
         table = Table.of(data)
         try:
-            return self.predictor.predict(table, PredictOptions.parse(fields) if fields else options or _DEFAULTS)
+            return self.predictor.predict(table, _merged(options, fields))
         except InputError:
             require(self.needs.columns, table.names)  # Names all the missing columns, at no cost to a good request.
             raise
 
     def evaluate(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> dict[str, Any]:
+        data = data if isinstance(data, Files) else Table.of(data)
+        table = table_of(data, self.scoring_needs(source_of(data).names).columns)
         with np.errstate(all="ignore"):
-            return evaluate(
-                self.predictor, table_of(data, self.training_needs.columns), options or PredictOptions.parse(fields)
-            )
+            return evaluate(self.predictor, table, _merged(options, fields))
+
+    def scoring_needs(self, names: Sequence[str]) -> Needs:
+        """What `evaluate` reads of rows that have these columns."""
+        return self.file.training_needs(scoring_spec(self.file, names))
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summary_of(self.file)
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -101,7 +113,7 @@ class Model:
         `curvature` fetches the binary value, if intervals or an update need it.
         """
         try:
-            file = ModelFile.model_validate_json(document)
+            file = ModelFile.model_validate(migrated(from_json(document)))
             embedded = file.curvature and Curvature.from_bytes(base64.b64decode(file.curvature), file)
             if limits:
                 file.require_trainable(limits)
@@ -131,6 +143,11 @@ class Model:
             reason = self.file.no_intervals or "it was loaded without its curvature"
             raise InputError(f"This model gives no intervals: {reason}.")
         return self.curvature.root
+
+
+def _merged(options: PredictOptions | None, fields: dict[str, Any]) -> PredictOptions:
+    """An option that is given by name overrides the object's."""
+    return PredictOptions.parse(dict(options or _DEFAULTS) | fields) if fields else options or _DEFAULTS
 
 
 def _not_a_model(error: ValueError) -> InputError:

@@ -24,13 +24,14 @@ from glm_engine.model.cost import Costs
 from glm_engine.model.file import ModelFile
 from glm_engine.model.intervals import interval
 from glm_engine.model.linear import Linear, by_row, contributions_of
+from glm_engine.model.separated import Separated
 from glm_engine.spec import PredictOptions
 
 Marks = list[dict[str, Any]]
 """For each `column` that has any, the marked `rows` in order."""
 
 # The fields that do not hold one entry for each row.
-_NOT_BY_ROW = ("classes", "extrapolated")
+_NOT_BY_ROW = ("classes", "extrapolated", "separated")
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Prediction:
     quantiles: Any = None
     contributions: dict[str, Array] | None = None
     extrapolated: Marks | None = None
+    separated: list[int] | None = None
 
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if value is not None}
@@ -58,6 +60,9 @@ class Prediction:
                 setattr(part, name, {key: value[key][rows] for key in value} if type(value) is dict else value[rows])
         if self.extrapolated:
             part.extrapolated = _marked_among(self.extrapolated, start, stop)
+        if self.separated:
+            first, end = bisect_left(self.separated, start), bisect_left(self.separated, stop)
+            part.separated = [row - start for row in self.separated[first:end]] or None
         return part
 
     @staticmethod
@@ -70,6 +75,7 @@ class Prediction:
             **{name: _joined([getattr(part, name) for part in parts]) for name in by_row},
             classes=parts[0].classes,
             extrapolated=_joined_marks([part.extrapolated for part in parts]),
+            separated=[row for part in parts for row in part.separated or ()] or None,
         )
 
 
@@ -82,6 +88,7 @@ class Predictor:
         self.shape = np.array(file.shape)
         self.low, self.high = np.array([file.low]), np.array([file.high])
         self.probe = np.array(file.undetermined.probe)[:, None] if file.undetermined else None
+        self.separated = Separated(file) if file.separated else None
         self.classes = file.classes
         self.labels = _label_array(file.classes) if "classes" in self.family.target else None
         self.length = float(np.linalg.norm(self.coefficients[1:]))
@@ -102,12 +109,13 @@ class Predictor:
         return [table.take(slice(start, start + step)) for start in range(0, table.rows, step)]
 
     def predictors(self, table: Table, options: PredictOptions) -> Predictors:
-        """η of every row, if each gives a valid mean."""
+        """η of every row without its offset, if with it each gives a valid mean."""
         parts = []
         for block in self.blocks(table, options):
             found = self.linear(block, options)
             self.require_valid(block, found, self.family.mean(found.eta))
-            parts.append(found.eta[: self.family.predictors])
+            # Summed anew, because a subtraction would round equal rows apart.
+            parts.append(found.design.times(found.coefficients, row_products).T)
         return self._with_shape(np.concatenate(parts, axis=1))
 
     @np.errstate(all="ignore")
@@ -116,6 +124,8 @@ class Predictor:
         mean, trials = self.family.mean(found.eta), read_trials(table, self.spec)
         self.require_valid(table, found, mean)
         prediction = Prediction(_scaled(mean, trials), self.classes, extrapolated=found.extrapolated)
+        if self.separated:
+            prediction.separated = self.separated.rows(table, found)
         if self.labels is not None:
             prediction.label = self._named(mean.argmax(axis=1) if mean.ndim == 2 else mean >= 0.5)
         if self.family.form is None:
@@ -143,6 +153,13 @@ class Predictor:
     def _with_shape(self, eta: Array) -> Predictors:
         return [*eta, *self.shape[:, None]] if len(self.shape) else eta
 
+    def unit_variance(self, table: Table, mean: Array, eta: Predictors) -> Array:
+        """At dispersion 1, for one trial. Where a rate was fitted, it grows in step with the exposure."""
+        if not self.file.is_rate or self.spec.exposure is None:
+            return self.family.variance(mean, self.shape, eta)
+        exposure = table.numbers(self.spec.exposure)
+        return np.where(exposure > 0, exposure * self.family.variance(mean / exposure, self.shape, eta), 0)
+
     def require_valid(self, table: Table, found: Linear, mean: Array) -> None:
         if not all_finite(mean if self.family.form else found.eta):
             bad = ~np.isfinite(mean if self.family.form else found.eta.T).reshape(table.rows, -1).all(axis=1)
@@ -169,13 +186,12 @@ class Predictor:
             )
         if "interval" in include:
             root = self._padded_root if found.encoding.spare else self._root_by_column
-            df = self.file.summary.df_residual if family.estimates_dispersion else None
-            bounds = interval(family, found.design, found.eta, root, options.level, df)
+            bounds = interval(family, found.design, found.eta, root, options.level, self.file.summary.df_test)
             prediction.lower, prediction.upper = (_scaled(bound, trials) for bound in bounds)
         if "variance" in include or options.quantiles:
             if (dispersion := self.file.summary.dispersion) is None:
                 raise InputError("The fit left no residual degrees of freedom, so the variance of y is unknown.")
-            variance = _scaled(dispersion * family.variance(mean, self.shape, found.eta), trials)
+            variance = _scaled(dispersion * self.unit_variance(table, mean, found.eta), trials)
             if not all_finite(variance):
                 bad = ~np.isfinite(variance).reshape(table.rows, -1).all(axis=1)
                 raise self._refuse(table, found, bad, "has a variance that overflows", "Check its values.")

@@ -19,7 +19,7 @@ class Coefficient(Stored):
     p_value: float | None = None
     lower: float | None = Field(None, description="Of the 95% Wald interval.")
     upper: float | None = None
-    ratio: float | None = Field(None, description="exp(estimate); the summary's `ratio` says what it is called.")
+    ratio: float | None = Field(None, description="exp(estimate), which the summary's `ratio` names. None in a basis.")
     ratio_lower: float | None = None
     ratio_upper: float | None = None
 
@@ -47,7 +47,9 @@ class CrossValidation(Stored):
     nonzero: list[float] = Field(description="Coefficients that are not 0, averaged over the folds.")
 
 
-class Summary(Stored):
+class Statistics(Stored):
+    """What a model file holds of the summary: all but the estimates."""
+
     rows: int
     converged: bool
     iterations: int
@@ -55,15 +57,21 @@ class Summary(Stored):
     parameters: dict[str, Any] = {}
     deviance: float | None = None
     null_deviance: float | None = None
-    df_residual: int | None = None
+    edf: int | float | None = Field(None, description="The degrees of freedom that the fit used. A ridge lowers them.")
+    df_residual: int | float | None = None
     dispersion: float | None = None
     log_likelihood: float | None = None
     aic: float | None = None
     bic: float | None = None
     test: Literal["t", "z"] | None = Field(None, description="What each coefficient's `statistic` is.")
+    df_test: int | None = Field(None, gt=0, lt=2**63, description="Of the t and F tests, and of the intervals.")
     ratio: str | None = Field(None, description='"relativity" under a log link, "odds_ratio" under a logit link.')
-    coefficients: list[Coefficient]
     terms: list[TermTest] = Field([], description="A Wald test of each term.")
     findings: list[Finding] = []
     cross_validation: CrossValidation | None = None
+    update_error: float | None = Field(None, description="An update's estimated gap to a refit, in standard errors.")
     losses: list[float] = Field([], description="By iteration, thinned to at most 200.")
+
+
+class Summary(Statistics):
+    coefficients: list[Coefficient]

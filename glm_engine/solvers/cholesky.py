@@ -43,7 +43,7 @@ class Cholesky(NamedTuple):
         floor = np.where(matrix.diagonal() > 1e-280, 0, 1e-280)
         factor = Cholesky.of(matrix + np.diag(floor) if floor.any() else matrix, jitters=(*_JITTERS, 1e-4, 0.1))
         if factor is None:
-            raise FitError("The curvature overflowed. Rescale the target, or choose another `link`.")
+            raise FitError("The curvature overflowed. Rescale the target and the weights.")
         return factor
 
     def solve(self, target: Array) -> Array:

@@ -115,9 +115,7 @@ class Descent:
                 return Solution(point.theta, found.converged, point, found.blocked)
             entering = np.argsort(-pressure)[: max(50, np.count_nonzero(chosen))]
             chosen[entering[pressure[entering] > 0.9]] = True
-            free: Array = likelihood.spread_out(chosen) > 0
-            rows, columns = likelihood.rows.keeping(np.flatnonzero(free[:, 1 : 1 + likelihood.rows.dense].any(axis=0)))
-            part = Likelihood(rows, likelihood.family, free[:, columns], likelihood.fixed[:, columns])
+            part = likelihood.only(chosen)
             first = point._replace(theta=point.theta[chosen], gradient=point.gradient[chosen], hessian=None)
             found = newton(part, first, Penalty(*(weights[chosen] for weights in penalty)), self.control)
             theta = np.zeros(likelihood.size)

@@ -80,6 +80,12 @@ class Likelihood:
     def on(self, rows: Rows) -> "Likelihood":
         return replace(self, rows=rows)
 
+    def only(self, chosen: Array) -> "Likelihood":
+        """With the other entries of θ held at 0, and without the dense columns that then go unused."""
+        free: Array = self.spread_out(chosen) > 0
+        rows, columns = self.rows.keeping(np.flatnonzero(free[:, 1 : 1 + self.rows.dense].any(axis=0)))
+        return Likelihood(rows, self.family, free[:, columns], self.fixed[:, columns])
+
     def holding_shape(self, theta: Array | None = None) -> "Likelihood":
         free = self.free & (np.arange(len(self.free)) < self.family.predictors)[:, None]
         return replace(self, free=free, fixed=self.fixed if theta is None else np.where(free, 0, self.table(theta)))

@@ -61,7 +61,10 @@ def cross_validate(likelihood: Likelihood, start: Array, asked: spec.Penalty, de
         del inside, outside, held, kept  # Or two folds' copies of the rows would be held at once.
     mean = shares @ losses
     if not np.isfinite(mean).any():
-        raise FitError("Cross-validation failed: at every alpha, some held-out row has no valid mean. Give `alpha`.")
+        raise FitError(
+            "Cross-validation failed: at every alpha, some held-out row has no valid mean. "
+            "Set `penalty.alpha` to a number."
+        )
     errors, best = np.sqrt(shares @ np.square(losses - mean) / (asked.folds - 1)), int(mean.argmin())
     nonzero = np.count_nonzero(thetas[:, :, likelihood.index[1] > 0], axis=2).mean(axis=0)
     return Curve(alphas, mean, errors, nonzero, best, thetas[:, best].mean(axis=0))

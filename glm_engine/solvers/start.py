@@ -70,10 +70,8 @@ def feasible_start(likelihood: Likelihood, constant: Array) -> Array:
         table[0] = theta
         if likelihood.at(table[likelihood.index]).loss < np.inf:
             return np.asarray(table[likelihood.index])
-    raise FitError(
-        f"No coefficients give every row a valid mean under the {family.link.name} link. "
-        "Keep the `intercept`, check the `offset`, or use the default `link`."
-    )
+    remedy = "Check the data for extreme values." if likelihood.free[0, 0] else "Keep the `intercept`."
+    raise FitError(f"No coefficients give every row a valid mean under the {family.link.name} link. {remedy}")
 
 
 def _least_squares(likelihood: Likelihood, rank: Rank) -> Iterator[Array]:

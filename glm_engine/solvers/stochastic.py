@@ -41,7 +41,7 @@ def textbook(likelihood: Likelihood, theta: Array, solver: Solver, control: Cont
     if first.loss == np.inf:
         raise FitError(
             f"The textbook rule starts at θ = 0, which gives no valid mean under the {family.link.name} link. "
-            "Leave `solver.learning_rate` out, or use the default `link`."
+            "Leave `solver.learning_rate` out."
         )
     for epoch in range(solver.epochs or solver.max_iter or TEXTBOOK_EPOCHS):
         if solver.method == "gd":

@@ -57,6 +57,8 @@ def model_text(model: Document) -> str:
         return "\n".join([*lines, f"Status: {progress(model)}", model["error"] or ""]).rstrip()
     summary = model["summary"]
     parts = ["\n".join(lines), _coefficients(summary), "\n".join(_statistics(summary)), _findings(summary)]
+    if promotion := model.get("promotion"):
+        parts.append(promotion["reason"])
     return "\n\n".join(filter(None, parts))
 
 

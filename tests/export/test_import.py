@@ -46,7 +46,7 @@ def test_a_damaged_file_fails_only_with_the_engines_errors(first):
         ("gaussian-log", "high", [-1], "range"),
         ("gaussian-log", "cell_weights", [1, -1, 0], "weighting"),
         ("gaussian-log", "curvature", "é", "not a valid model file"),
-        ("gaussian-log", "format_version", 2, "Upgrade"),
+        ("gaussian-log", "format_version", 3, "Upgrade"),
     ],
 )
 def test_an_impossible_value_is_refused(name, path, value, named):
@@ -88,7 +88,7 @@ def test_factors_that_multiply_out_are_refused():
 
 def test_a_long_list_is_refused_at_its_first_bad_entry():
     document = _document("gaussian-log")
-    document["summary"]["coefficients"] = [{}] * 1000
+    document["summary"]["findings"] = [{}] * 1000
     with pytest.raises(ValidationError) as caught:
         ModelFile.model_validate(document)
     assert caught.value.error_count() == 2

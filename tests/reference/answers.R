@@ -18,12 +18,15 @@ as_frame <- function(columns) {
 }
 or <- function(value, default) if (is.null(value)) default else value
 
+is_scaled <- function(spec) spec$family %in% c("gaussian", "gamma", "inverse_gaussian", "tweedie")
+
 prepared <- function(columns, spec) {
   d <- as_frame(columns)
   role <- function(name, default) if (is.null(name)) rep(default, nrow(d)) else d[[name]]
   d$.w <- role(spec$weights, 1)
   d$.n <- role(spec$trials, 1)
   d$.o <- role(spec$offset, 0) + log(role(spec$exposure, 1))
+  d$.e <- role(if (is_scaled(spec)) spec$exposure, 1)
   d
 }
 
@@ -70,6 +73,10 @@ covariance_of <- function(fit, spec, d, model) {
   vcovCL(fit, d[[spec$covariance$cluster]], type = "HC0")
 }
 
+test_df <- function(spec, d, otherwise) {
+  if (is.list(spec$covariance)) length(unique(d[[spec$covariance$cluster]][d$.w > 0])) - 1 else otherwise
+}
+
 table_of <- function(estimate, covariance, df = Inf) {
   error <- sqrt(diag(covariance))[names(estimate)]
   list(name = I(names(estimate)), estimate = I(unname(estimate)), std_error = I(unname(error)),
@@ -96,8 +103,8 @@ answer_glm <- function(spec, formula, d, new) {
                 mean = predict(fit, new, type = "response") * new$.n))
   }
   fit <- if (free_theta) with_theta(formula, d) else converged_glm(formula, family_of(spec), d)
-  scaled <- spec$family %in% c("gaussian", "gamma", "inverse_gaussian", "tweedie")
-  df <- if (scaled) fit$df.residual else Inf
+  scaled <- is_scaled(spec)
+  df <- test_df(spec, d, if (scaled) fit$df.residual else Inf)
   dispersion <- if (scaled) summary(fit)$dispersion else 1
   covariance <- covariance_of(fit, spec, d, summary(fit, dispersion = dispersion)$cov.scaled)
   rows <- nobs(fit)
@@ -187,6 +194,8 @@ answer <- function(case) {
   d <- prepared(case$data, spec)
   d$.y <- d[[as.character(formula[[2]])]]
   if (spec$family == "bernoulli") d$.y <- as.integer(factor(d$.y)) - 1
+  # These families fit the rate, weighted by the exposure. New rows keep it in their offset, and so get amounts.
+  if (is_scaled(spec)) d[c(".y", ".w", ".o")] <- list(d$.y / d$.e, d$.w * d$.e, d$.o - log(d$.e))
   formula[[2]] <- quote(.y)
   if (!is.null(c(spec$offset, spec$exposure))) formula[[3]] <- call("+", formula[[3]], quote(offset(.o)))
   d <- droplevels(na.omit(d))
