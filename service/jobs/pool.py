@@ -155,7 +155,7 @@ class Pool:
 
     def _put_back(self, worker: Child, claim: Claim) -> bool:
         """The fit must have stopped before another worker may use the job's folder."""
-        reusable = _abort(worker) and not trials.too_large(worker)
+        reusable = _abort(worker)
         if not reusable:
             worker.end()
         with contextlib.suppress(*_STORE_DOWN):
@@ -164,11 +164,12 @@ class Pool:
         return reusable
 
     def _over_limit(self, worker: Child, seconds: float) -> str | None:
-        remedy = "Fit fewer rows or terms, or raise"
         if seconds > (most := self._settings.max_fit_seconds):
-            return f"The fit passed its time limit of {most:g} seconds. {remedy} GLM_MAX_FIT_SECONDS."
+            remedy = "Fit fewer rows, terms or epochs, or raise GLM_MAX_FIT_SECONDS."
+            return f"The fit passed its time limit of {most:g} seconds. {remedy}"
         if worker.memory() > (most := self._settings.max_fit_bytes):
-            return f"The fit passed its memory limit of {most:,} bytes. {remedy} GLM_MAX_FIT_BYTES."
+            remedy = "Fit fewer rows or terms, or raise GLM_MAX_FIT_BYTES."
+            return f"The fit passed its memory limit of {most:,} bytes. {remedy}"
         return None
 
     def _still_wanted(self, claim: Claim, progress: dict[str, Any]) -> bool:

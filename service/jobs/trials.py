@@ -19,7 +19,7 @@ CANDIDATES = Small(_MOST_INPUT_BYTES, attempts=1)
 _UNTRIED = Small(_MOST_INPUT_BYTES, attempts=0)
 
 # Processor time, because a fit gets little of it on a busy machine. The most leaves room to compile a kernel.
-_LEAST_SECONDS = 2.0
+_LEAST_SECONDS = 1.0
 _MOST_SECONDS = 15.0
 
 
@@ -27,14 +27,12 @@ class Trial:
     def __init__(self, worker: Child, queue: Queue) -> None:
         self._worker = worker
         self._queue = queue
-        self._began = worker.processor_seconds()
+        self._seconds_before = worker.processor_seconds()
+        self._memory_before = worker.memory()
 
     def is_over(self) -> bool:
-        spent = self._worker.processor_seconds() - self._began
-        if spent > _MOST_SECONDS or too_large(self._worker):
+        seconds = self._worker.processor_seconds() - self._seconds_before
+        memory = self._worker.memory() - self._memory_before
+        if seconds > _MOST_SECONDS or memory > _MOST_MEMORY:
             return True
-        return spent > _LEAST_SECONDS and self._queue.holds(_UNTRIED)
-
-
-def too_large(worker: Child) -> bool:
-    return worker.memory() > _MOST_MEMORY
+        return seconds > _LEAST_SECONDS and self._queue.holds(_UNTRIED)

@@ -180,7 +180,11 @@ def _address(url: str) -> sa.URL:
         raise Problem(500, "GLM_DATABASE_URL must begin with postgresql://. Correct it, or unset it to use SQLite.")
     if url.startswith("postgresql") and not find_spec("psycopg"):
         raise Problem(500, "PostgreSQL needs the `postgres` extra. Install it, or unset GLM_DATABASE_URL.")
-    return sa.make_url(url)
+    try:
+        return sa.make_url(url)
+    except ValueError:
+        form = "postgresql://USER:PASSWORD@HOST:PORT/NAME"
+        raise Problem(500, f"GLM_DATABASE_URL is malformed. Write {form}, and percent-encode the password.") from None
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

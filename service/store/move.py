@@ -13,7 +13,9 @@ def move(source: Database, target: Database) -> dict[str, int]:
     with source.write(announce=False) as old, target.write() as new:
         for table in (names, datasets, models, artifacts, fit_times):
             if new.scalar(sa.select(sa.func.count()).select_from(table)):
-                raise Conflict("The target database already holds models or data sets. Give an empty one.")
+                raise Conflict(
+                    "The target database already holds a store that has been used. Give a newly created one."
+                )
             # The target numbers the rows itself, in the same order, so that its sequence stays right.
             columns = [column for column in table.c if column.name != "position"]
             rows = old.execute(sa.select(*columns).order_by(*table.primary_key)).mappings()

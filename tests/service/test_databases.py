@@ -78,3 +78,19 @@ def test_a_store_of_the_first_release_carries_on_and_shrinks(start_server, tmp_p
     assert store_bytes(data_dir) > 20_000_000
     assert client.delete("/models/large").status_code == 204
     assert store_bytes(data_dir) < 1_000_000
+
+
+def test_a_model_whose_export_passes_the_body_limit_is_imported(start_server):
+    """In small: the curvature's limit is scaled down with the body's."""
+    server = start_server(max_body_bytes=300_000, max_curvature=200)
+    client, columns = server.client, {f"x{at}": rows(at, count=210)["x"] for at in range(200)}
+    dataset = client.post("/datasets", content=as_csv(columns)).json()["id"]
+    server.train(family="gaussian", target="x0", dataset=dataset, name="wide")
+    exported = client.get("/models/wide/export").content
+    assert len(exported) > 2 * 300_000
+    assert client.post("/models/import?name=wide", content=exported).status_code == 201
+
+    ask = {"data": {name: column[:2] for name, column in columns.items()}, "include": ["interval"]}
+    original, imported = (client.post(f"/models/wide@{version}/predict", json=ask).json() for version in (1, 2))
+    assert imported["lower"] == original["lower"]
+    refused(client.post("/models/import", content=bytes(2_000_000)), 413)

@@ -106,6 +106,15 @@ def test_cancel_keeps_the_record_and_frees_the_worker(server, client, train):
     assert len(server.workers()) == len(worker)
 
 
+def test_the_remedy_for_a_cancelled_job_works_with_an_idempotency_key(client):
+    def send(key, wait):
+        return client.post("/train", params={"wait": wait}, json=endless(), headers={"Idempotency-Key": key})
+
+    client.post(f"/models/{send('cancelled', 0).json()['id']}/cancel")
+    refused(send("cancelled", 1), 409, "new Idempotency-Key")
+    assert client.delete(f"/models/{send('fresh', 0.01).json()['id']}").status_code == 204
+
+
 def test_progress_is_live_and_delete_stops_the_fit(client, train):
     model_id = started(client, endless())
     first = client.get(f"/models/{model_id}").json()["progress"]

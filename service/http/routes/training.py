@@ -126,9 +126,8 @@ async def _submit(
         faults = Problem.from_document({"status": 422, "detail": "", "errors": document["errors"]}).faults
         raise Problem(422, document["error"], faults, {"Location": location})
     if wait and document["status"] == "cancelled":
-        raise Problem(
-            409, f"The fit of model {model_id} was cancelled. Send the request again.", (), {"Location": location}
-        )
+        remedy = "Send the request again" + (", with a new Idempotency-Key." if key else ".")
+        raise Problem(409, f"The fit of model {model_id} was cancelled. {remedy}", (), {"Location": location})
     return reply(document, 201 if wait and document["status"] == "ready" else 202, location)
 
 
