@@ -17,8 +17,8 @@ def weigh(question: Question, model: Model, settings: Settings) -> int:
     options = question.options
     outputs = 1 + len(options.quantiles) + len(options.include)
     if "contributions" in options.include:
-        outputs += len(model.summary.terms) or len(model.inputs)
-    if (classes := len(model.summary.classes or ())) > 2:
+        outputs += len(model.file.summary.terms) or len(model.inputs)
+    if (classes := len(model.file.classes or ())) > 2:
         outputs *= classes
     if (values := question.table.rows * outputs) > settings.max_reply_values:
         raise TooLarge(

@@ -128,6 +128,7 @@ def _by_position(rows: NDArray[Any] | Table, model: Model) -> Table:
 def _outputs(prediction: Prediction) -> dict[str, NDArray[Any]]:
     fields = prediction.fields()
     fields.pop("extrapolated", None)
+    fields.pop("separated", None)
     if "contributions" in fields:
         fields["contributions"] = np.stack(list(fields["contributions"].values()), axis=1)
     outputs = {name: as_tensor(values) for name, values in fields.items()}
@@ -146,10 +147,12 @@ def _chosen(
         outputs["extrapolated"] = np.zeros(len(outputs["mean"]), bool)
         for entry in prediction.extrapolated or ():
             outputs["extrapolated"][entry["rows"]] = True
+    if "separated" in wanted:
+        outputs["separated"] = np.isin(np.arange(len(outputs["mean"])), prediction.separated or ())
     if unknown := [name for name in wanted if name not in outputs]:
-        known = list(dict.fromkeys([*outputs, *_INCLUDES, "extrapolated"]))
+        known = list(dict.fromkeys([*outputs, *_INCLUDES, "extrapolated", "separated"]))
         raise InputError(
-            f"There is no output {quote(unknown[0])}.{suggestion(unknown[0], known)} Ask for {listing(known, 12)}, "
+            f"There is no output {quote(unknown[0])}.{suggestion(unknown[0], known)} Ask for {listing(known, 13)}, "
             "or for 'quantiles' with the parameter of that name."
         )
     return wanted
@@ -167,6 +170,8 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
     parameters = {"model": served.id}
     if prediction.extrapolated:
         parameters["extrapolated"] = to_json([entry["column"] for entry in prediction.extrapolated]).decode()
+    if prediction.separated:
+        parameters["separated"] = to_json(prediction.separated).decode()
     if prediction.contributions:
         parameters["terms"] = to_json(list(prediction.contributions)).decode()
     reply: dict[str, Any] = {"model_name": ref, "parameters": parameters, "outputs": tensors}

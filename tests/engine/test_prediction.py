@@ -55,8 +55,8 @@ def test_variance_and_quantiles_are_those_of_the_fitted_law(family):
 @pytest.mark.parametrize("exposure", [1e-3, 1, 1e4])
 def test_tweedie_quantiles_invert_the_distribution(power, exposure):
     data, spec, _ = simulate("tweedie")
-    model = fit(data | {"e": np.ones(300)}, **spec, power=power, exposure="e")
-    found = model.predict(rows_of(data, [0]) | {"e": [exposure]}, quantiles=LEVELS)
+    model = fit(data | {"e": np.zeros(300)}, **spec, power=power, offset="e")
+    found = model.predict(rows_of(data, [0]) | {"e": [np.log(exposure)]}, quantiles=LEVELS)
     mean, phi, counts = found.mean[0], model.summary.dispersion, np.arange(1, 20_000)[:, None]
     events = stats.poisson(mean ** (2 - power) / (phi * (2 - power)))
     amounts = stats.gamma(counts * (2 - power) / (power - 1), scale=phi * (power - 1) * mean ** (power - 1))

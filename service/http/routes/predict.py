@@ -36,6 +36,7 @@ class PredictionFields(BaseModel):
     quantiles: list[Numbers] = Field([], description="For each row, the quantiles of y|x in the order asked for.")
     contributions: dict[str, Numbers] = Field({}, description="Each term's part of `eta`.")
     extrapolated: list[Extrapolation] = Field([], description="What lies outside the training range.")
+    separated: list[int] = Field([], description="The rows that rest on an infinite estimate, and are overconfident.")
 
 
 class PredictionReply(PredictionFields):
