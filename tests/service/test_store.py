@@ -5,8 +5,11 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -189,3 +192,25 @@ def test_small_jobs_are_tried_untried_first_and_keep_their_place(store):
         store.queue.release(claim, claim.deaths)
     assert tried == [jobs[3], jobs[2]] * 2
     assert [store.queue.claim("pool").id for _ in jobs] == jobs
+
+
+def test_rows_of_the_first_revision_are_migrated_and_no_name_moves(connect):
+    store, stored = connect(), Path(__file__).with_name("stored") / "store.sqlite"
+    source, tables = sa.create_engine(f"sqlite:///file:{stored}?immutable=1&uri=true"), sa.MetaData()
+    tables.reflect(source, only=["names", "models", "artifacts"])
+    with source.connect() as old, store.database.write() as new:
+        alembic = config.Config(attributes={"connection": new})
+        alembic.set_main_option("script_location", "service.store:migrations")
+        command.upgrade(alembic, "0001")
+        for table in tables.sorted_tables:
+            target = sa.Table(table.name, sa.MetaData(), autoload_with=new)
+            new.execute(target.insert(), old.execute(table.select()).mappings().all())
+    source.dispose()
+
+    store.database.migrate()
+    records, _ = store.models.page(10)
+    assert {(model.name, model.version) for model in records if not model.converged} == {("never", 1), ("never", 2)}
+    assert [store.models.resolve(name).version for name in ("taken", "never")] == [2, 2]
+    store.models.delete("taken", keep=0)
+    assert store.models.ready_versions("taken") == [2]
+    assert store.queue.claim("pool")
