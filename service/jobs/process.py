@@ -133,7 +133,7 @@ class Parent:
         try:
             self.send(handle(request))
         except Exception as error:
-            self.send({"problem": (as_problem(error) or _defect(error)).document()})
+            self.send(refusal(error))
 
     def _receive(self) -> Message:
         try:
@@ -161,6 +161,10 @@ def _run_giving_way(work: Callable[[], None], nice: int) -> None:
 def _lower(task: int, nice: int) -> None:
     with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, task, max(nice, os.getpriority(os.PRIO_PROCESS, task)))
+
+
+def refusal(error: Exception) -> Message:
+    return {"problem": (as_problem(error) or _defect(error)).document()}
 
 
 def _defect(error: Exception) -> Problem:
