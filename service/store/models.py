@@ -90,6 +90,10 @@ class Models:
         query = sa.select(models.c.version).where(models.c.name == name, models.c.status == "ready")
         return sorted(row.version for row in self._database.read(query))
 
+    def ready_names(self) -> list[str]:
+        query = sa.select(models.c.name).where(models.c.name.is_not(None), models.c.status == "ready").distinct()
+        return sorted(row.name for row in self._database.read(query))
+
     def document(self, model_id: str) -> bytes:
         """The model file of a ready model."""
         if (document := self.artifact(model_id, "model")) is None:
