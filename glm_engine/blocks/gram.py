@@ -12,7 +12,10 @@ from glm_engine.data.columns import Array, frozen
 from glm_engine.design.matrix import Design
 from glm_engine.families.rowwise import LONG
 
+# Up to this many dense columns, the kernel is quicker than BLAS.
 _NARROW = 64
+# Forming the products of columns once pays from this many W on, and one more for every two columns.
+_MANY_WEIGHTS = 4
 _FOUR = np.arange(4, dtype=np.uint64)
 _PRODUCTS_AT_ONCE = 2**18
 
@@ -35,7 +38,7 @@ class Gram:
 
     def add(self, design: Design, weights: Array) -> None:
         """`weights` has one row for each W."""
-        if 2 * len(weights) > design.dense.shape[1] + 7:
+        if len(weights) >= _MANY_WEIGHTS + design.dense.shape[1] / 2:
             self._add_products(design.dense, weights)
         else:
             for weight, lower in zip(weights, self.lower, strict=True):

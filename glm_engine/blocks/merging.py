@@ -14,8 +14,11 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.matrix import Design, code_type
 
+# The sums over a merged factor stay in the cache up to this many combinations.
 _CELLS = 256
+# Each pass folds its sums back onto the levels. That pays with enough rows for each cell, and for each pair of cells.
 _ROWS_PER_CELL = 100
+_ROWS_PER_PAIR = 0.25
 
 
 class Merging(NamedTuple):
@@ -68,7 +71,7 @@ def merging_for(encoding: Encoding, rows: int) -> Merging | None:
             groups.append(group := [])
         group.append(placed)
     sizes = [math.prod(placed.cells for placed in group) for group in groups]
-    if len(groups) == len(plain) or rows < _ROWS_PER_CELL * sum(sizes) or rows < sum(sizes) ** 2 / 4:
+    if len(groups) == len(plain) or rows < _ROWS_PER_CELL * sum(sizes) or rows < _ROWS_PER_PAIR * sum(sizes) ** 2:
         return None
 
     first, valued = 1 + encoding.dense_width, sum(placed.width for placed in terms if placed.numbers)

@@ -110,9 +110,8 @@ class Rows:
             dense, codes, values = block.design
             return block._replace(design=Design(dense[:, :0], codes[:0], values[:0]))
 
-        target, offset, count = self.profile.target, self.profile.offset, family.classes
-        if "classes" in family.target and not (offset.low.any() or offset.high.any()):
-            # Rows of one class are then all alike, so one row can stand for them.
+        target, count = self.profile.target, family.classes
+        if _one_row_for_each_class(family, self.profile.offset):
             shares = target.mean if family.target == "classes" else np.array([1 - target.mean[0], target.mean[0]])
             design = Design(np.empty((count, 0)), np.empty((0, count), np.uint16), np.empty((0, count)))
             y = family.response(np.arange(count))
@@ -136,6 +135,11 @@ class Rows:
             return block._replace(y=family.response(family.inside(block.y[0], margin) if margin else block.y[0]))
 
         return replace(self, blocks=self.blocks.map(respond))
+
+
+def _one_row_for_each_class(family: Family, offset: Moments) -> bool:
+    """With no features and no offset, the rows of one class are all alike, so one can stand for them."""
+    return "classes" in family.target and not (offset.low.any() or offset.high.any())
 
 
 def encode_rows(

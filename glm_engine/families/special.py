@@ -9,6 +9,8 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families.rowwise import LONG, helper, log, rowwise, where
 
+# On fewer rows than this, finding out whether a table would serve takes longer than doing without.
+_TABLED_ROWS = 256
 _TERMS = ((1, 1 / 12), (3, -1 / 360), (5, 1 / 1260), (7, -1 / 1680), (9, 1 / 1188), (11, -691 / 360360))
 _SERIES = tuple(zip(*((term, -power * term, power * (power + 1) * term) for power, term in _TERMS), strict=True))
 
@@ -109,9 +111,13 @@ def _series(inverse: Any, order: int) -> Any:
 
 def on_counts(function: Callable[[Array], Any], y: Array) -> Any:
     """function(y), looked up in a table where y holds few whole numbers."""
-    if len(y) > 256 and (top := y.max()) < len(y) / 4 and ((whole := y.astype(np.intp)) == y).all():
-        return function(np.arange(top + 1)).take(whole, -1)
+    if len(y) > _TABLED_ROWS and (top := y.max()) < len(y) / 4 and ((whole := y.astype(np.intp)) == y).all():
+        return _looked_up(function, whole, top)
     return function(y)
+
+
+def _looked_up(function: Callable[[Array], Any], counts: Array, top: float) -> Any:
+    return function(np.arange(top + 1)).take(counts, -1)
 
 
 def is_whole(y: Array) -> Any:

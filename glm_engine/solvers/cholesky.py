@@ -13,6 +13,8 @@ from glm_engine.machine import thread_count
 
 # Added to the unit diagonal, in turn, until a matrix that is singular only through rounding can be factored.
 _JITTERS = (0.0, 1e-13, 1e-10, 1e-7)
+# A smaller matrix is factored before further threads have woken.
+_THREADED_SIZE = 800
 
 
 class Cholesky(NamedTuple):
@@ -103,4 +105,4 @@ def relations(gram: Array, dependent: Array) -> tuple[Array, Cholesky]:
 
 
 def threads_for(size: int) -> AbstractContextManager[None]:
-    return blas_threads(thread_count()) if size > 800 else nullcontext()
+    return blas_threads(thread_count()) if size > _THREADED_SIZE else nullcontext()

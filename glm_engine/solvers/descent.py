@@ -18,15 +18,24 @@ from glm_engine.solvers.rank import Rank
 from glm_engine.solvers.start import rough_point
 from glm_engine.solvers.stochastic import batch_steps, row_steps
 
+# A lasso with more coefficients than this is fitted on a working set, which takes in at least so many at a time.
 _SCREEN_ABOVE = 600
+_LEAST_ENTERING = 50
+# A sample settles the rank if it has this many rows for each coefficient, and this many at the rarest level.
+_ROWS_PER_COEFFICIENT = 20
+_ROWS_TO_SETTLE = 30
+# A level's estimate from fewer sampled rows than this is a worse start than 0.
+_ROWS_TO_START = 1000
 _MARGINS = (0.3, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10)
+# A ridge fit by gradients alone takes about this many passes.
 _FIRST_ORDER_COST = 300
 
 
 def sample_of(rows: Rows, drawn: Shards[Block], size: int) -> Rows:
     """The drawn rows, if they say enough about each of `size` coefficients; else all the rows."""
     count = rows.of_blocks(drawn).count
-    if count < max(20 * size, sampling.ROWS.start / 2) or _rarest_level(rows) * count < 30 * rows.count:
+    enough = count >= max(_ROWS_PER_COEFFICIENT * size, sampling.ROWS.start / 2)
+    if not enough or _rarest_level(rows) * count < _ROWS_TO_SETTLE * rows.count:
         return rows
     return replace(rows, blocks=sampling.gathered(drawn, count * size), count=count)
 
@@ -42,9 +51,8 @@ class Descent:
         self, likelihood: Likelihood, sample: Rows, theta: Array, penalty: Penalty, rank: Rank | None
     ) -> tuple[Point, bool]:
         """The first point on all rows, after the early iterations on the sample; and whether its Hessian is fresh."""
-        # A level's estimate from a few sampled rows is a worse start than 0.
-        telling = sample is not likelihood.rows and _rarest_level(sample) * sample.count > 1000 * likelihood.count
-        if telling and self.method == "newton" and not likelihood.quadratic:
+        telling = _rarest_level(sample) * sample.count > _ROWS_TO_START * likelihood.count
+        if sample is not likelihood.rows and telling and self.method == "newton" and not likelihood.quadratic:
             share, small = sample.count / likelihood.count, likelihood.on(sample)
             rough = Control(tolerance=0.3, iterations=10, slack=False, progress=lambda _: self.control.tick())
             if (point := small.at(theta, "observed")).hessian:
@@ -113,7 +121,7 @@ class Descent:
             pressure = np.where(chosen, 0, np.abs(point.gradient) / np.maximum(penalty.lasso, 1e-300))
             if found and not (found.converged and (pressure > 1 + 1e-9).any()):
                 return Solution(point.theta, found.converged, point, found.blocked)
-            entering = np.argsort(-pressure)[: max(50, np.count_nonzero(chosen))]
+            entering = np.argsort(-pressure)[: max(_LEAST_ENTERING, np.count_nonzero(chosen))]
             chosen[entering[pressure[entering] > 0.9]] = True
             part = likelihood.only(chosen)
             first = point._replace(theta=point.theta[chosen], gradient=point.gradient[chosen], hessian=None)

@@ -13,6 +13,8 @@ Inverse = Callable[[Array], Array]
 # Conjugate gradients stop at this share of the squared residual, which leaves θ right to about ten digits.
 _SOLVED = 1e-20
 _REDUCED = 1e-2
+# A sparse product beats BLAS where at most this share of the entries are not 0.
+_SPARSE_SHARE = 1 / 12
 
 
 class Hessian(NamedTuple):
@@ -119,7 +121,7 @@ class _Iteration:
 
 def _weighted_square(cross: Array, root: Array) -> Any:
     """Two large factors meet in few of their cells, and a sparse product then does far less work."""
-    if len(at := np.flatnonzero(cross.ravel() != 0)) > cross.size / 12:
+    if len(at := np.flatnonzero(cross.ravel() != 0)) > _SPARSE_SHARE * cross.size:
         scaled = cross * root[:, None]
         return scaled.T @ scaled
     rows, columns = np.divmod(at, cross.shape[1])

@@ -21,7 +21,10 @@ from glm_engine.solvers.hessian import Hessian
 
 Watch = Callable[[Block, Predictors, Derivatives], Any]
 """Sees each block's derivatives before they are weighted, may overwrite them, and returns something to sum."""
+# From this many levels on, a factor's block of the Hessian is cheaper to eliminate than to factor.
 _LARGE_LEVELS = 500
+# Solving among several large factors goes through the other columns at each step, so it pays only if those are few.
+_FEW_OTHERS = 500
 
 
 class Point(NamedTuple):
@@ -102,8 +105,7 @@ class Likelihood:
         """The sizes of the last factors, if their block of the Hessian is worth keeping sparse."""
         runs = self.rows.runs if self.family.predictors == 1 else []
         large = tuple(takewhile(lambda size: size >= _LARGE_LEVELS, runs[::-1]))[::-1]
-        # Solving among several goes through the other columns at each step, so it pays only if those are few.
-        return large if self.rows.width - sum(large) < _LARGE_LEVELS else large[-1:]
+        return large if self.rows.width - sum(large) < _FEW_OTHERS else large[-1:]
 
     @cached_property
     def cost(self) -> float:

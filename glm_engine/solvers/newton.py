@@ -14,8 +14,15 @@ from glm_engine.solvers.quadratic import Quadratic
 
 _SETTLED = 1e-11
 _ROUNDING = 1e-8
+# The last pass forms no Hessian of its own if the solver's is from where the decrement was this share of the loss,
+# or if the first step left no more than this share of it, so that the loss is quadratic.
 _RECENT = 1e-5
+_EXACT_STEP = 1e-18
 _MANY = 50
+# A Hessian is kept while each decrement is below this share of the last, for each squared pass that a new one costs.
+_PATIENCE = 0.01
+# One that costs this many passes is kept for the second step, however the first went.
+_SPARED_COST = 10
 _MANY_ROWS = 100_000
 
 
@@ -34,7 +41,7 @@ def newton(
     model = Quadratic(objective, point, penalty, fresh, first_order)
     stopping = _Stopping(objective, control, point.loss, may_stall=not (first_order or any(map(np.any, penalty))))
     # The dearer a Hessian is, the slower the progress that is put up with before it is formed anew.
-    patience = min(0.01 * (objective.cost - 1) ** 2, 0.25)
+    patience = min(_PATIENCE * (objective.cost - 1) ** 2, 0.25)
     # Where it is very dear, that is judged over two steps, and cheap ones make up the digits that Newton's would gain.
     thrifty, blocked, recent = not fresh and control.thrifty(objective, penalty), False, False
     stopping.tolerance /= 100 if thrifty else 1
@@ -46,10 +53,10 @@ def newton(
         if stopping.stalled(iteration) and not blocked:
             return Solution(point.theta, True, point)
         if stopping.close(model.magnitude(point.theta)) or (model.fresh and stopping.settled()):
-            quadratic = fresh and iteration == 1 and stopping.ratio < 1e-18
+            quadratic = fresh and iteration == 1 and stopping.ratio < _EXACT_STEP
             return Solution(point.theta if blocked else point.theta + step, True, point, blocked, recent, quadratic)
         # A Hessian that is costly, or that should not have changed, gets one chance to show that it is good already.
-        spared = iteration == 0 and (objective.cost >= 10 or objective.quadratic)
+        spared = iteration == 0 and (objective.cost >= _SPARED_COST or objective.quadratic)
         slowness = stopping.ratio * min(stopping.last_ratio, 1) if thrifty else stopping.ratio
         refresh = not (first_order or spared) and slowness >= patience
         noise = _ROUNDING * (stopping.scale + model.magnitude(np.abs(point.theta) + 1))

@@ -22,6 +22,8 @@ _SUSPECT = 1e-7
 _ROUNDING = 1e-13
 _ROUNDS = 10
 _DIRECTIONS_AT_ONCE = 64
+# Up to this many suspects, testing each costs no more than testing a mix of them first.
+_FEW_SUSPECTS = 4
 
 
 class Rank(NamedTuple):
@@ -97,10 +99,13 @@ def _vanish(rows: Rows, directions: Array, kept: Array, factor: Cholesky, norms:
         return np.asarray(lengths <= _ROUNDING * (norms @ np.abs(rows.restore(some[None])[0])))
 
     count = directions.shape[1]
-    if count > 4:
-        # Nested factors alias levels by the hundred. If a random mix of the directions vanishes, they all do.
-        mix = np.random.default_rng(0).uniform(1, 2, count) / (norms @ np.abs(rows.restore(directions[None])[0]))
-        if test(directions @ mix[:, None]).all():
-            return np.ones(count, bool)
+    if count > _FEW_SUSPECTS and test(_random_mix(rows, directions, norms)).all():
+        return np.ones(count, bool)
     starts = range(0, count, _DIRECTIONS_AT_ONCE)
     return np.concatenate([test(directions[:, at : at + _DIRECTIONS_AT_ONCE]) for at in starts])
+
+
+def _random_mix(rows: Rows, directions: Array, norms: Array) -> Array:
+    """Nested factors alias levels by the hundred. If a random mix of the directions vanishes, they all do."""
+    sizes = norms @ np.abs(rows.restore(directions[None])[0])
+    return np.asarray(directions @ (np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes)[:, None])

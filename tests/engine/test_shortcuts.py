@@ -1,0 +1,88 @@
+"""No shortcut changes an answer: alone, in pairs or all together. Each is compared with a fit that takes none."""
+
+import multiprocessing
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from tests.engine import shortcuts
+from tests.engine.shortcuts import DISPLACES, REQUESTS, SHORTCUTS
+
+# The solver stops within about a millionth of a standard error, and so do two paths of each other.
+TOLERANCE = 1e-5
+# A ridge's degrees of freedom come from a Hessian that may be one short step old.
+EDF_TOLERANCE = 1e-3
+SEEDS = 3
+
+
+@pytest.fixture(scope="module")
+def checked(request, tmp_path_factory):
+    """Runs a function where numba checks every index.
+
+    numba reads that setting once, and its cache does not record it. So this takes a process and a cache of its own.
+    """
+    kept = getattr(request.config, "cache", None)
+    folder = kept.mkdir("numba-with-bounds") if kept else tmp_path_factory.mktemp("numba")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("NUMBA_BOUNDSCHECK", "1")
+            patch.setenv("NUMBA_CACHE_DIR", str(folder))
+            pool.submit(int).result()
+        yield cache(lambda function, *arguments: pool.submit(function, *arguments).result())
+
+
+def compare(checked, on, request, seed=0):
+    """Returns the shortcuts that ran."""
+    plain, unasked = checked(shortcuts.forced, (), request, seed)
+    found, ran = checked(shortcuts.forced, on, request, seed)
+    assert not unasked
+    context = f"{request}, seed {seed}, with {on}"
+    for name in ("findings", "separated"):
+        assert found[name] == plain[name], f"{name} of {context}"
+    # A fit with rebased columns has no update.
+    assert found.keys() == plain.keys() or "rebased columns" in ran, context
+    for name in found.keys() - {"findings", "separated"}:
+        ours, theirs = np.array(found[name], float), np.array(plain[name], float)
+        tolerance = EDF_TOLERANCE if name == "edf" else TOLERANCE
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance / 10, err_msg=f"{name} of {context}")
+    return ran
+
+
+def requests_for(checked, shortcut):
+    return [request for request in REQUESTS if shortcut in checked(shortcuts.forced, (shortcut,), request, 0)[1]]
+
+
+def test_bounds_are_checked(checked):
+    with pytest.raises(IndexError):
+        checked(shortcuts.read_past_the_end)
+
+
+@pytest.mark.parametrize("shortcut", SHORTCUTS)
+def test_alone(checked, shortcut):
+    runs = [compare(checked, (shortcut,), request) for request in REQUESTS]
+    assert shortcut in set.union(*runs)
+
+
+@pytest.mark.parametrize("pair", list(combinations(SHORTCUTS, 2)), ids=" and ".join)
+def test_in_pairs(checked, pair):
+    """On a request that takes each of them alone. Some pairs have none: a lasso is never solved as a ridge is."""
+    first, second = (requests_for(checked, shortcut) for shortcut in pair)
+    if not (shared := [request for request in first if request in second]):
+        assert pair[0] in compare(checked, pair, first[0])
+        return
+    random = np.random.default_rng(zlib.crc32(repr(pair).encode()))
+    wanted = {name for name in pair if not any(name in DISPLACES.get(other, ()) for other in pair)}
+    runs = (compare(checked, pair, request, int(random.integers(SEEDS))) for request in random.permutation(shared))
+    assert any(ran >= wanted for ran in runs)
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_all_together_and_in_random_company(checked, name):
+    assert compare(checked, tuple(SHORTCUTS), name)
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    for seed in range(SEEDS):
+        assert compare(checked, tuple(shortcut for shortcut in SHORTCUTS if random.random() < 0.6), name, seed)
