@@ -13,6 +13,11 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families.special import chi2_tail, gamma_cdf, on_counts, polynomial, stirling
 
+# Fewer rows than this are summed sooner than a spline is built.
+_SPLINE_ROWS = 512
+# From this shape on, the density has a peak for each number of events, which the spline would miss.
+_SPLINE_SHAPE = 8
+# The spline's points for each unit of log(events).
 _GRID = 40
 _ROWS_AT_ONCE = 1024
 # Above this shape the amounts are nearly equal, so their total leaves far fewer counts possible than the Poisson does.
@@ -34,7 +39,7 @@ def log_series(events: Array, shape: float) -> Array:
     """log(y · p(y)) at μ = y, where `events` is the Poisson mean there and `shape` the gamma shape of one event."""
     if not np.isfinite(logs := np.log(events)).all():
         return events * np.nan
-    if len(events) > 512 and shape < 8:
+    if len(events) > _SPLINE_ROWS and shape < _SPLINE_SHAPE:
         low = 4 * int(logs.min() // 4)
         place = (logs - low) * _GRID
         piece = place.astype(np.intp)
