@@ -200,8 +200,9 @@ def require_converged(solution: Solution, spec: Spec, descent: Descent) -> Solut
             + either("use fewer terms", shrink)
         )
     if done >= descent.control.iterations:
-        remedy = either("raise `solver.max_iter`", add_penalty(spec)) if newton else 'Set `solver.method` to "newton".'
-        remedy = remedy if spec.solver.max_iter or not newton else f"Its likelihood may have no maximum. {remedy}"
+        remedy = "Raise `solver.max_iter`." if newton else 'Set `solver.method` to "newton".'
+        if newton and not spec.solver.max_iter:
+            remedy = "Its likelihood may have no maximum. " + either("raise `solver.max_iter`", add_penalty(spec))
         raise FitError(f"The fit did not converge in {done} {'iterations' if newton else 'epochs'}. {remedy}")
     raise FitError(
         f"The fit did not converge: after {done} iterations no step lowers the loss, though its gradient is not 0. "
