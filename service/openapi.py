@@ -2,7 +2,7 @@
 
 import json
 
-from service.http.app import create_api
+from service.http.api import create_api
 
 if __name__ == "__main__":
     print(json.dumps(create_api().openapi(), indent=1, ensure_ascii=False))

@@ -97,7 +97,7 @@ def _answer(
     from service.http.services import Services
 
     def build_api() -> ASGIApp:
-        from service.http.app import create_api  # FastAPI and its routes are a third of the time that a start takes.
+        from service.http.api import create_api  # FastAPI and its routes are a third of the time that a start takes.
 
         return create_api()
 

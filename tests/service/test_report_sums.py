@@ -153,5 +153,5 @@ def test_what_the_data_does_not_determine_has_no_effect_or_no_interval():
 
 
 def test_neither_the_server_nor_a_worker_loads_the_plotting_library():
-    code = "import sys, service.http.app, service.jobs.worker; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, service.http.api, service.jobs.worker; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

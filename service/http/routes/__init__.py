@@ -1,10 +1,10 @@
 """The routes. They are thin: parse, call, reply."""
 
-from service.http.routes import datasets, families, health, inference, models, predict, report, training, usage
+from service.http.routes import datasets, families, health, inference, models, predict_schema, report, training, usage
 
 ROUTERS = [
     training.router,
-    predict.router,
+    predict_schema.router,
     models.router,
     usage.router,
     report.router,

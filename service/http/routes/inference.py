@@ -11,7 +11,7 @@ from glm_engine import PredictOptions
 from service.http.endpoints import INFER, INFER_VERSION, PREDICT_V1
 from service.http.openapi import BINARY, json_body, problems
 from service.http.routes.health import require_ready
-from service.http.routes.predict import EXAMPLE_ROW, Numbers, PredictionFields
+from service.http.routes.predict_schema import EXAMPLE_ROW, Numbers, PredictionFields
 from service.http.services import services
 from service.predict import protocol
 from service.predict.messages import Datatype, InferRequest
