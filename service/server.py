@@ -16,10 +16,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import FrameType
 
 import uvicorn
-from starlette.types import ASGIApp
 
 from service import container, logs
 from service.http.access import with_required_key
@@ -92,14 +92,8 @@ def _answer(
 ) -> None:
     """Answer requests until a signal comes, and then those that are under way."""
     # Late, because the metrics library reads its environment on import.
-    from service.http.endpoints import ROUTES
-    from service.http.gateway import Gateway
+    from service.http.app import create_app
     from service.http.services import Services
-
-    def build_api() -> ASGIApp:
-        from service.http.api import create_api  # FastAPI and its routes are a third of the time that a start takes.
-
-        return create_api()
 
     services = Services.of(settings, store)
 
@@ -115,8 +109,8 @@ def _answer(
             drain()
 
     config = uvicorn.Config(
-        Gateway(build_api, ROUTES, services),
-        http=Connection,
+        create_app(services),
+        http=partial(Connection, stall_seconds=settings.stall_seconds),  # type: ignore[arg-type]
         log_config=None,
         access_log=False,
         proxy_headers=False,

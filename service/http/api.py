@@ -1,4 +1,4 @@
-"""The HTTP application: FastAPI's routes behind the gateway."""
+"""FastAPI's part of the application: every route but those that predict, and the OpenAPI document of all."""
 
 from importlib.metadata import version
 from typing import NoReturn
@@ -11,8 +11,31 @@ from starlette.exceptions import HTTPException
 from glm_engine import Fault, quote
 from service.http.openapi import describe
 from service.http.prefix import UnderPrefix
-from service.http.routes import ROUTERS
+from service.http.routes import (
+    NoRoute,
+    datasets,
+    families,
+    health,
+    inference,
+    models,
+    predict_schema,
+    report,
+    training,
+    usage,
+)
 from service.problems import Problem
+
+_ROUTERS = [
+    training.router,
+    predict_schema.router,
+    models.router,
+    usage.router,
+    report.router,
+    datasets.router,
+    families.router,
+    health.router,
+    inference.router,
+]
 
 
 def create_api() -> FastAPI:
@@ -31,7 +54,7 @@ def create_api() -> FastAPI:
         },
     )
     api.add_middleware(UnderPrefix)
-    for router in ROUTERS:
+    for router in _ROUTERS:
         api.include_router(router)
     generate = api.openapi
     api.openapi = lambda: describe(generate())  # type: ignore[method-assign]
@@ -43,8 +66,9 @@ async def _leave_to_gateway(request: Request, error: Exception) -> NoReturn:
 
 
 async def _refuse_route(request: Request, error: HTTPException) -> NoReturn:
-    detail = f"There is no route {request.method} {quote(request.scope['path'])}. See /docs for the routes."
-    raise Problem(error.status_code, detail if error.status_code in (404, 405) else error.detail, (), error.headers)
+    if error.status_code in (404, 405):
+        raise NoRoute(error.status_code, request.method, request.scope["path"], error.headers)
+    raise Problem(error.status_code, error.detail, (), error.headers)
 
 
 async def _refuse_parameters(request: Request, error: RequestValidationError) -> NoReturn:

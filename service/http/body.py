@@ -1,4 +1,4 @@
-"""Streams a request's body into a work folder, so that no upload is held in memory."""
+"""A request's body: in memory for a prediction, and otherwise streamed into a work folder."""
 
 import asyncio
 import contextlib
@@ -8,13 +8,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fastapi import Request
+from starlette.requests import ClientDisconnect, Request
 
 from service.http.services import Services, services
 from service.jobs.process import Message
 from service.jobs.rows import BODY
 
 _WRITE_BYTES = 2**20
+# More than this may be megabytes, which take milliseconds to copy.
+_FEW_CHUNKS = 16
+
+
+async def read(request: Request) -> bytes:
+    """As `request.body()`, which goes through a generator at several times the cost."""
+    chunks, more = [], True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        more = message.get("more_body", False)
+    return b"".join(chunks) if len(chunks) < _FEW_CHUNKS else await asyncio.to_thread(b"".join, chunks)
 
 
 @dataclass

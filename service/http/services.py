@@ -7,7 +7,9 @@ from starlette.requests import HTTPConnection
 
 from service.http.metrics import Metrics
 from service.jobs.helpers import Helpers
+from service.predict.batcher import Batcher
 from service.predict.cache import ModelCache
+from service.predict.lanes import Lanes
 from service.settings import Settings
 from service.store import Store
 
@@ -17,6 +19,8 @@ class Services:
     settings: Settings
     store: Store
     cache: ModelCache
+    batcher: Batcher
+    lanes: Lanes
     metrics: Metrics
     helpers: Helpers
     closes_at: float = math.inf
@@ -24,7 +28,8 @@ class Services:
 
     @staticmethod
     def of(settings: Settings, store: Store) -> "Services":
-        return Services(settings, store, ModelCache(store, settings), Metrics(store), Helpers(settings, store))
+        cache, helpers = ModelCache(store, settings), Helpers(settings, store)
+        return Services(settings, store, cache, Batcher(settings), Lanes(settings), Metrics(store), helpers)
 
 
 def services(request: HTTPConnection) -> Services:

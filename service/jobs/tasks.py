@@ -16,9 +16,6 @@ from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.requests import Evaluating, Naming, Stock, Training, Updating, training_fields, with_target
 from service.jobs.results import fitted
-from service.predict.cache import Served
-from service.predict.prediction import answer_at_once
-from service.predict.question import Form
 from service.problems import NotFound, TooLarge
 from service.settings import Settings
 from service.store import Store
@@ -71,10 +68,6 @@ class Tasks:
             self._weigh(math.inf)
         data = self._reopen(source, model) if table is None else table
         return {"model": model_id, **model.evaluate(data, unseen=request.unseen)}
-
-    def predict(self, model_id: str, version: int | None, document: bytes, form: list[Any], body: bytes) -> Message:
-        model = self._load(model_id, document)
-        return answer_at_once(Form(*form), body, Served(model_id, None, version, model), self.settings)
 
     def ingest(self, query: dict[str, str]) -> Message:
         options = formats.ReadOptions.parse(query)

@@ -1,1 +1,1 @@
-"""Predictions from memory: the model cache, the one prediction path, and the inference protocol's tensors."""
+"""From a request's body to a prediction's reply: on the event loop in batches, or in a lane if it is costly."""

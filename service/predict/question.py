@@ -30,6 +30,10 @@ class Reply(NamedTuple):
     header: tuple[str, str] | None = None
 
 
+Answer = tuple[Reply, int]
+"""With the number of rows that were predicted."""
+
+
 class Question(NamedTuple):
     table: Table
     options: PredictOptions

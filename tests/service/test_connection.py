@@ -84,11 +84,11 @@ def test_a_path_that_only_looks_like_a_prediction(server, target, status):
         assert wire.reply()[0] == status
 
 
-@pytest.mark.parametrize(("headers", "version"), [(["Connection: close"], "1.1"), ([], "1.0")])
-def test_the_connection_closes_when_asked(server, path, headers, version):
+@pytest.mark.parametrize(("headers", "version", "status"), [(["Connection: close"], "1.1", 200), ([], "1.0", 403)])
+def test_the_connection_closes_when_asked(server, path, headers, version, status):
     with Wire(server) as wire:
         wire.send(message(path, {"X": [[1]]}, *headers, version=version))
-        assert wire.mean() == [3]
+        assert wire.reply()[0] == status
         assert wire.file.read() == b""
 
 

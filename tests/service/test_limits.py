@@ -25,6 +25,7 @@ LIMITS = {
     "max_levels": 10,
     "max_terms": 20,
     "max_queue": 2,
+    "max_curvature": 50,
 }
 
 

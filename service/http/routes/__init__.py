@@ -1,15 +1,11 @@
 """The routes. They are thin: parse, call, reply."""
 
-from service.http.routes import datasets, families, health, inference, models, predict_schema, report, training, usage
+from collections.abc import Mapping
 
-ROUTERS = [
-    training.router,
-    predict_schema.router,
-    models.router,
-    usage.router,
-    report.router,
-    datasets.router,
-    families.router,
-    health.router,
-    inference.router,
-]
+from glm_engine import quote
+from service.problems import Problem
+
+
+class NoRoute(Problem):
+    def __init__(self, status: int, method: str, path: str, headers: Mapping[str, str] | None) -> None:
+        super().__init__(status, f"There is no route {method} {quote(path)}. See /docs for the routes.", (), headers)

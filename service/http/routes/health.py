@@ -31,17 +31,12 @@ async def live() -> Health:
 @router.get("/health/ready")
 async def ready(request: Request) -> Readiness:
     """The database answers, and at least one worker lives."""
-    return Readiness(workers=await require_ready(request))
+    if not (workers := await asyncio.to_thread(services(request).store.queue.living_workers)):
+        raise Unavailable("No worker is running, so jobs would wait. Start one with `glm-service worker`.")
+    return Readiness(workers=workers)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(shared: Shared) -> Response:
     """In Prometheus's text format, summed over this server's processes."""
     return Response(shared.metrics.render(), media_type="text/plain; version=0.0.4")
-
-
-async def require_ready(request: Request) -> int:
-    """The number of living workers."""
-    if not (workers := await asyncio.to_thread(services(request).store.queue.living_workers)):
-        raise Unavailable("No worker is running, so jobs would wait. Start one with `glm-service worker`.")
-    return workers

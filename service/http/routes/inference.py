@@ -1,54 +1,18 @@
-"""The Open Inference Protocol (REST v2), and the v1 protocol that KServe's client speaks by default."""
+"""Health and metadata in the Open Inference Protocol (REST v2), and in the v1 protocol that is KServe's default."""
 
 import asyncio
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 
-from glm_engine import PredictOptions
-from service.http.endpoints import INFER, INFER_VERSION, PREDICT_V1
-from service.http.openapi import BINARY, json_body, problems
-from service.http.routes.health import require_ready
-from service.http.routes.predict_schema import EXAMPLE_ROW, Numbers, PredictionFields
+from service.http.openapi import problems
+from service.http.routes.predict_schema import NAME, PROTOCOL_TAG, VERSION, TensorMetadata
 from service.http.services import services
 from service.predict import protocol
-from service.predict.messages import Datatype, InferRequest
 from service.problems import Conflict
 
-router = APIRouter(tags=["Open Inference Protocol"])
-
-
-class V1Request(PredictOptions):
-    model_config = ConfigDict(extra="ignore")
-
-    instances: list[dict[str, Any]] | list[list[Any]]
-
-
-class V1Reply(PredictionFields):
-    predictions: Numbers = Field(description="The `mean` of /models/{id}/predict.")
-
-
-class TensorMetadata(BaseModel):
-    name: str
-    datatype: Datatype
-    shape: list[int]
-
-
-class OutputTensor(TensorMetadata):
-    parameters: dict[str, str | int] = {}
-    data: list[float | str | bool | None] = Field(
-        [], description="Flat in row-major order. Absent if the tensor is binary."
-    )
-
-
-class InferResponse(BaseModel):
-    model_name: str
-    model_version: str = ""
-    id: str = ""
-    parameters: dict[str, str] = Field(description="`model` is the id; `extrapolated` a JSON list of columns.")
-    outputs: list[OutputTensor]
+router = APIRouter(tags=[PROTOCOL_TAG])
 
 
 class ModelMetadata(BaseModel):
@@ -57,6 +21,10 @@ class ModelMetadata(BaseModel):
     platform: str
     inputs: list[TensorMetadata]
     outputs: list[TensorMetadata]
+
+
+class ModelNames(BaseModel):
+    models: list[str]
 
 
 class ServerMetadata(BaseModel):
@@ -78,37 +46,8 @@ class ModelHealth(BaseModel):
     ready: bool
 
 
-_NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}, "example": "claims"}
-_VERSION = {**_NAME, "name": "version", "example": "1"}
-_BY_NAME, _BY_VERSION = {"parameters": [_NAME]}, {"parameters": [_NAME, _VERSION]}
-_JSON_LENGTH = {
-    "name": "Inference-Header-Content-Length",
-    "in": "header",
-    "description": "The size of the body's JSON part, where binary tensors follow it.",
-    "schema": {"type": "integer", "minimum": 1},
-}
-_TENSORS = [
-    {"name": name, "datatype": "BYTES" if isinstance(cell, str) else "FP64", "shape": [1], "data": [cell]}
-    for name, cell in EXAMPLE_ROW.items()
-]
+_BY_NAME, _BY_VERSION = {"parameters": [NAME]}, {"parameters": [NAME, VERSION]}
 _NOT_READY = problems(404, 409)
-
-for route, parameters in ((INFER, [_NAME]), (INFER_VERSION, [_NAME, _VERSION])):
-    router.post(
-        route.path,
-        name=route.name,
-        response_model=None,
-        responses={200: {"model": InferResponse, "content": BINARY}, **problems(404, 409, 422)},
-        openapi_extra=json_body(InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
-        | {"parameters": [*parameters, _JSON_LENGTH]},
-    )(route.endpoint)
-
-router.post(
-    PREDICT_V1.path,
-    response_model=None,
-    responses={200: {"model": V1Reply}, **problems(404, 409, 422)},
-    openapi_extra=json_body(V1Request, {"one row": {"instances": [EXAMPLE_ROW]}}) | _BY_NAME,
-)(PREDICT_V1.endpoint)
 
 
 @router.get(
@@ -119,6 +58,12 @@ async def model_ready(request: Request) -> ModelHealth:
     """200 once the model is loaded."""
     await services(request).cache.get(protocol.reference(request.path_params))
     return ModelHealth(name=request.path_params["name"], ready=True)
+
+
+@router.get("/v1/models")
+async def list_models_v1(request: Request) -> ModelNames:
+    """The names that have a ready version."""
+    return ModelNames(models=await asyncio.to_thread(services(request).store.models.ready_names))
 
 
 @router.get("/v1/models/{name}", responses=problems(404), openapi_extra=_BY_NAME)
@@ -157,6 +102,7 @@ async def server_live() -> Liveness:
 
 @router.get("/v2/health/ready")
 async def server_ready(request: Request) -> ServerHealth:
-    """As /health/ready. The specification names the field `live`, and KServe's client reads `ready`."""
-    await require_ready(request)
+    """The database answers. Predictions need no worker, so this holds while /health/ready fails for want of one."""
+    await asyncio.to_thread(services(request).store.queue.living_workers)
+    # The specification names the field `live`, and KServe's client reads `ready`.
     return ServerHealth(live=True, ready=True)

@@ -1,14 +1,18 @@
-"""POST /models/{id}/predict in the OpenAPI document. service/predict answers it."""
+"""The routes of `predict.py` in the OpenAPI document. FastAPI describes them, but they answer before it is reached."""
+
+from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from glm_engine import PredictOptions
 from service.formats import ReadOptions, media
-from service.http.endpoints import PREDICT
-from service.http.openapi import json_body, problems, query_parameters
+from service.http.openapi import BINARY, json_body, problems, query_parameters
+from service.http.routes.predict import INFER, INFER_VERSION, PREDICT, PREDICT_V1
+from service.predict.messages import Datatype, InferRequest
 
-router = APIRouter(tags=["Predictions"])
+router = APIRouter()
+PROTOCOL_TAG = "Open Inference Protocol"
 
 _Cell = float | str | bool | None
 Numbers = list[float | None] | list[list[float | None]]
@@ -43,6 +47,37 @@ class PredictionReply(PredictionFields):
     mean: Numbers = Field(description="E[y|x] for each row.")
 
 
+class V1Request(PredictOptions):
+    model_config = ConfigDict(extra="ignore")
+
+    instances: list[dict[str, Any]] | list[list[Any]]
+
+
+class V1Reply(PredictionFields):
+    predictions: Numbers = Field(description="The `mean` of /models/{id}/predict.")
+
+
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: Datatype
+    shape: list[int]
+
+
+class OutputTensor(TensorMetadata):
+    parameters: dict[str, str | int] = {}
+    data: list[float | str | bool | None] = Field(
+        [], description="Flat in row-major order. Absent if the tensor is binary."
+    )
+
+
+class InferResponse(BaseModel):
+    model_name: str
+    model_version: str = ""
+    id: str = ""
+    parameters: dict[str, str] = Field(description="`model` is the id; `extrapolated` a JSON list of columns.")
+    outputs: list[OutputTensor]
+
+
 _MODEL = {
     "name": "id",
     "in": "path",
@@ -51,9 +86,9 @@ _MODEL = {
     "schema": {"type": "string"},
     "example": "claims",
 }
-EXAMPLE_ROW = {"age": 35, "region": "S", "years": 1}
+_EXAMPLE_ROW = {"age": 35, "region": "S", "years": 1}
 _EXAMPLES = {
-    "one row": {"data": [EXAMPLE_ROW]},
+    "one row": {"data": [_EXAMPLE_ROW]},
     "columns, with options": {
         "data": {"age": [35, 50], "region": ["S", "N"], "years": [1, 0.5]},
         "include": ["eta", "interval"],
@@ -61,14 +96,45 @@ _EXAMPLES = {
     },
 }
 _TABLES = {kind: {"schema": {"type": "string", "format": "binary"}} for kind in media.TABLE_TYPES}
-
+NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}, "example": "claims"}
+VERSION = {**NAME, "name": "version", "example": "1"}
+_JSON_LENGTH = {
+    "name": "Inference-Header-Content-Length",
+    "in": "header",
+    "description": "The size of the body's JSON part, where binary tensors follow it.",
+    "schema": {"type": "integer", "minimum": 1},
+}
+_TENSORS = [
+    {"name": name, "datatype": "BYTES" if isinstance(cell, str) else "FP64", "shape": [1], "data": [cell]}
+    for name, cell in _EXAMPLE_ROW.items()
+]
 
 router.add_api_route(
     PREDICT.path,
     PREDICT.endpoint,
     methods=["POST"],
+    tags=["Predictions"],
     response_model=None,
     responses={200: {"model": PredictionReply, "content": _TABLES}, **problems(404, 409, 422)},
     openapi_extra=json_body(PredictionRequest, _EXAMPLES, files=True)
     | {"parameters": [_MODEL, *query_parameters(PredictOptions), *query_parameters(ReadOptions)]},
 )
+
+for route, parameters in ((INFER, [NAME]), (INFER_VERSION, [NAME, VERSION])):
+    router.post(
+        route.path,
+        name=route.name,
+        tags=[PROTOCOL_TAG],
+        response_model=None,
+        responses={200: {"model": InferResponse, "content": BINARY}, **problems(404, 409, 422)},
+        openapi_extra=json_body(InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
+        | {"parameters": [*parameters, _JSON_LENGTH]},
+    )(route.endpoint)
+
+router.post(
+    PREDICT_V1.path,
+    tags=[PROTOCOL_TAG],
+    response_model=None,
+    responses={200: {"model": V1Reply}, **problems(404, 409, 422)},
+    openapi_extra=json_body(V1Request, {"one row": {"instances": [_EXAMPLE_ROW]}}) | {"parameters": [NAME]},
+)(PREDICT_V1.endpoint)
