@@ -16,6 +16,7 @@ from service.cli.printing import printable
 from service.loopback import is_loopback
 
 _CHUNK = 2**20
+_PROXY_VARIABLES = "http_proxy, https_proxy and all_proxy"
 
 
 class Refused(click.ClickException):
@@ -42,9 +43,10 @@ class Client:
     def __init__(self, url: str | None, as_json: bool) -> None:
         url = url or os.environ.get("GLM_URL") or DEFAULT_URL
         # A server takes several keys, with commas between.
-        key = (os.environ.get("GLM_API_KEY") or os.environ.get("GLM_PREDICT_KEY", "")).split(",")[0].strip()
+        variable = "GLM_API_KEY" if os.environ.get("GLM_API_KEY") else "GLM_PREDICT_KEY"
+        key = os.environ.get(variable, "").strip(", ").split(",")[0].strip()
         if not (key.isascii() and key.isprintable()):
-            raise click.UsageError("The key in GLM_API_KEY must be printable ASCII.")
+            raise click.UsageError(f"The key in {variable} must be printable ASCII.")
         try:
             base_url = httpx.URL(url if "://" in url else f"http://{url}")
             self.http = httpx.Client(
@@ -56,6 +58,8 @@ class Client:
             )
         except httpx.InvalidURL as error:
             raise click.UsageError(f"The server's URL is not valid: {error}") from None
+        except (ValueError, ImportError):  # The latter is for SOCKS, which needs a further package.
+            raise click.UsageError(f"{_PROXY_VARIABLES} must each be unset, or a URL with http or https.") from None
         self.url = str(self.http.base_url.copy_with(userinfo=b"")).rstrip("/")
         self.as_json = as_json
 
@@ -69,9 +73,13 @@ class Client:
         try:
             reply = self.http.request(method, path, **arguments)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise NoServer(
-                f"No server answers at {self.url} ({error}). Start one with `glm-service serve`, or set --url."
-            ) from None
+            if _is_this_machine(self.http.base_url.host):
+                remedy = "Start one with `glm-service serve`, or set --url."
+            else:
+                remedy = f"Check --url, and any proxy in {_PROXY_VARIABLES}."
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                remedy = "If you trust its certificate, name a file that holds it or its issuer's in SSL_CERT_FILE."
+            raise NoServer(f"No server answers at {self.url} ({error}). {remedy}") from None
         except httpx.RequestError as error:
             raise NoServer(f"The connection to {self.url} failed: {error or type(error).__name__}") from None
         if reply.is_success:
@@ -106,7 +114,10 @@ class Client:
             raise self._foreign(reply) from None
 
     def _foreign(self, reply: httpx.Response) -> NoServer:
-        return NoServer(f"The reply from {self.url} ({reply.status_code}) is not one of glm-service's. Check --url.")
+        return NoServer(
+            f"The reply from {self.url} ({reply.status_code} {printable(reply.reason_phrase)}) is not one of "
+            "glm-service's. Check --url. If that is right, a proxy has answered in the server's place: see its log."
+        )
 
 
 def _is_this_machine(host: str) -> bool:

@@ -69,7 +69,8 @@ class Access:
             raise Problem(
                 401,
                 "The API key is missing or wrong. Send `Authorization: Bearer KEY`; "
-                "in a browser, give the key as the password.",
+                "in a browser, give the key as the password. "
+                "A server that was started without GLM_API_KEY has it in the file api-key of its data directory.",
                 headers={"WWW-Authenticate": f'{scheme} realm="glm-service"'},
             )
         if not _PREDICTING.fullmatch(path):

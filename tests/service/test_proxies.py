@@ -31,11 +31,11 @@ def recipe(server, prefix):
     return text.replace("http://127.0.0.1:8000", server.url).replace("/glm/", f"{prefix}/")
 
 
-def command(line, **environment):
+def command(line, code=0, **environment):
     unset = dict.fromkeys(name for name in os.environ if name.lower().endswith("_proxy") or name.startswith("GLM_"))
     result = CliRunner().invoke(main, line, env=unset | environment, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
+    assert result.exit_code == code, result.output
+    return result.stderr if code else result.stdout
 
 
 @pytest.fixture(scope="module")
@@ -191,6 +191,14 @@ def test_the_command_calls_this_machine_directly(keyed, outbound, host):
 def test_the_command_reaches_a_remote_server_through_the_proxy(outbound):
     assert json.loads(command("families --url http://glm.invalid --json", **outbound.environment)) == {"families": []}
     assert outbound.asked == ["http://glm.invalid/families"]
+
+
+def test_the_command_names_a_proxy_that_is_at_fault(tmp_path):
+    remote, nobody = "families --url http://glm.invalid", f"http://127.0.0.1:{free_port()}"
+    assert "http_proxy" in command(remote, code=3, http_proxy=nobody)
+    assert "http_proxy" in command(remote, code=2, http_proxy="ftp://127.0.0.1:1")
+    with nginx(tmp_path, f"location / {{ proxy_pass {nobody}; }}") as url:
+        assert re.search("502 Bad Gateway.*a proxy has answered", command(f"families --url {url}", code=3))
 
 
 def test_the_images_health_check_asks_the_server_itself(keyed, outbound):

@@ -35,6 +35,7 @@ class Scores(BaseModel):
 
     model: str = Field(description="The id of the model that was scored.")
     rows: int
+    weights: str | None = Field(description="The column by which the scores are weighted, if any.")
     deviance: float | None = None
     mean_deviance: float | None = None
     log_likelihood: float | None = None
