@@ -47,8 +47,8 @@ class Drift(NamedTuple):
         lag = Cholesky.forced(total).solve(earlier @ (self.lag + moved))
         # Later updates that matter will go on in the same direction, so the excess is measured along it.
         observed = (1 + self.excess) * earlier + (new.at(end, "observed").hessian or before.hessian).full()
-        excess = lag @ (observed - total) @ lag / (lag @ total @ lag) if lag.any() else self.excess
-        return Drift(missed, lag, float(excess))
+        excess = float(lag @ (observed - total) @ lag / (lag @ total @ lag))
+        return Drift(missed, lag, excess if np.isfinite(excess) else self.excess)
 
     def in_standard_errors(self, total: Array, theta: Array, penalty: Penalty, dispersion: float) -> float:
         """The largest gap in a coefficient, or in the mean prediction over a column's rows."""

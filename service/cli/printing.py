@@ -95,6 +95,8 @@ def _statistics(summary: Document) -> Iterator[str]:
         line(dispersion="Dispersion", log_likelihood="Log-likelihood", aic="AIC", bic="BIC"),
         ", ".join(f"{name}: {cell(value)}" for name, value in summary["parameters"].items() if _is_brief(value)),
         line(classes="Classes"),
+        line(df_test="Degrees of freedom of the tests") if summary.get("df_test") != summary.get("df_residual") else "",
+        line(update_error="Estimated gap to a refit, in standard errors"),
         line(rows="Rows", iterations="Iterations") + ("" if summary["converged"] else " (not converged)"),
     ]
     if lines[1] and summary.get("df_residual") is not None:
@@ -132,6 +134,8 @@ def families_text(listing: Document) -> str:
 
 def document_text(document: Document) -> str:
     """Single values a line each, and then any tables."""
+    if "weights" in document:
+        document = document | {"weights": document["weights"] or "(none)"}
     values = [(name, value) for name, value in document.items() if _is_brief(value) and value not in (None, [])]
     width = max((len(name) for name, _ in values), default=0)
     parts = ["\n".join(f"{name:<{width}}  {cell(value)}" for name, value in values)]

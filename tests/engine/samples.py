@@ -43,10 +43,10 @@ def simulate(family, link=None, rows=300, seed=0):
         mean = special.softmax(np.c_[0 * t, t, 0.3 - t / 2], axis=1)
     elif family == "ordinal":
         mean = np.diff(_MEANS[link](np.array([-np.inf, -0.5, 0.6, np.inf]) - t[:, None]))
-    return data | {"y": _draw(family, mean, random)}, spec, mean
+    return data | {"y": draw(family, mean, random)}, spec, mean
 
 
-def _draw(family, mean, random):
+def draw(family, mean, random):
     if mean.ndim == 2:
         return (random.random((len(mean), 1)) > mean.cumsum(1)).sum(1)
     return {

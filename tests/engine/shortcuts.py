@@ -45,6 +45,8 @@ SHORTCUTS = {
     "compiled formulas": Shortcut({"families.rowwise.LONG": (1, inf)}, "families.compiled.apply"),
     "log-gamma by recurrence": Shortcut({"families.special.LONG": (1, inf)}, "families.special.rowwise"),
     "table of counts": Shortcut({"families.special._TABLED_ROWS": (0, inf)}, "families.special._looked_up"),
+    "spline of Tweedie's series": Shortcut(
+        {"families.tweedie_series._SPLINE_ROWS": (0, inf)}, "families.tweedie_series._pieces"),
     "square by kernel": Shortcut({"blocks.gram.LONG": (1, inf)}, "blocks.dense.add_square"),
     "products of columns": Shortcut({"blocks.gram._MANY_WEIGHTS": (-inf, inf)}, "blocks.gram.Gram._add_products"),
     "short blocks": Shortcut(

@@ -1,10 +1,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 
-from glm_engine import InputError, fit
+from glm_engine import Files, InputError, PredictOptions, fit
 from tests.engine.samples import LINKS, rows_of, simulate
 
 
@@ -69,3 +70,54 @@ def test_a_perceptron_has_accuracy_but_no_likelihood():
     scores = fit(data, family="perceptron", target="y").evaluate(data | {"y": [0, 1, 1, 1]})
     assert (scores["accuracy"], scores["confusion_matrix"]) == (0.75, [[1, 0], [1, 2]])
     assert "log_likelihood" not in scores
+
+
+def test_tied_rows_score_the_same_in_any_order():
+    data = {"g": np.resize(list("ab"), 200), "y": np.repeat([0, 3], 100), "e": np.linspace(0.5, 2, 200)}
+    flat = fit(data, family="poisson", formula="y ~ 1").evaluate(data)
+    assert [decile["actual"] for decile in flat["deciles"]] == pytest.approx([1.5] * 10)
+    model = fit(data, family="poisson", formula="y ~ g", exposure="e")
+    ordered, shuffled = model.evaluate(data), model.evaluate(rows_of(data, np.random.default_rng(0).permutation(200)))
+    assert shuffled["deciles"] == [pytest.approx(decile) for decile in ordered["deciles"]]
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie", "bernoulli", "binomial", "beta"])
+def test_an_offset_is_no_skill(family):
+    data, spec, _ = simulate(family)
+    scores = fit(data, **spec | {"features": []}, offset="a").evaluate(data)
+    assert scores["gini"] == pytest.approx(0, abs=1e-12)
+    assert np.ptp([decile["actual"] for decile in scores["deciles"]]) < 1e-12
+
+
+def test_a_logged_offset_ranks_as_its_exposure_does():
+    model, data, _ = trained_and_fresh("poisson", exposure="e")
+    data["o"] = np.log(data["e"])
+    scores = fit(data, family="poisson", formula="y ~ a + b + g", weights="w", offset="o").evaluate(data)
+    assert scores["gini"] == pytest.approx(model.evaluate(data)["gini"])
+    assert scores["deciles"] == [pytest.approx(decile) for decile in model.evaluate(data)["deciles"]]
+
+
+def test_a_ranking_that_is_always_wrong_has_a_gini_of_minus_one():
+    model = fit({"x": [1, 2, 3, 4], "y": [0, 1, 0, 1]}, family="bernoulli", target="y")
+    scores = model.evaluate({"x": [1, 4], "y": [1, 0]})
+    assert (scores["auc"], scores["gini"]) == (0, -1)
+
+
+@pytest.mark.parametrize("spelling", ["Exposure", "EXPOSURE ", "exposures"])
+def test_the_weights_are_named_and_a_near_miss_is_refused(spelling, tmp_path):
+    data, spec, _ = simulate("gaussian")
+    weights = np.linspace(1, 2, 300)
+    model = fit(data | {"exposure": weights}, **spec, weights="exposure")
+    assert model.evaluate(data | {"exposure": weights})["weights"] == "exposure"
+    assert model.evaluate(data | {"other": weights})["weights"] is None
+    pd.DataFrame(data | {spelling: weights}).to_parquet(tmp_path / "rows.parquet")
+    for rows in (data | {spelling: weights}, Files([tmp_path / "rows.parquet"])):
+        with pytest.raises(InputError, match=f"Did you mean '{spelling}'"):
+            model.evaluate(rows)
+
+
+def test_an_option_by_name_joins_those_of_the_object():
+    model, data, _ = trained_and_fresh("poisson")
+    unseen = data | {"g": ["new"] * 300}
+    assert model.predict(unseen, PredictOptions(include=["eta"]), unseen="average").eta is not None
+    assert model.evaluate(unseen, PredictOptions(), unseen="average")["rows"] == 300

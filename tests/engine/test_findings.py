@@ -89,3 +89,11 @@ def test_ratios_are_the_exponentials_of_the_estimates_and_their_bounds():
     assert column(model, "lower") == pytest.approx(column(model) - 1.959964 * column(model, "std_error"))
     for ratio, field in {"ratio": "estimate", "ratio_lower": "lower", "ratio_upper": "upper"}.items():
         assert column(model, ratio) == pytest.approx(np.exp(column(model, field)))
+
+
+def test_the_coefficients_of_a_basis_have_no_ratio():
+    data, _, _ = simulate("poisson")
+    model = fit(data, family="poisson", formula="y ~ a + g * ns(b, df=2) + poly(a, 2):g")
+    for field in ("ratio", "ratio_lower", "ratio_upper"):
+        named = [row.name for row in model.summary.coefficients if row[field] is not None]
+        assert named == ["(intercept)", "a", "g[v]", "g[w]"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from glm_engine import InputError, Model, fit, update
-from tests.engine.samples import LINKS, column, rows_of, simulate
+from tests.engine.samples import LINKS, column, design, draw, rows_of, simulate
 
 STATISTICS = ["rows", "deviance", "null_deviance", "df_residual", "dispersion", "log_likelihood", "aic", "bic"]
 
@@ -84,3 +84,32 @@ def test_an_unsound_update_is_refused_with_the_reason(more, changed, reason):
     model = fit(data, **spec | more)
     with pytest.raises(InputError, match=reason):
         update(model, data | changed)
+
+
+def drifting(family, factor, rows):
+    """2,000 rows, and then some whose mean is so many times as large."""
+    data, spec, mean = simulate(family, rows=2000 + rows)
+    data["y"][2000:] = draw(family, factor * mean[2000:], np.random.default_rng(1))
+    return data, spec
+
+
+@pytest.mark.parametrize(
+    ("family", "factor", "rows", "step"),
+    [("poisson", 1.3, 2000, 2000), ("poisson", 1.5, 1000, 100), ("gamma", 1.3, 2000, 2000), ("tweedie", 3, 2000, 2000)],
+)
+def test_an_update_knows_its_gap_to_a_refit(family, factor, rows, step):
+    data, spec = drifting(family, factor, rows)
+    updated, whole = in_parts(data, spec, *range(2000, 2000 + rows, step)), fit(data, **spec)
+    gap, found = column(updated) - column(whole), whole.predict(data, include=["variance"])
+    information = design(data).T @ (design(data) * (found.mean**2 / found.variance)[:, None])
+    largest = np.abs([gap / column(whole, "std_error"), information @ gap / np.sqrt(information.diagonal())]).max()
+    assert largest > 0.1
+    assert updated.summary.update_error == pytest.approx(largest, rel=0.2)
+
+
+@pytest.mark.parametrize("step", [2000, 20])
+@pytest.mark.parametrize("more", [{}, {"penalty": {"alpha": 1e-3, "l1_ratio": 0.5}}])
+def test_an_update_after_a_rate_has_tripled_is_refused_even_in_small_steps(step, more):
+    data, spec = drifting("poisson", 3, 2000)
+    with pytest.raises(InputError, match=r"standard errors from a fit of them all\. Train on all the rows"):
+        in_parts(data, spec | more, *range(2000, 4000, step))

@@ -11,6 +11,7 @@ import random
 import sys
 import warnings
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -51,7 +52,9 @@ _OPTIONS = [
 
 @cache
 def documents():
-    return [json.loads(samples.model(name).to_json(with_curvature=True)) for name in samples.SPECS]
+    fresh = [json.loads(samples.model(name).to_json(with_curvature=True)) for name in samples.SPECS]
+    stored = sorted(Path(__file__).with_name("stored").glob("*.json"))
+    return fresh + [json.loads(path.read_text())["model"] for path in stored]
 
 
 def mutated(seed):

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,6 +47,12 @@ def test_a_damaged_file_fails_only_with_the_engines_errors(first):
         ("gaussian-log", "high", [-1], "range"),
         ("gaussian-log", "cell_weights", [1, -1, 0], "weighting"),
         ("gaussian-log", "curvature", "é", "not a valid model file"),
+        ("gaussian-log", "std_errors", [1], "std_errors"),
+        ("gaussian-log", "separated", [[1]], "separated"),
+        ("gaussian-log", "format_version", 1, "format 1"),
+        ("negative_binomial-log", "summary.parameters", {"theta": 2.0}, "parameters"),
+        ("negative_binomial-log", "spec.theta", 2.0, "theta"),
+        ("tweedie-log", "spec.power", 1.2, "power"),
         ("gaussian-log", "format_version", 3, "Upgrade"),
     ],
 )
@@ -117,3 +124,36 @@ def test_quantiles_close_in_on_the_mean_as_the_dispersion_vanishes(name, dispers
     document["summary"]["dispersion"] = dispersion
     found = Model.from_json(json.dumps(document)).predict(samples.training(12, 2), quantiles=[0.1, 0.9])
     assert found.quantiles == pytest.approx(np.c_[found.mean, found.mean], rel=1e-8)
+
+
+def _stored(name):
+    return json.loads((Path(__file__).with_name("stored") / f"{name}.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["v1-negative_binomial-log", "v2-robust"])
+def test_an_edited_estimate_is_both_shown_and_charged(name):
+    stored = _stored(name)
+    before = Model.from_json(json.dumps(stored["model"]))
+    stored["model"]["coefficients"][0][0] += np.log(2)
+    after = Model.from_json(json.dumps(stored["model"]))
+    assert after.predict(stored["rows"]).mean == pytest.approx(2 * before.predict(stored["rows"]).mean)
+    for field in ("ratio", "ratio_lower", "ratio_upper"):
+        assert after.summary.coefficients[0][field] == pytest.approx(2 * before.summary.coefficients[0][field])
+
+
+@pytest.mark.parametrize("name", ["tariff", "ordinal", "negative_binomial-log", "beta-logit", "softmax", "perceptron"])
+def test_a_file_holds_each_estimate_once(name):
+    document = _document(name)
+    estimates = {*np.ravel(document.pop("coefficients")), *document.pop("shape")} - {0}
+    estimates |= {row.ratio for row in samples.model(name).summary.coefficients} - {None, 1}
+    numbers = []
+    json.loads(json.dumps(document), parse_float=lambda text: numbers.append(float(text)))
+    assert estimates
+    assert estimates.isdisjoint(numbers)
+
+
+def test_a_charge_for_the_reference_level_is_refused():
+    document = _document("poisson-log")
+    document["coefficients"][0] = [value or 0.1 for value in document["coefficients"][0]]
+    with pytest.raises(InputError, match="reference level"):
+        Model.from_json(json.dumps(document))
