@@ -13,8 +13,9 @@ from glm_engine.solvers.likelihood import Likelihood, predictors
 
 # Crossed large factors with more levels than this take longer to invert than to fit, so their trace is sampled.
 _EXACT_CROSSED = 2000
-# The sampled trace is then off by about √(edf / 8) at most.
-_PROBES = 16
+# Its standard error is at most √(2 edf / probes). That dwarfs what conjugate gradients leave of a rough solution.
+_PROBES = 4
+_ROUGHLY = 1e-5
 
 
 def effective_df(likelihood: Likelihood, theta: Array, penalty: Penalty, hessian: Hessian | None, widest: int) -> float:
@@ -52,7 +53,7 @@ def _shrinkage(hessian: Hessian, ridge: Array) -> float:
 
 def _sampled_shrinkage(hessian: Hessian, ridge: Array) -> float:
     """By Hutchinson's estimator."""
-    if (solve := hessian.solver(ridge)) is None:
+    if (solve := hessian.solver(ridge, _ROUGHLY)) is None:
         return math.nan
     probes = np.random.default_rng(0).choice([-1, 1], (_PROBES, len(ridge))) * np.sqrt(ridge)
     return float(np.mean([probe @ solve(probe) for probe in probes]))

@@ -55,7 +55,7 @@ class Hessian(NamedTuple):
         rows, columns, entries = map(np.concatenate, zip(*parts, strict=True))
         return rows, columns, entries
 
-    def solver(self, ridge: Array) -> Inverse | None:
+    def solver(self, ridge: Array, solved: float = _SOLVED) -> Inverse | None:
         """Solves (H + diag(ridge)) x = b, or None if that is seen not to be positive."""
         size = len(self.rest)
         rest, lead = self.rest.copy(), self.lead + ridge[size:]
@@ -66,7 +66,7 @@ class Hessian(NamedTuple):
             return self._without_lead(rest, lead)
         if (factor := Cholesky.of(rest)) is None:
             return None
-        return _Iteration(factor, self.cross, lead, self.among).solve if len(lead) else factor.solve
+        return _Iteration(factor, self.cross, lead, self.among, solved).solve if len(lead) else factor.solve
 
     def _without_lead(self, rest: Array, lead: Array) -> Inverse | None:
         """The diagonal block is eliminated, and what is left is factored."""
@@ -89,11 +89,11 @@ class _Iteration:
     The directions in which these would crawl, such as a factor's mean against the intercept, go with the dense block.
     """
 
-    def __init__(self, factor: Cholesky, cross: Array, lead: Array, among: Any) -> None:
+    def __init__(self, factor: Cholesky, cross: Array, lead: Array, among: Any, solved: float) -> None:
         self.root = factor.root()
         # The slight rise of the diagonal is the same as Cholesky's, for a matrix that is singular through rounding.
         self.cross, self.lead, self.below, self.above = self.root.T @ cross.T, lead * (1 + 1e-13), among, among.T
-        self.enough = 0.0
+        self.solved, self.enough = solved, 0.0
 
     def solve(self, target: Array) -> Array:
         head = target[: len(self.root)] @ self.root
@@ -101,7 +101,7 @@ class _Iteration:
         found, direction = np.zeros(len(residual)), residual / self.lead
         size = residual @ direction
         # Later targets are what the first solution left over, and need no more digits than it has.
-        self.enough = self.enough or _SOLVED * size
+        self.enough = self.enough or self.solved * size
         enough = min(self.enough, _REDUCED * size)
         for step in range(5 * len(residual)):
             if not size > enough:
