@@ -2,8 +2,9 @@
 
 from glm_engine.api import check, check_update, fit, train, update, warm_up
 from glm_engine.data.columns import Labels
-from glm_engine.data.sources import Files
+from glm_engine.data.files import Files
 from glm_engine.data.table import Table
+from glm_engine.data.times import from_days
 from glm_engine.errors import EngineError, Fault, FitError, InputError, listing, quote, suggestion
 from glm_engine.export import to_onnx, to_sql
 from glm_engine.families import FamilyDescription, describe_families
@@ -12,7 +13,7 @@ from glm_engine.model import effects
 from glm_engine.model.batch import predict_together
 from glm_engine.model.model import Input, Model
 from glm_engine.model.prediction import Prediction
-from glm_engine.model.summary import Summary
+from glm_engine.model.summary import Finding, Summary
 from glm_engine.plan import Needs, needs
 from glm_engine.spec import Limits, Parsed, PredictOptions, Spec, Strict
 
@@ -21,6 +22,7 @@ __all__ = [
     "FamilyDescription",
     "Fault",
     "Files",
+    "Finding",
     "FitError",
     "Input",
     "InputError",
@@ -40,6 +42,7 @@ __all__ = [
     "describe_families",
     "effects",
     "fit",
+    "from_days",
     "listing",
     "memory_bytes",
     "needs",

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from glm_engine.data.files import Files, Part, as_parquet
 from glm_engine.data.shards import InMemory, Shards, Streamed, groups_of, on_threads
 from glm_engine.data.table import Table, require
 from glm_engine.errors import InputError, quote
@@ -20,14 +20,6 @@ _MOST_VALUES = 2**24
 _BATCH_VALUES = 2**21
 
 
-@dataclass(frozen=True)
-class Files:
-    """Parquet files that are read a row group at a time; with a scheduler, by the workers of that Dask cluster."""
-
-    paths: Sequence[str | Path]
-    scheduler: str | None = None
-
-
 class Source(NamedTuple):
     names: Sequence[str]
     open: Callable[[Sequence[str]], AbstractContextManager[Shards[Table]]]
@@ -36,9 +28,7 @@ class Source(NamedTuple):
 
 def source_of(data: Any) -> Source:
     if isinstance(data, Files):
-        if not data.paths:
-            raise InputError("There are no files to read.")
-        return Source(_parquet(data.paths[0]).schema_arrow.names, partial(_open_files, data))
+        return Source(data.names, partial(_open_files, data))
     if hasattr(type(data), "__dask_graph__"):
         from glm_engine.data.cluster import open_frame
 
@@ -53,12 +43,8 @@ def table_of(data: Any, columns: Sequence[str]) -> Table:
         return Table.of(data)
     import pyarrow as pa
 
-    names = [name for name in columns if name in source_of(data).names]
-    parts = []
-    for path in data.paths:
-        with _reading(path):
-            parts.append(_parquet(path).read(names))
-    with _reading(data.paths[-1]):
+    parts = [part.read(columns) for part in data.parts]
+    with as_parquet(data.parts[-1].path):
         return Table.of(pa.concat_tables(parts, promote_options="permissive"))
 
 
@@ -88,15 +74,15 @@ def _open_table(table: Table, columns: Sequence[str]) -> Iterator[Shards[Table]]
 @contextmanager
 def _open_files(files: Files, columns: Sequence[str]) -> Iterator[Shards[Table]]:
     readers, start = [], 0
-    for path in files.paths:
-        file = _parquet(path)
+    for part in files.parts:
+        names, sizes = part.layout()
         try:
-            require(columns, file.schema_arrow.names)
+            require(columns, names)
         except InputError as error:
-            raise InputError(f"In {quote(Path(path).name)}: {error.detail}", error.faults) from None
-        for group in range(file.num_row_groups):
-            if rows := file.metadata.row_group(group).num_rows:
-                readers.append(partial(_read_group, str(path), group, start, list(columns)))
+            raise InputError(f"In {quote(Path(part.path).name)}: {error.detail}", error.faults) from None
+        for group, rows in enumerate(sizes):
+            if rows:
+                readers.append(partial(_read_group, part, group, start, list(columns)))
                 start += rows
     if not readers:
         raise InputError("The files hold no rows.")
@@ -109,27 +95,7 @@ def _open_files(files: Files, columns: Sequence[str]) -> Iterator[Shards[Table]]
             yield shards
 
 
-def _read_group(path: str, group: int, start: int, columns: list[str]) -> Iterator[Table]:
-    with _reading(path):
-        file = _parquet(path, read_dictionary=columns)
-        rows = max(_BATCH_VALUES // len(columns), _BLOCK_ROWS.start)
-        for batch in file.iter_batches(rows, [group], columns, use_threads=False):
-            yield from blocks_of(Table.of(batch).starting_at(start).select(columns))
-            start += batch.num_rows
-
-
-def _parquet(path: str | Path, **options: Any) -> Any:
-    import pyarrow.parquet as pq
-
-    with _reading(path):
-        return pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False, **options)
-
-
-@contextmanager
-def _reading(path: str | Path) -> Iterator[None]:
-    import pyarrow as pa
-
-    try:
-        yield
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{quote(Path(path).name)} cannot be read as Parquet. Write the file again.") from error
+def _read_group(part: Part, group: int, start: int, columns: list[str]) -> Iterator[Table]:
+    for batch in part.batches(group, columns, max(_BATCH_VALUES // len(columns), _BLOCK_ROWS.start)):
+        yield from blocks_of(Table.of(batch).starting_at(start).select(columns))
+        start += batch.num_rows

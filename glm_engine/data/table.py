@@ -1,16 +1,34 @@
 """Named columns of equal length."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from glm_engine.data.columns import MISSING, Array, Column, Labels, as_column, take
+from glm_engine.data.columns import (
+    LONG,
+    MISSING,
+    Array,
+    ArrowColumn,
+    Column,
+    Label,
+    Labels,
+    as_column,
+    as_decimals,
+    as_labels,
+    is_boolean,
+    is_missing,
+    take,
+)
+from glm_engine.data.text.spelling import classify, has_unit, parse_amount
+from glm_engine.data.times import TIME, mostly_times, parse_time, to_days
 from glm_engine.errors import MAX_FAULTS, Fault, InputError, column_error, listing, quote, suggestion
 
+Kind = Literal["number", "boolean", "time", "label"]
 _FEW_ROWS = 32
 
 
@@ -41,7 +59,7 @@ class Table:
         if isinstance(data, (dict, Mapping)):
             return _from_columns(data)
         if hasattr(type(data), "column_names"):
-            return Table(_Lookup(data.column_names, data.column), data.num_rows)
+            return Table(_Lookup(data.column_names, lambda at: ArrowColumn(data[at], data.field(at))), data.num_rows)
         if hasattr(data, "iloc") and hasattr(data, "columns"):
             labels = data.columns.tolist()
             return Table(_Lookup(map(str, labels), lambda at: data[labels[at]]), len(data))
@@ -51,7 +69,7 @@ class Table:
 
     @staticmethod
     def from_matrix(values: Array, names: Sequence[str] | None = None) -> "Table":
-        """Wrap a 2-D float64 array without copying it."""
+        """Wrap a 2-D array of floats without copying it."""
         matrix = _Matrix(values, default_names(values.shape[1]) if names is None else tuple(names))
         return Table(matrix, len(values), matrix=matrix)
 
@@ -90,27 +108,75 @@ class Table:
         cells = self._sources.get(name) if self.rows <= _FEW_ROWS else None
         return cells if type(cells) is list else None
 
+    def kind(self, name: str) -> Kind:
+        """What a column is, where neither a model nor the request says."""
+        column = self[name]
+        if is_boolean(column):
+            return "boolean"
+        if not isinstance(column, Labels):
+            return "time" if column.dtype == TIME else "number"
+        if column.order is not None or not len(column.levels):
+            return "label"
+        if not isinstance(column.levels[0], str) or 2 * sum(map(has_unit, column.levels)) > len(column.levels):
+            return "number"
+        return "time" if mostly_times(column.levels) else "label"
+
     def numbers(self, name: str) -> Array:
         column = self[name]
         if isinstance(column, Labels):
-            bad = column.codes != MISSING
-            if bad.any():
-                raise self.refuse(name, bad, "must hold numbers, not text", "Send numbers without quotes.")
+            numbers: Array = np.array([*_as_numbers(column.levels), np.nan], np.float64)[column.codes]
+            if (bad := np.isnan(numbers) & ~is_missing(column)).any():
+                remedy = "Send numbers without quotes, and null for a missing one."
+                raise self.refuse(name, bad, "must hold numbers, not text", remedy)
+            return numbers
+        if column.dtype.kind == "M":
+            if (bad := ~is_missing(column)).any():
+                raise self.refuse(name, bad, "must hold numbers, not times", "Send numbers.")
             return np.full(self.rows, np.nan)
         return column.astype(np.float64, copy=False)
 
-    def matrix(self, names: tuple[str, ...]) -> Array:
+    def decimals(self, name: str) -> Array:
+        """Numbers that are to be compared with others, where the last digits of a float32 would matter."""
+        column = self[name]
+        if isinstance(column, Labels) or column.dtype.kind != "f":
+            return self.numbers(name)
+        return as_decimals(column)
+
+    def days(self, name: str) -> Array:
+        """Times as days since 1970. A number is refused, since it might as well count seconds."""
+        column = self[name]
+        if isinstance(column, Labels):
+            days = to_days(np.array([*map(parse_time, column.levels), None], TIME))[column.codes]
+        else:
+            days = to_days(column) if column.dtype == TIME else np.full(self.rows, np.nan)
+        if (bad := np.isnan(days) & ~is_missing(column)).any():
+            remedy = "Write it in ISO form, such as 2024-01-31 or 2024-01-31T08:30:00. Send null for a missing one."
+            raise self.refuse(name, bad, "must hold dates or instants", remedy)
+        return days
+
+    def reader(self, times: Container[str] = (), decimals: Container[str] = ()) -> Callable[[str], Array]:
+        """A function that gives any column as numbers: these as `days` and `decimals` do, and others as they are."""
+
+        def read(name: str) -> Array:
+            if name in times:
+                return self.days(name)
+            return self.decimals(name) if name in decimals else self.numbers(name)
+
+        return read
+
+    def matrix(self, names: tuple[str, ...], times: Container[str] = (), decimals: Container[str] = ()) -> Array:
         """These columns side by side as floats, in place where they already lie so."""
-        if self._matrix is not None and (view := self._matrix.run(names)) is not None:
-            return view
-        if self.rows <= _FEW_ROWS:
+        view = None if times or self._matrix is None else self._matrix.run(names)
+        if view is not None and (view.dtype == np.float64 or not decimals):
+            return view.astype(np.float64, copy=False)
+        if self.rows <= _FEW_ROWS and not times:
             cells = [cell for name in names for cell in self.few(name) or (None,)]
             if {int, float}.issuperset(map(type, cells)):
                 try:
                     return np.array(cells, np.float64).reshape(len(names), self.rows).T
                 except OverflowError:
                     pass  # Named below.
-        return np.array([self.numbers(name) for name in names]).reshape(len(names), self.rows).T
+        return np.array(list(map(self.reader(times, decimals), names))).reshape(len(names), self.rows).T
 
     def with_columns(self, columns: Mapping[str, Any]) -> "Table":
         kept = {name: self._columns.get(name, self._sources[name]) for name in self.names}
@@ -149,7 +215,9 @@ class Table:
     def value(self, name: str, position: int) -> Any:
         column = self[name]
         if not isinstance(column, Labels):
-            return column[position].item()
+            if column.dtype != TIME:
+                return as_decimals(column[[position]]).item()
+            column, position = as_labels(column[[position]]), 0
         return None if column.codes[position] == MISSING else column.levels[column.codes[position]]
 
     def refuse(self, name: str, bad: Array, rule: str, remedy: str) -> InputError:
@@ -164,15 +232,36 @@ class Table:
         )
 
     def to_arrow(self) -> Any:
+        """The values alone: it does not keep which columns are categoricals."""
         import pyarrow as pa
 
         def array(column: Column) -> Any:
             if not isinstance(column, Labels):
                 return pa.array(column)
             codes = pa.array(column.codes.astype(np.int32), mask=column.codes == MISSING)
-            return pa.DictionaryArray.from_arrays(codes, pa.array(list(column.levels)))
+            if is_boolean(column):
+                return pa.array(list(column.levels)).take(codes)
+            return pa.DictionaryArray.from_arrays(codes, _arrow_levels(column.levels))
 
         return pa.table({name: array(self[name]) for name in self.names})
+
+
+def _as_numbers(levels: Sequence[Label]) -> list[float]:
+    """Of text, only amounts in the commonest unit are numbers, such as 8.9%. The rest is NaN."""
+    units = {level: classify(level).unit for level in levels if isinstance(level, str) and has_unit(level)}
+    counts = Counter(units.values())
+    usual = max(counts, key=counts.__getitem__, default=None)
+    amounts = {level: parse_amount(level) for level, unit in units.items() if unit == usual}
+    return [amounts.get(level, np.nan) if isinstance(level, str) else level for level in levels]
+
+
+def _arrow_levels(levels: Sequence[Label]) -> Any:
+    """Arrow's integers end at 64 bits, but its decimals do not."""
+    import pyarrow as pa
+
+    if any(isinstance(level, int) and abs(level) >= LONG for level in levels):
+        return pa.array([Decimal(str(level)) for level in levels])
+    return pa.array(list(levels))
 
 
 def require(needed: Iterable[str], names: Sequence[str]) -> None:
@@ -287,7 +376,7 @@ def _from_lists(lists: Sequence[Any], field: str = "X") -> Table:
 def _from_array(values: Array) -> Table:
     if values.ndim != 2:
         raise InputError(f"`X` must have two dimensions, rows and columns, not {values.ndim}.")
-    if values.dtype == np.float64 and (type(values) is np.ndarray or not np.ma.is_masked(values)):
+    if values.dtype.kind == "f" and (type(values) is np.ndarray or not np.ma.is_masked(values)):
         return Table.from_matrix(np.asarray(values))
     return Table(_Lookup(default_names(values.shape[1]), values.T.__getitem__), len(values))
 

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from glm_engine.data.columns import Array, Label, Labels, as_labels, plain_label
+from glm_engine.data.columns import MISSING, Array, Column, Label, Labels, as_labels, plain_label, take
 from glm_engine.data.shards import Shards
-from glm_engine.data.table import Table
+from glm_engine.data.table import Kind, Table
+from glm_engine.data.times import one_spelling
 from glm_engine.design.levels import LevelIndex, sort_levels
 from glm_engine.design.outcome import Dropped, usable
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
@@ -20,6 +22,8 @@ from glm_engine.spec import Limits
 Tally = Counter[Label | None]
 _TINY_TABLE = 20
 _ID_SAMPLE = 100_000
+# Real tables repeat some rows, so a column is an id already if this share of its values is distinct.
+_ID_DISTINCT = 0.9
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(|index|row[\W_]?(names?|num(ber)?)?|unnamed: 0)$"
     r"|(policy|claim|customer|account|order|invoice|serial|record)[\W_]?(id|no|nr|number)$)|[a-z](Id|ID)$|^ID[a-z]"
@@ -34,10 +38,18 @@ class Census:
     """For each column of labels, the rows at each level. None counts the missing."""
     texts: set[str]
     """The features that are labels by their type."""
+    times: set[str]
+    booleans: set[str]
+    orders: dict[str, Sequence[Label]]
+    """The declared order of each categorical."""
     sums: dict[str, Array]
     """The sum and the count of each number that may be imputed, and of each one-hot target column."""
     ids: dict[str, Array]
     """The first values of each swept-in number that is named like an id."""
+
+    def levels(self, name: str) -> list[Label]:
+        """Those that occur, in order."""
+        return sort_levels((level for level in self.tallies[name] if level is not None), self.orders.get(name, ()))
 
 
 def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
@@ -46,9 +58,10 @@ def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
     _check_size(census, plan, limits)
     if not census.rows:
         raise InputError("No row is left to fit: each has a weight of 0, no trials, or a missing value.")
-    if census.rows >= _TINY_TABLE:
-        for name in plan.swept:
-            _refuse_id(name, census)
+    for name in census.tallies.keys() - census.orders.keys() - set(plan.target):
+        census.tallies[name] = _by_instant(census.tallies[name])
+    for name in plan.swept:
+        _refuse_id(name, census)
     return census
 
 
@@ -57,27 +70,63 @@ def tally(labels: Labels) -> Tally:
     return Counter({level: count for level, count in zip((None, *labels.levels), counts, strict=True) if count})
 
 
+def _by_instant(counts: Tally) -> Tally:
+    """Spellings of one instant are one level."""
+    if not (spellings := one_spelling(level for level in counts if level is not None)):
+        return counts
+    merged: Tally = Counter()
+    for level, count in counts.items():
+        merged[spellings.get(level)] += count
+    return merged
+
+
 def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
     table, dropped = usable(table, plan.spec)
-    texts = {name for name in plan.features if isinstance(table[name], Labels)}
+    not_as_factors = {name for v in plan.variables if v.function != "C" for name in v.expression.columns()}
+    kinds = {name: table.kind(name) for name in not_as_factors}
+    texts, times, booleans = ({name for name in kinds if kinds[name] == kind} for kind in ("label", "time", "boolean"))
+    labels = {name: as_labels(table[name]) for name in texts.union(plan.needs.labels, plan.factors)}
     summed = plan.target if len(plan.target) > 1 else []
     if plan.spec.missing == "impute":
-        summed = summed + [name for name in plan.features if not isinstance(table[name], Labels)]
-    known = {name: table.numbers(name)[np.isfinite(table.numbers(name))] for name in summed}
+        summed = summed + [name for name in kinds if _is_numeric(table[name], kinds[name])]
+    known = {name: _finite(table.reader(times)(name)) for name in summed}
     return Census(
         table.rows,
         dropped,
-        {name: tally(as_labels(table[name])) for name in texts.union(plan.needs.labels, plan.factors)},
+        {name: tally(column) for name, column in labels.items()},
         texts,
+        times,
+        booleans,
+        {name: column.order for name, column in labels.items() if column.order is not None},
         {name: np.array([values.sum(), len(values)]) for name, values in known.items()},
-        {name: table.numbers(name)[:_ID_SAMPLE] for name in id_names if not isinstance(table[name], Labels)},
+        {name: _first_values(table, name) for name in id_names if kinds.get(name) == "number"},
     )
+
+
+def _is_numeric(column: Column, kind: Kind) -> bool:
+    """A categorical of numbers may serve in a calculation too."""
+    return kind != "label" or str not in map(type, as_labels(column).levels[:1])
+
+
+def _finite(values: Array) -> Array:
+    return np.asarray(values[np.isfinite(values)])
+
+
+def _first_values(table: Table, name: str) -> Array:
+    """As Python's numbers, which keep long ids apart."""
+    labels = as_labels(take(table[name], slice(_ID_SAMPLE)))
+    return np.array(labels.levels, object).take(labels.codes[labels.codes != MISSING])
 
 
 def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:
     total.rows += part.rows
     total.dropped += part.dropped
     total.texts |= part.texts
+    total.times |= part.times
+    total.booleans |= part.booleans
+    for name, order in part.orders.items():
+        if (known := total.orders.setdefault(name, order)) is not order and known != order:
+            total.orders[name] = _joined_order(known, order)
     for name, counts in part.tallies.items():
         total.tallies.setdefault(name, Counter()).update(counts)
     for name, sums in part.sums.items():
@@ -86,6 +135,13 @@ def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:
         total.ids[name] = np.append(total.ids.get(name, []), values)[:_ID_SAMPLE]
     _check_size(total, plan, limits)
     return total
+
+
+def _joined_order(first: Sequence[Label], second: Sequence[Label]) -> Sequence[Label]:
+    """Parts that disagree list their labels as they met them, which declares nothing."""
+    longer, shorter = (first, second) if len(first) >= len(second) else (second, first)
+    rest = iter(longer)
+    return longer if shorter and all(level in rest for level in shorter) else ()
 
 
 def _check_size(census: Census, plan: Plan, limits: Limits) -> None:
@@ -104,14 +160,17 @@ def _check_size(census: Census, plan: Plan, limits: Limits) -> None:
 
 def _refuse_id(name: str, census: Census) -> None:
     if name in census.ids:
-        values = census.ids[name]
-        distinct = len(np.unique(values)) == len(values) and (values == np.rint(values)).all()
+        values = census.ids[name].tolist()
+        rows, distinct = len(values), len(set(values)) * all(value % 1 == 0 for value in values)
+    elif name in census.tallies and not re.fullmatch(r"x\d+", name):
+        counts = census.tallies[name]
+        rows, distinct = census.rows - counts[None], len(counts) - (None in counts)
     else:
-        distinct = len(census.tallies.get(name, ())) == census.rows and not re.fullmatch(r"x\d+", name)
-    if distinct:
+        return
+    if rows >= _TINY_TABLE and distinct >= _ID_DISTINCT * rows:
         raise column_error(
             name,
-            "looks like an id: every row has its own value, so it would only memorise the rows. "
+            "looks like an id: nearly every row has its own value, so it would only memorise the rows. "
             "List the columns to use in `features` (with this one, if you do mean it).",
         )
 
@@ -126,7 +185,7 @@ def classes_of(census: Census, plan: Plan) -> list[Label] | None:
         raise InputError("`classes` names a class twice.")
     if len(plan.target) > 1:
         return _one_hot_classes(census, plan, given)
-    seen = sort_levels(level for level in census.tallies[name] if level is not None)
+    seen = census.levels(name)
     if len(seen) < 2:
         raise column_error(name, f"holds one class only ({listing(seen) or 'none'}). Add rows of another class.")
     if kind == "two classes" and len(seen) > 2:
@@ -135,7 +194,8 @@ def classes_of(census: Census, plan: Plan) -> list[Label] | None:
             f"holds {len(seen)} classes ({listing(seen)}), but the {spec.family} family takes two. "
             "Use softmax for more classes, or binomial for counted successes.",
         )
-    if given is None and spec.family == "ordinal" and any(isinstance(level, str) for level in seen):
+    undeclared = given is None and not census.orders.get(name)
+    if undeclared and spec.family == "ordinal" and any(isinstance(level, str) for level in seen):
         raise column_error(name, f"holds text ({listing(seen)}), so list its order, lowest first, in `classes`.")
     classes = seen if given is None else [_among(seen, label, name, "classes") for label in given]
     if len(set(classes)) != len(seen) or len(classes) != len(seen):

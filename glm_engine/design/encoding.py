@@ -41,6 +41,8 @@ class Encoding(Stored):
     variables: list[Annotated[Number | Factor, Field(discriminator="kind")]]
     terms: list[Term]
     fills: dict[str, float] = Field({}, description="What stands in for a missing number.")
+    times: list[str] = Field([], description="The columns that hold times, which count days since 1970.")
+    decimals: list[str] = Field([], description="Those in which a float32 is the decimal that it was written as.")
     spare: bool = Field(False, exclude=True, description="Each factor has one more level, for unseen ones.")
 
     @model_validator(mode="after")
@@ -142,9 +144,13 @@ class Encoding(Stored):
             names.append(":".join(parts))
         return list(dict.fromkeys(names))
 
+    def reader(self, table: Table) -> Reader:
+        """Gives one numeric column at a time, with its missing values left in."""
+        return table.reader(self.times, self.decimals)
+
     def numbers(self, table: Table) -> Array:
         """The numeric columns side by side. The caller learns from their range whether all are finite."""
-        numbers = table.matrix(self.numeric_columns)
+        numbers = table.matrix(self.numeric_columns, self.times, self.decimals)
         if self.fills and (missing := np.isnan(numbers)).any():
             return np.where(missing, [self.fills.get(name, np.nan) for name in self.numeric_columns], numbers)
         return numbers

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from glm_engine.data.columns import Array, Label
+from glm_engine.data.columns import Array, Label, as_labels
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design import basis
 from glm_engine.design.census import Census, Tally, tally
 from glm_engine.design.encoding import Encoding, Term
-from glm_engine.design.levels import LevelIndex, sort_levels
+from glm_engine.design.levels import LevelIndex
 from glm_engine.design.variables import Bands, Factor, Number, calculate, require_finite
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.formula.variables import Variable
@@ -24,11 +24,17 @@ _SKETCH = 2**20
 
 def learn_encoding(tables: Shards[Table], plan: Plan, census: Census, limits: Limits) -> Encoding:
     fills = {name: total / count for name, (total, count) in census.sums.items() if count and name not in plan.target}
-    variables = [_learn(variable, tables, census, fills, plan.spec.missing == "impute") for variable in plan.variables]
+    cuts = [variable for variable in plan.variables if variable.function == "cut"]
+    decimals = sorted({name for variable in cuts for name in variable.expression.columns()} - census.times)
+    inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
+    variables = [_learn(variable, tables, census, inputs, plan.spec.missing == "impute") for variable in plan.variables]
     position = {variable: at for at, variable in enumerate(plan.variables)}
     terms = [[position[variable] for variable in term] for term in plan.terms]
+    for at in _booleans_as_factors(plan, census, variables, terms):
+        variables[at] = _boolean_factor(plan.variables[at], tables, plan.spec.missing == "impute")
     factors = set() if plan.spec.penalty else {at for at, variable in enumerate(variables) if variable.kind == "factor"}
-    encoding = Encoding(variables=variables, terms=_with_contrasts(terms, factors, plan.spec.intercept), fills=fills)
+    coded = _with_contrasts(terms, factors, plan.spec.intercept)
+    encoding = Encoding(variables=variables, terms=coded, fills=fills, times=inputs.times, decimals=decimals)
     if encoding.width > limits.coefficients:
         widest = max(encoding.placed, key=lambda placed: placed.width * placed.cells)
         raise InputError(
@@ -55,20 +61,39 @@ def _with_contrasts(terms: list[list[int]], factors: set[int], intercept: bool) 
     return made
 
 
+def _booleans_as_factors(
+    plan: Plan, census: Census, variables: list[Number | Factor], terms: list[list[int]]
+) -> set[int]:
+    """In R a boolean is a factor. That is the same as 0 and 1, except in a term that keeps both its levels."""
+    if plan.spec.formula is None:
+        return set()
+    booleans = {at for at, v in enumerate(plan.variables) if v.function is None and v.name in census.booleans}
+    factors = booleans | {at for at, variable in enumerate(variables) if variable.kind == "factor"}
+    coded = _with_contrasts(terms, factors, plan.spec.intercept)
+    return {at for term in coded for at in term.variables if at in booleans and at not in term.contrasts}
+
+
+def _boolean_factor(variable: Variable, tables: Shards[Table], impute: bool) -> Factor:
+    counts = tables.sum(lambda table: tally(as_labels(table[variable.name])))
+    levels: list[Label | None] = [0, 1, None] if impute else [0, 1]
+    return _factor(variable, [level for level in levels if level in counts] or [0], counts)
+
+
 def _learn(
-    variable: Variable, tables: Shards[Table], census: Census, fills: dict[str, float], impute: bool
+    variable: Variable, tables: Shards[Table], census: Census, inputs: Encoding, impute: bool
 ) -> Number | Factor:
+    """`inputs` says how the numeric columns are read and filled."""
     name, expression = variable.name, variable.expression
-    if variable.function == "C" or (variable.function is None and name in census.texts):
+    if variable.function == "C" or (variable.function is None and name in census.texts and name not in census.times):
         counts = census.tallies[name]
-        levels = _reference_first(variable, sort_levels(level for level in counts if level is not None))
+        levels = _reference_first(variable, census.levels(name))
         missing = [None] if None in counts and impute else []
         if not levels:
             raise column_error(name, "has no values. Leave it out with `features`.")
         return _factor(variable, [*levels, *missing], counts)
     if variable.function in (None, "I"):
         return Number(name=name, expression=expression)
-    values = tables.map(partial(_values, variable=variable, fills=fills))
+    values = tables.map(partial(_values, variable=variable, inputs=inputs))
     if variable.function == "cut":
         bands = Bands(variable.arguments["breaks"])
         counts = values.sum(lambda x: tally(bands.cut(x)))
@@ -83,6 +108,7 @@ def _factor(variable: Variable, levels: list[Label | None], counts: Tally) -> Fa
         breaks=variable.arguments.get("breaks"),
         levels=levels,
         counts=[counts[level] for level in levels],
+        lenient=False,
     )
 
 
@@ -98,10 +124,10 @@ def _reference_first(variable: Variable, levels: list[Label]) -> list[Label]:
     return [levels[at], *levels[:at], *levels[at + 1 :]]
 
 
-def _values(table: Table, variable: Variable, fills: dict[str, float]) -> Array:
+def _values(table: Table, variable: Variable, inputs: Encoding) -> Array:
     def read(name: str) -> Array:
-        values = table.numbers(name)
-        values = np.where(np.isnan(values), fills[name], values) if name in fills else values
+        values = inputs.reader(table)(name)
+        values = np.where(np.isnan(values), inputs.fills[name], values) if name in inputs.fills else values
         require_finite(table, name, values)
         return values
 

@@ -1,18 +1,27 @@
 """Matching a column's labels to the levels that were seen in training."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import cached_property
 from unicodedata import normalize
 
 import numpy as np
 
-from glm_engine.data.columns import MISSING, Array, Label, Labels, plain_label
+from glm_engine.data.columns import LONG, MISSING, Array, Label, Labels, plain_label
+from glm_engine.data.times import parse_time
 
 UNSEEN = -2
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-def sort_levels(levels: Iterable[Label]) -> list[Label]:
-    """By value where every label is a number, else by code point."""
+def sort_levels(levels: Iterable[Label], order: Sequence[Label] = ()) -> list[Label]:
+    """In the declared order, if there is one. Otherwise by value where every label is a number, else by code point."""
     levels = list(levels)
+    if order:
+        places = {level: at for at, level in enumerate(order)}
+        return sorted(sort_levels(levels), key=lambda level: places.get(level, len(places)))
     if str not in map(type, levels):
         return sorted(levels)
     if all(_number(level) is not None for level in levels):
@@ -27,15 +36,40 @@ def level_name(level: Label | None) -> str:
 class LevelIndex(dict[Label | None, int]):
     """Level → code. The level None stands for a missing value."""
 
-    def __init__(self, levels: Sequence[Label | None]) -> None:
+    def __init__(self, levels: Sequence[Label | None], lenient: bool = False) -> None:
         super().__init__({None: MISSING} | {level: code for code, level in enumerate(levels)})
+        self.lenient = lenient
 
     def __missing__(self, label: Label) -> int:
+        if not self.lenient and (time := parse_time(label)):
+            return self._times.get(time, UNSEEN)
+        return next((self[other] for other in self._spellings(label) if other in self), UNSEEN)
+
+    def _spellings(self, label: Label) -> Iterator[Label]:
         """A file and JSON may disagree on whether 7 is text; that must not make it another level."""
-        others: list[Label | None] = [str(label)]
         if isinstance(label, str):
-            others = [normalize("NFC", label), normalize("NFD", label), _number(label)]
-        return next((self.get(other, UNSEEN) for other in others if other is not None and other in self), UNSEEN)
+            yield from (normalize("NFC", label), normalize("NFD", label))
+            if (number := _number(label)) is not None:
+                yield number
+        else:
+            yield str(label)
+        if isinstance(label, float) and abs(label) < _LARGEST_FLOAT32:
+            yield float(np.float32(label))  # The level may be a float32 that was widened.
+        if self.lenient:
+            yield f" {label}"
+            if isinstance(label, int) and self._rounded:
+                yield float(label)
+        elif whole := _WHOLE.fullmatch(str(label)):
+            yield from (whole[1], f"{whole[1]}.0")
+
+    @cached_property
+    def _rounded(self) -> bool:
+        long = [level for level in self if isinstance(level, int) and abs(level) >= LONG]
+        return all(abs(level) < _LARGEST_FLOAT32 and float(level) == level for level in long)
+
+    @cached_property
+    def _times(self) -> dict[datetime, int]:
+        return {time: code for level, code in self.items() if (time := parse_time(level))}
 
     def lookup(self, labels: Labels) -> Array:
         """Our code for each of the column's codes."""

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from glm_engine.data.columns import MISSING, Array, Labels, as_labels, plain_label
 from glm_engine.data.table import Table
+from glm_engine.data.times import TIME, parse_time
 from glm_engine.design.basis import Basis
 from glm_engine.design.levels import LevelIndex, level_name
 from glm_engine.errors import InputError, quote, suggestion
@@ -50,6 +51,11 @@ class Factor(Stored):
     breaks: list[float] | None = None
     levels: list[Level | None] = Field(min_length=1)
     counts: list[int] = Field(description="The training rows at each level.")
+    lenient: bool = Field(
+        True,
+        description="Whether training took labels as format 1 did: long ids rounded to floats, each spelling of a time "
+        "a level, and a bare NA or a space after a comma kept. Such a factor goes on matching the same rows.",
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -61,6 +67,11 @@ class Factor(Stored):
 
     @cached_property
     def index(self) -> LevelIndex:
+        return LevelIndex(self.levels, self.lenient)
+
+    @cached_property
+    def _index_of_times(self) -> LevelIndex:
+        """A typed time has no spelling of its own, so it matches any."""
         return LevelIndex(self.levels)
 
     @cached_property
@@ -82,10 +93,11 @@ class Factor(Stored):
             if None not in known:
                 return np.array(known, np.int32)
         if self.bands:
-            labels = self.bands.cut(calculate(self.name, self.expression, table, read))
+            codes = self.index.codes(self.bands.cut(calculate(self.name, self.expression, table, read)))
         else:
-            labels = as_labels(table[self.expression.column])
-        codes = self.index.codes(labels)
+            values = table[self.expression.column]
+            typed_times = not isinstance(values, Labels) and values.dtype == TIME
+            codes = (self._index_of_times if typed_times else self.index).codes(as_labels(values))
         if len(codes) and (codes[0] if len(codes) == 1 else codes.min()) < 0:
             column = next(self.expression.columns())
             if (codes == MISSING).any() and None not in self.levels and not spare:
@@ -98,7 +110,8 @@ class Factor(Stored):
 
     def _unseen(self, table: Table, column: str, bad: Array) -> InputError:
         first = table.value(column, int(bad.argmax()))
-        nearest = "" if self.bands else suggestion(first, (level for level in self.levels if level is not None))
+        levels = (level for level in self.levels if level is not None)
+        nearest = "" if self.bands or parse_time(first) else suggestion(first, levels)
         rule = f"must lie in a band of {quote(self.name)}" if self.bands else "must hold a level"
         remedy = f'{nearest} To predict with the average effect, set `unseen` to "average".'
         return table.refuse(column, bad, f"{rule} that was seen in training", remedy.strip())

@@ -15,6 +15,8 @@ class Numbers(NamedTuple):
     fill: float | None = None
     flag: bool = False
     """Whether the column may well hold booleans."""
+    time: bool = False
+    """Whether it holds times, which count days since 1970."""
 
 
 class Levels(NamedTuple):

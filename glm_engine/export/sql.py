@@ -117,7 +117,8 @@ def _by_interval(x: Sql, intervals: Intervals, values: list[Sql]) -> Sql:
 def _by_level(levels: Levels, values: list[Sql]) -> Sql:
     subject = column = _column(levels.column)
     if levels.text:
-        subject = f"CAST({column} AS TEXT)"
+        # A column's collation may take north for NORTH. In SQLite, any operator sheds it.
+        subject = f"CAST({column} AS TEXT) " + _by_database(sqlite="|| ''", others='COLLATE "C"')
     elif levels.codes.keys() <= {0, 1}:
         subject = _flag(column)
     branches = [(_label(label), values[code]) for label, code in levels.codes.items()]
@@ -131,6 +132,8 @@ def _by_level(levels: Levels, values: list[Sql]) -> Sql:
 def _number(source: Numbers) -> str:
     column = _column(source.column)
     value = _flag(column) if source.flag else f"CAST({column} AS FLOAT8)"
+    if source.time:
+        value = _days(column)
     return (
         value
         if source.fill is None
@@ -141,10 +144,27 @@ def _number(source: Numbers) -> str:
 def _readable(source: Numbers) -> str:
     """SQLite casts any text to a number, but sorts what does not read as one above all numbers."""
     column = _column(source.column)
+    if source.time:
+        return f"abs({_number(source)}) <= {LARGEST}"
     if source.flag:
         return f"{_number(source)} IS NOT NULL"
     finite = f"{column} BETWEEN CAST(-{LARGEST} AS FLOAT8) AND CAST({LARGEST} AS FLOAT8)"
     return finite if source.fill is None else f"({finite} OR {_is_missing(column)})"
+
+
+def _days(column: str) -> str:
+    """SQLite keeps times as text, and would take a number for a Julian day. It counts whole milliseconds."""
+    opening = _by_database(sqlite="round((julianday(", others="CAST(extract(epoch FROM")
+    closing = _by_database(sqlite=") - 2440587.5) * 864e5) / 864e5", others=") AS FLOAT8) / 864e2")
+    return f"CASE WHEN CAST({column} AS TEXT) LIKE '____-__-__%' THEN {opening}{column} {closing}END"
+
+
+def _by_database(sqlite: str, others: str) -> str:
+    """Comments nest in DuckDB and PostgreSQL but not in SQLite, so each reads only its own part.
+
+    No user's text may go in here, since it could end a comment.
+    """
+    return f"/* /* */ {sqlite} -- */ {others}\n  "
 
 
 def _flag(column: str) -> str:

@@ -5,6 +5,7 @@ from unicodedata import normalize
 import numpy as np
 
 from glm_engine.data.columns import Array, Label, Labels
+from glm_engine.data.times import parse_time
 from glm_engine.design.basis import Basis
 from glm_engine.design.encoding import Placed
 from glm_engine.design.variables import Factor
@@ -125,7 +126,8 @@ class _Walk:
     def _calculate(self, expression: Expression) -> Node:
         if expression.op == "column":
             name = expression.column
-            return self.number(Numbers(name, self.encoding.fills.get(name), name in self._flags))
+            fill, time = self.encoding.fills.get(name), name in self.encoding.times
+            return self.number(Numbers(name, fill, name in self._flags and not time, time))
         if expression.op == "number":
             return node(expression.number)
         return call(expression.op, *map(self._calculate, expression.operands))
@@ -142,11 +144,17 @@ class _Walk:
 def _levels(factor: Factor) -> Levels:
     labels: list[Label] = [level for level in factor.levels if level is not None]
     if any(isinstance(label, str) for label in labels):
-        labels = [
-            text for label in map(str, labels) for text in (label, normalize("NFC", label), normalize("NFD", label))
-        ]
+        labels = [text for label in labels for text in _spellings(str(label))]
     codes = {label: code for label in labels if (code := factor.index[label]) >= 0}
     return Levels(factor.expression.column, codes, factor.index[None] if None in factor.levels else None)
+
+
+def _spellings(level: str) -> list[str]:
+    """Of a time, those that the databases and JSON use for it in UTC."""
+    if time := parse_time(level):
+        spaced, joined = time.isoformat(" "), time.isoformat()
+        return [level, spaced, f"{spaced}+00", joined, f"{joined}Z"]
+    return [level, normalize("NFC", level), normalize("NFD", level)]
 
 
 def _pieces(x: Node, basis: Basis) -> tuple[Node, Node, Array]:

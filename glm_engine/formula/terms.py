@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glm_engine.errors import InputError
+from glm_engine.errors import InputError, quote
 from glm_engine.formula.tokens import Tokens
 from glm_engine.formula.variables import Variable, read_variable
 
@@ -36,6 +36,7 @@ class _Parser:
         self.intercept: bool | None = None
         self.appearance: dict[Variable, int] = {}
         self.named: set[str] = set()
+        self.with_reference: dict[Variable, Variable] = {}
 
     def formula(self) -> Formula:
         target = self._target()
@@ -45,6 +46,7 @@ class _Parser:
         if self.tokens.next.kind != "end":
             raise self.tokens.error("expected `+`, `-`, `:` or `*`")
         ordered = [tuple(sorted(term, key=self.appearance.__getitem__)) for term in sorted(terms, key=len)]
+        ordered = [tuple(self.with_reference.get(variable, variable) for variable in term) for term in ordered]
         swept = [term[0].name for term in ordered if len(term) == 1 and term[0].name not in self.named]
         return Formula(target, ordered, self.intercept, swept)
 
@@ -104,9 +106,17 @@ class _Parser:
         else:
             variables = [read_variable(self.tokens)]
             self.named.add(variables[0].name)
+            self._note_reference(variables[0])
         for variable in variables:
             self.appearance.setdefault(variable, len(self.appearance))
         return [frozenset([variable]) for variable in variables]
+
+    def _note_reference(self, variable: Variable) -> None:
+        """A factor has one reference level, whichever term names it."""
+        if "ref" not in variable.arguments:
+            return
+        if self.with_reference.setdefault(variable, variable).arguments["ref"] != variable.arguments["ref"]:
+            raise self.tokens.error(f"{quote(variable.name)} has another `ref` already; give it one", back=2)
 
     def _cross(self, left: list[Term], right: list[Term]) -> list[Term]:
         self._count(0, len(left) * len(right))

@@ -28,6 +28,8 @@ class Feature(NamedTuple):
     counts: Sequence[int] = ()
     low: float = 0.0
     high: float = 0.0
+    time: bool = False
+    """Whether the number counts days since 1970."""
 
 
 class Effect(NamedTuple):
@@ -58,7 +60,7 @@ class Fitted(NamedTuple):
 def features(model: Model) -> dict[str, Feature]:
     file, encoding = model.file, model.file.encoding
     ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
-    found = {name: Feature(name, low=low, high=high) for name, low, high in ranges}
+    found = {name: Feature(name, low=low, high=high, time=name in encoding.times) for name, low, high in ranges}
     found |= {name: Feature(name, factor.levels, factor.counts) for name, factor in _factors(encoding).items()}
     return {name: found[name] for name in encoding.columns}
 
@@ -108,8 +110,7 @@ def effect(model: Model, table: Table, predictors: Sequence[int], joint: bool = 
     if not file.no_intervals and model.curvature:
         errors = np.array([np.linalg.norm(change(model.curvature.root[at]), axis=0) for at in predictors])
         unbounded = np.array([touches(_unbounded_columns(model, at)) for at in predictors])
-        df = model.summary.df_residual if predictor.family.estimates_dispersion else None
-        reach = np.where(unbounded, np.nan, critical_value(0.95, df) * errors)
+        reach = np.where(unbounded, np.nan, critical_value(0.95, model.summary.df_test) * errors)
     return Effect(estimate, reach, unbounded)
 
 
@@ -140,19 +141,19 @@ def _fitted(model: Model, table: Table, names: Sequence[str]) -> Fitted:
     y, weight, _, trials = read_outcome(table, spec, file.target, file.classes if "classes" in family.target else None)
     eta = predictor.linear(table, _PLAIN).eta
     mean, weight = family.mean(eta), weight if trials is None else weight * trials
-    variance: Any = family.variance(mean, predictor.shape, eta) if family.form else np.zeros(table.rows)
+    variance: Any = predictor.unit_variance(table, mean, eta) if family.form else np.zeros(table.rows)
     if family.target == "classes":
         y = y == np.arange(family.classes)[:, None]
     actual, expected, variance = (np.atleast_2d(values) * weight for values in (y, mean.T, variance.T))
     score = np.atleast_2d(mean.T if family.form else eta[0])
     if spec.exposure is not None:
         weight, score = weight * table.numbers(spec.exposure), score / table.numbers(spec.exposure)
-    factors, fills = _factors(file.encoding), file.encoding.fills
+    factors, fills, numbers = _factors(file.encoding), file.encoding.fills, file.encoding.reader(table)
 
     def read(name: str) -> Array:
         if name in factors:
-            return factors[name].codes(table, table.numbers, spare=False)
-        return np.nan_to_num(table.numbers(name), nan=fills[name]) if name in fills else table.numbers(name)
+            return factors[name].codes(table, numbers, spare=False)
+        return np.nan_to_num(numbers(name), nan=fills[name]) if name in fills else numbers(name)
 
     variance *= model.summary.dispersion or np.nan
     return Fitted(weight, actual, expected, variance, score, {name: read(name) for name in names})
@@ -164,12 +165,12 @@ def _factors(encoding: Encoding) -> dict[str, Factor]:
 
 def _defined(encoding: Encoding, table: Table) -> Array:
     """The rows on which every transformation is finite, and every band is one that training saw."""
-    defined = np.ones(table.rows, bool)
+    defined, read = np.ones(table.rows, bool), encoding.reader(table)
     for variable in encoding.variables:
         if variable.expression.op != "column":
-            defined &= np.isfinite(variable.expression.evaluate(table.numbers))
+            defined &= np.isfinite(variable.expression.evaluate(read))
         if variable.kind == "factor" and variable.bands:
-            defined &= variable.index.codes(variable.bands.cut(variable.expression.evaluate(table.numbers))) >= 0
+            defined &= variable.index.codes(variable.bands.cut(variable.expression.evaluate(read))) >= 0
     return defined
 
 

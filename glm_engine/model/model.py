@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from glm_engine.data.columns import Array, Label
-from glm_engine.data.sources import Files, source_of, table_of
+from glm_engine.data.files import Files
+from glm_engine.data.sources import source_of, table_of
 from glm_engine.data.table import Table, require
 from glm_engine.errors import InputError, quote
 from glm_engine.model.coefficients import summary_of

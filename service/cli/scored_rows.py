@@ -3,12 +3,13 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from glm_engine.data.arrow import is_time, times_as_text
 from service.formats import FileLimits, ReadOptions, media
-from service.formats.conversion import dates_as_text, is_date
-from service.formats.readers import open_rows
-from service.formats.readers.source import Source
+from service.formats.cells import Surveyed
+from service.formats.readers import open_file
+from service.formats.readers.contents import Purpose
+from service.formats.readers.file_bytes import FileBytes
 from service.formats.replies import write_csv, write_table
-from service.formats.survey import Survey
 
 REPLY_TYPE = media.ARROW_STREAM
 _TYPED_FILES = {".parquet": media.PARQUET, ".arrow": media.ARROW_FILE, ".feather": media.ARROW_FILE}
@@ -16,18 +17,18 @@ _TYPED_FILES = {".parquet": media.PARQUET, ".arrow": media.ARROW_FILE, ".feather
 
 def scored_rows(content: bytes, reading: dict[str, str], reply: bytes, ending: str) -> bytes:
     """The file is read as the server read it, so the two agree on what is a row."""
-    options = ReadOptions.parse(reading)
-    rows = open_rows(Source(content, FileLimits()), options)
-    survey = Survey(rows, options)
-    table = pa.Table.from_batches(survey.batches(), survey.schema)
-    survey.readings()
+    options = ReadOptions.parse({"header": True} | reading)  # The server has already accepted the first row.
+    contents = open_file(FileBytes(content, FileLimits()), options, Purpose(every_row=True, as_written=True))
+    surveyed = Surveyed(contents, options)
+    table = pa.Table.from_batches(surveyed.batches())
+    surveyed.describe()
     predictions = pa.ipc.open_stream(reply).read_all()
     if ending in _TYPED_FILES:
         return write_table(_joined(table, predictions).unify_dictionaries(), _TYPED_FILES[ending])
 
     # Whoever sent semicolons and decimal commas opens the result in the same spreadsheet.
-    separator = "\t" if ending == ".tsv" else rows.description.separator or ","
-    if rows.description.decimal == ",":
+    separator = "\t" if ending == ".tsv" else (contents.description.separator or "").strip(" ") or ","
+    if contents.description.decimal == ",":
         predictions = pa.table([_with_comma(column) for column in predictions.columns], predictions.column_names)
     table = pa.table([_writable(column) for column in table.columns], table.column_names)
     return write_csv(_joined(table, predictions), separator)
@@ -47,8 +48,8 @@ def _with_comma(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _writable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if is_date(column.type):
-        return dates_as_text(column)
+    if is_time(column.type):
+        return times_as_text(column)
     try:
         return column.cast(pa.string())
     except pa.ArrowException:

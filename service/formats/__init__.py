@@ -3,30 +3,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from service.formats.media import table_type
+from service.formats.media import table_type, with_charset
 from service.formats.options import Description, FileLimits, ReadOptions
 
 if TYPE_CHECKING:
-    from service.formats.datasets import column_names, ingest, load, stream
-    from service.formats.file_body import read
+    from service.formats.datasets import ingest, load, stream
+    from service.formats.file_body import read, read_labelled
     from service.formats.replies import write_prediction
 
 __all__ = [
     "Description",
     "FileLimits",
     "ReadOptions",
-    "column_names",
     "ingest",
     "load",
     "read",
+    "read_labelled",
     "stream",
     "table_type",
+    "with_charset",
     "write_prediction",
 ]
 
 _MODULES = {
-    **dict.fromkeys(["column_names", "ingest", "load", "stream"], "datasets"),
-    "read": "file_body",
+    **dict.fromkeys(["ingest", "load", "stream"], "datasets"),
+    **dict.fromkeys(["read", "read_labelled"], "file_body"),
     "write_prediction": "replies",
 }
 

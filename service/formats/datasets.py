@@ -6,121 +6,156 @@ showed about each column is kept in the file's metadata.
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from glm_engine import Files, InputError, Model, Needs, Table
-from service.formats.conversion import Conversion, is_date
+from glm_engine.data import arrow
+from glm_engine.data.text.conversion import Conversion
+from glm_engine.data.text.survey import CellFormat, Survey
+from service.formats.cells import Surveyed, conversion_for
 from service.formats.options import ColumnType, Description, FileLimits, ReadOptions
-from service.formats.readers import open_rows, parquet
-from service.formats.readers.rows import Decoding, gathered
-from service.formats.readers.source import Source
-from service.formats.survey import Reading, Survey
+from service.formats.readers import open_file, parquet
+from service.formats.readers.contents import NO_ROWS, Decoding, Purpose, gathered
+from service.formats.readers.file_bytes import FileBytes
+from service.formats.totals import refuse_totals
 
-_READINGS_KEY = b"glm-service.readings"
-_READINGS = TypeAdapter(dict[str, Reading])
+FORMAT_VERSION = 2
+_SURVEY_KEY = b"glm-service.survey"
+# Version 1 kept a verdict on the whole file in place of the survey.
+_FORMATS_KEY, _FORMATS = b"glm-service.readings", TypeAdapter(dict[str, CellFormat])
 _GROUP_ROWS = 2**18
+_SAMPLE_ROWS = 1000
 
 
 def ingest(uploaded: Path, stored: Path, options: ReadOptions, limits: FileLimits) -> Description:
     """Read the file at `uploaded`, which this uses up, and keep it at `stored`."""
-    rows = open_rows(Source(uploaded, limits), options)
-    description, survey = rows.description, Survey(rows, options)
-    readings = {}
+    contents = open_file(FileBytes(uploaded, limits), options, Purpose())
+    description, surveyed = contents.description, Surveyed(contents, options)
+    description.format_version = FORMAT_VERSION
+    # Without the row numbers that pandas saves beside the data.
+    description.columns = [name for name in contents.names if not name.startswith("__index_level_")]
     try:
-        if description.format == "parquet" and not options.types and not _has_readings(uploaded):
+        if not description.columns:
+            raise InputError(NO_ROWS)
+        if description.format == "parquet" and not (options.types or options.missing_values or _is_ours(uploaded)):
             uploaded.replace(stored)
         else:
-            schema = survey.schema.remove_metadata()
-            with Decoding("a table"), _Writer(stored, schema) as writer:
-                description.rows = writer.write_all(survey.batches())
-                readings = survey.readings()
-                writer.add_key_value_metadata({_READINGS_KEY: _READINGS.dump_json(readings)})
-        description.columns = _names(rows.schema)
-        if not (description.rows and description.columns):
-            raise InputError("The file has no rows of data. It needs column names, and at least one row.")
+            _write(surveyed, stored, options)
+        if not description.rows:
+            raise InputError(NO_ROWS)
+        types = description.types | _own_types(stored, set(description.columns) - description.types.keys())
     except BaseException:
         stored.unlink(missing_ok=True)
         raise
-    types = {field.name: _type(field.type) for field in rows.schema} | {
-        name: how.type for name, how in readings.items()
-    }
     description.types = {name: types[name] for name in description.columns}
     return description
 
 
-def column_names(stored: Path) -> list[str]:
-    return _names(pq.read_schema(stored))
+def _write(surveyed: Surveyed, stored: Path, options: ReadOptions) -> None:
+    contents, batches = surveyed.contents, map(arrow.for_parquet, surveyed.batches())
+    with Decoding("a table"):
+        if (first := next(batches, None)) is None:
+            raise InputError(NO_ROWS)
+        with _Writer(stored, first.schema) as writer:
+            contents.description.rows, last = writer.write_all(chain([first], batches))
+            writer.add_key_value_metadata({_SURVEY_KEY: surveyed.survey.model_dump_json()})
+    formats = surveyed.describe()
+    contents.description.types = {name: cells.type for name, cells in formats.items()}
+    if contents.untyped and options.footer_rows is None:
+        refuse_totals(first, last, formats, lambda name: _numbers(stored, name, formats))
 
 
-def load(stored: Path, needs: Needs, rows: int | None = None, model: Model | None = None) -> Table:
-    """The needed columns in memory: all rows, or the first `rows`."""
-    with _opened(stored, needs, model) as (file, conversion):
-        if not conversion.converters and rows is None:
-            table = file.read(conversion.names)
-            table.validate(full=True)
+def _numbers(stored: Path, name: str, formats: dict[str, CellFormat]) -> Any:
+    with pq.ParquetFile(stored) as file:
+        conversion = conversion_for(file.schema_arrow, formats, Needs([name], []), None, list)
+        return Table.of(pa.Table.from_batches(_converted(file, conversion))).numbers(name)
+
+
+def load(stored: Path, needs: Needs, model: Model | None = None, version: int = FORMAT_VERSION) -> Table:
+    """The needed columns in memory."""
+    with _opened(stored, needs, model, version) as (file, conversion):
+        if conversion.converters:
+            table = pa.Table.from_batches(_converted(file, conversion))
         else:
-            table = pa.Table.from_batches(_converted(file, conversion, rows))
-        return conversion.table(table, file.metadata.num_rows if rows is None else min(rows, file.metadata.num_rows))
+            table = conversion(file.read(conversion.names), 0)
+            table.validate(full=True)
+        return conversion.table(table, file.metadata.num_rows)
 
 
-def stream(stored: Path, needs: Needs, scratch: Path, model: Model | None = None) -> Files:
+def stream(
+    stored: Path, needs: Needs, scratch: Path, model: Model | None = None, version: int = FORMAT_VERSION
+) -> Files:
     """What `load` gives, as a file for the engine to stream. The caller deletes `scratch` afterwards."""
-    with _opened(stored, needs, model) as (file, conversion):
-        if not conversion.converters:
+    with _opened(stored, needs, model, version) as (file, conversion):
+        if not conversion.converters and version == FORMAT_VERSION:
             return Files([stored])
-        batches = _converted(file, conversion, None)
+        batches = _converted(file, conversion)
         first = next(batches)
-        with _Writer(scratch, first.schema, dictionary=conversion.labels) as writer:
+        coded = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
+        with _Writer(scratch, first.schema, dictionary=coded) as writer:
             writer.write_all(chain([first], batches))
     return Files([scratch])
 
 
 @contextmanager
-def _opened(stored: Path, needs: Needs, model: Model | None) -> Iterator[tuple[pq.ParquetFile, Conversion]]:
+def _opened(
+    stored: Path, needs: Needs, model: Model | None, version: int
+) -> Iterator[tuple[pq.ParquetFile, Conversion]]:
     with pa.OSFile(str(stored)) as native, parquet.DECODING:
-        file = parquet.open_file(native)
-        readings = _READINGS.validate_json((file.metadata.metadata or {}).get(_READINGS_KEY, b"{}"))
+        file = parquet.open_parquet(native)
+        metadata, schema = file.metadata.metadata or {}, arrow.parquet_schema(file)
+        if _SURVEY_KEY in metadata:
+            formats = Survey.model_validate_json(metadata[_SURVEY_KEY]).formats(needs.columns)
+        else:
+            formats = _FORMATS.validate_json(metadata.get(_FORMATS_KEY, b"{}"))
+        if version == 1 and model is None:
+            schema = pa.schema(map(_as_in_version_1, schema))
 
         def distinct(name: str) -> list[str]:
             parts = (batch.column(0).dictionary.to_pylist() for batch in parquet.batches(file, [name]))
             return list(set(chain.from_iterable(parts)))
 
-        conversion = Conversion(file.schema_arrow, readings, needs, model, distinct)
-        yield parquet.open_file(native, plain=readings.keys() - conversion.labels), conversion
+        conversion = conversion_for(schema, formats, needs, model, distinct)
+        yield parquet.open_parquet(native, plain=formats.keys() - conversion.labels), conversion
 
 
-def _converted(file: pq.ParquetFile, conversion: Conversion, rows: int | None) -> Iterator[pa.RecordBatch]:
+def _as_in_version_1(field: pa.Field) -> pa.Field:
+    is_label = pa.types.is_dictionary(field.type) or arrow.is_time(field.type)
+    return field.with_metadata(arrow.LABELS if is_label else {})
+
+
+def _converted(file: pq.ParquetFile, conversion: Conversion) -> Iterator[pa.RecordBatch]:
     done = 0
     for batch in parquet.batches(file, conversion.names):
-        yield conversion(batch if rows is None else batch.slice(0, rows - done), done)
+        yield conversion(batch, done)
         done += batch.num_rows
-        if rows is not None and done >= rows:
-            return
 
 
-def _has_readings(path: Path) -> bool:
-    return _READINGS_KEY in (pq.read_metadata(path).metadata or {})
+def _is_ours(path: Path) -> bool:
+    return not {_SURVEY_KEY, _FORMATS_KEY}.isdisjoint(pq.read_metadata(path).metadata or {})
 
 
-def _names(schema: pa.Schema) -> list[str]:
-    """Without the row numbers that pandas saves beside the data."""
-    return [name for name in schema.names if not name.startswith("__index_level_")]
-
-
-def _type(kind: pa.DataType) -> ColumnType:
-    types = pa.types
-    if types.is_boolean(kind):
-        return "boolean"
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind):
-        return "number"
-    text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
-    return "label" if text or types.is_dictionary(kind) or is_date(kind) else "other"
+def _own_types(stored: Path, names: set[str]) -> dict[str, ColumnType]:
+    """What the engine makes of the first rows of the columns that the file itself types."""
+    if not names:
+        return {}
+    with pa.OSFile(str(stored)) as native, parquet.DECODING:
+        file = parquet.open_parquet(native)
+        batch = next(file.iter_batches(_SAMPLE_ROWS, columns=list(names), use_threads=False))
+        batch.validate(full=True)
+        sample = Table.of(arrow.with_schema(batch, arrow.parquet_schema(file))).take(slice(_SAMPLE_ROWS))
+    types: dict[str, ColumnType] = dict.fromkeys(names, "other")
+    for name in names:
+        with suppress(InputError):
+            types[name] = sample.kind(name)
+    return types
 
 
 class _Writer(pq.ParquetWriter):  # type: ignore[misc]
@@ -129,16 +164,17 @@ class _Writer(pq.ParquetWriter):  # type: ignore[misc]
             path, schema, use_dictionary=dictionary, write_statistics=False, dictionary_pagesize_limit=2**17
         )
 
-    def write_all(self, batches: Iterable[pa.RecordBatch]) -> int:
-        """Write one row group while the next is read, and count the rows."""
+    def write_all(self, batches: Iterable[pa.RecordBatch]) -> tuple[int, pa.RecordBatch]:
+        """Write one row group while the next is read. Gives the number of rows, and the last batch."""
         rows = 0
         writing: Future[None] | None = None
         with ThreadPoolExecutor(1) as thread:
-            for group in map(pa.Table.from_batches, gathered(batches, _GROUP_ROWS)):
+            for run in gathered(batches, _GROUP_ROWS):
                 if writing:
                     writing.result()
+                group = pa.Table.from_batches(run, self.schema)
                 writing = thread.submit(self.write_table, group, _GROUP_ROWS * 2)
                 rows += group.num_rows
             if writing:
                 writing.result()
-        return rows
+        return rows, run[-1]

@@ -1,45 +1,61 @@
 """A file that is the body of a prediction, an evaluation or an update."""
 
-import numpy as np
 import pyarrow as pa
 
 from glm_engine import InputError, Model, Needs, Table
-from service.formats.conversion import Conversion
+from service.formats.cells import Surveyed, conversion_for
 from service.formats.options import FileLimits, ReadOptions
-from service.formats.readers import open_rows
-from service.formats.readers.rows import Decoding
-from service.formats.readers.source import Source
-from service.formats.survey import Survey
+from service.formats.readers import open_file
+from service.formats.readers.contents import NO_ROWS, Contents, Decoding, Purpose
+from service.formats.readers.file_bytes import FileBytes
+from service.formats.totals import refuse_totals
 
 
 def read(body: bytes, options: ReadOptions, limits: FileLimits, needs: Needs, model: Model | None = None) -> Table:
-    rows = open_rows(Source(body, limits), options)
-    survey = Survey(rows, options) if rows.untyped or options.types else None
-    batches = list(survey.batches() if survey else rows.batches)
+    """Rows to predict. An empty one keeps its place."""
+    contents = open_file(FileBytes(body, limits), options, Purpose(needs.columns, model, every_row=True))
+    return _table(contents, options, needs, model, labelled=False)
+
+
+def read_labelled(body: bytes, options: ReadOptions, limits: FileLimits, model: Model) -> tuple[Table, int]:
+    """Rows with their targets, and the number of empty ones that were skipped."""
+    needs = model.training_needs
+    contents = open_file(FileBytes(body, limits), options, Purpose(needs.columns, model))
+    return _table(contents, options, needs, model, labelled=True), contents.description.empty_rows
+
+
+def _table(contents: Contents, options: ReadOptions, needs: Needs, model: Model | None, labelled: bool) -> Table:
+    surveyed = Surveyed(contents, options) if contents.untyped or options.types or options.missing_values else None
+    with Decoding("a table"):
+        batches = list(surveyed.batches() if surveyed else contents.batches)
     if not batches:
-        raise InputError("The file has no rows of data. It needs column names, and at least one row.")
-    if survey is None and len(batches) == 1 and (matrix := _as_matrix(batches[0], rows.names, needs)):
+        raise InputError(NO_ROWS)
+    if not surveyed and len(batches) == 1 and (matrix := _as_matrix(batches[0], contents.names, needs, model)):
         return matrix
 
     def distinct(name: str) -> list[str]:
         return list(pa.chunked_array([batch.column(name) for batch in batches]).unique().drop_null().to_pylist())
 
-    conversion = Conversion(batches[0].schema, survey.readings() if survey else {}, needs, model, distinct)
+    formats = surveyed.survey.formats(needs.columns) if surveyed else {}
+    conversion = conversion_for(batches[0].schema, formats, needs, model, distinct)
     converted, done = [], 0
     with Decoding("a table"):
         for batch in batches:
             converted.append(conversion(batch, done))
             done += batch.num_rows
-    return conversion.table(pa.Table.from_batches(converted), done)
+    table = conversion.table(pa.Table.from_batches(converted), done)
+    if labelled and contents.untyped and options.footer_rows is None:
+        refuse_totals(batches[0], batches[-1], formats, table.numbers)
+    return table
 
 
-def _as_matrix(batch: pa.RecordBatch, names: list[str], needs: Needs) -> Table | None:
-    """Numbers alone reach NumPy in one call, and not column by column."""
+def _as_matrix(batch: pa.RecordBatch, names: list[str], needs: Needs, model: Model | None) -> Table | None:
+    """Numbers alone reach NumPy in one call, and not column by column. That call may widen a float32."""
     wanted = needs.columns
-    if needs.labels or not wanted:
+    if needs.labels or not wanted or (model and model.file.encoding.decimals):
         return None
     try:
         tensor = (batch if wanted == names else batch.select(wanted)).to_tensor(null_to_nan=True, row_major=False)
     except (KeyError, pa.ArrowException):
         return None
-    return Table.from_matrix(tensor.to_numpy().astype(np.float64, copy=False), wanted)
+    return Table.from_matrix(tensor.to_numpy(), wanted)

@@ -5,14 +5,19 @@ import math
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import orjson
-import simdjson
 
 from glm_engine import Fault, InputError, quote
+
+# It only saves time, and is not installed with Python 3.14, for which it has no wheel.
+_HAS_SIMDJSON = find_spec("simdjson") is not None
+if _HAS_SIMDJSON:
+    import simdjson
 
 # The fields of our own requests and of the inference protocol that hold rows.
 _ROW_FIELDS = frozenset({"data", "X", "y", "instances"})
@@ -32,7 +37,7 @@ def decode(body: bytes, max_nesting: int) -> dict[str, Any]:
     """The JSON object in `body`. Under a field that holds rows, a list of numbers may be a float64 array."""
     body = body.removeprefix(BOM_UTF8)
     value = None
-    if len(body) >= _ARRAYS_FROM_BYTES:
+    if _HAS_SIMDJSON and len(body) >= _ARRAYS_FROM_BYTES:
         # Whatever this declines, faults included, is judged by the general reader below.
         with suppress(ValueError, TypeError, RuntimeError):
             value = _ArrayReader(max_nesting).read(body)

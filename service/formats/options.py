@@ -7,11 +7,12 @@ from typing import Literal
 from pydantic import BaseModel, Field, field_validator
 
 from glm_engine import Strict, quote
+from glm_engine.data.table import Kind
+from glm_engine.data.text.spelling import DateOrder, DecimalMark
 from service.problems import TooLarge
 
 Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl"]
-ColumnType = Literal["number", "label", "boolean", "other"]
-DecimalMark = Literal[".", ","]
+ColumnType = Literal["number", "label", "boolean", "time", "other"]
 
 # Python counts these as text encodings, but no file is saved in them, and some take quadratic time.
 _NOT_FOR_FILES = {"idna", "punycode", "raw-unicode-escape", "unicode-escape"}
@@ -25,6 +26,8 @@ class ReadOptions(Strict):
     encoding: str | None = Field(None, max_length=40, description="Default: UTF-8, UTF-16 or Windows-1252, as found.")
     separator: str | None = Field(None, description="One character, or comma, semicolon, tab, space or pipe.")
     decimal: DecimalMark | None = Field(None, description="The decimal mark: . or , (or point or comma).")
+    date_order: DateOrder | None = Field(None, description="Whether 01/02/2024 has the day or the month first.")
+    header: bool | None = Field(None, description="Whether there are column names. Without, they are x0, x1, …")
     header_row: int | None = Field(None, ge=0, description="The number of rows above the column names.")
     footer_rows: int | None = Field(None, ge=0, le=100, description="Rows to leave out at the end, such as totals.")
     sheet: str | None = Field(None, description="A workbook's sheet. Default: the only one that holds a table.")
@@ -60,7 +63,7 @@ class ReadOptions(Strict):
             raise ValueError("Write each as NAME:number or NAME:label, with commas between")
         return value
 
-    def column_types(self) -> dict[str, ColumnType]:
+    def column_types(self) -> dict[str, Kind]:
         entries = [entry.rpartition(":") for entry in self.types.split(",")] if self.types else []
         return {name.strip(): "number" if kind == "number" else "label" for name, _, kind in entries}
 
@@ -94,6 +97,7 @@ def _too_large(limit: str) -> TooLarge:
 class Description(BaseModel):
     """How a file was read."""
 
+    format_version: int = Field(1, description="Of the stored data set. In 1, dates and categoricals are plain labels.")
     rows: int = 0
     columns: list[str] = Field(default_factory=list)
     types: dict[str, ColumnType] = Field(default_factory=dict)
@@ -104,4 +108,5 @@ class Description(BaseModel):
     decimal: DecimalMark | None = None
     header_row: int | None = None
     sheet: str | None = None
+    empty_rows: int = Field(0, description="Rows within the table that hold nothing, and were skipped.")
     warnings: list[str] = Field(default_factory=list)

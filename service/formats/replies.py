@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from glm_engine import Prediction, PredictOptions
-from service.formats import media, spelling
+from glm_engine.data.text import spelling
+from service.formats import media
 
 # A spreadsheet runs a cell that starts like this, even within quotes.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -60,6 +61,7 @@ def write_csv(table: pa.Table | pa.RecordBatch, separator: str = ",") -> bytes:
 def _columns(prediction: Prediction, options: PredictOptions) -> Iterator[tuple[str, Any]]:
     fields = prediction.fields()
     classes, outside = fields.pop("classes", None), fields.pop("extrapolated", None)
+    separated = fields.pop("separated", None)
     for name, values in fields.items():
         if name == "label":
             yield name, values
@@ -73,6 +75,8 @@ def _columns(prediction: Prediction, options: PredictOptions) -> Iterator[tuple[
             yield from _spread(name, values, classes)
     if outside:
         yield "extrapolated", _extrapolated(outside, len(fields["mean"]))
+    if separated:
+        yield "separated", np.isin(np.arange(len(fields["mean"])), separated)
 
 
 def _spread(name: str, values: Any, classes: Sequence[Any] | None) -> Iterator[tuple[str, Any]]:

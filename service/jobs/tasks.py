@@ -46,27 +46,29 @@ class Tasks:
         request = Training.parse(fields)
         asked = {key: value for key, value in fields.items() if key not in Stock.model_fields}
         spec, limits = Spec.parse(asked), self.settings.engine_limits
-        source, table = self._locate(request, table, needs(spec, self._column_names(request, table), limits), None)
+        origin, table = self._locate(request, table, needs(spec, self._column_names(request, table), limits), None)
         resolved = spec if table is None else check(table, spec, limits)
-        return self._job(resolved, request.name, source, table, spec=spec.model_dump(mode="json", exclude_unset=True))
+        return self._job(resolved, request.name, origin, table, spec=spec.model_dump(mode="json", exclude_unset=True))
 
     def prepare_update(self, model_id: str, content_type: str, query: dict[str, str]) -> Message:
         model = self._model(model_id)
-        request, table = self._labelled_rows(Updating, model, content_type, query)
-        source, table = self._locate(request, table, model.training_needs, model)
+        request, table, empty_rows = self._labelled_rows(Updating, model, content_type, query)
+        origin, table = self._locate(request, table, model.training_needs, model)
+        origin = origin._replace(empty_rows=origin.empty_rows + empty_rows)
         if table is not None:
             check_update(model, table, self.settings.engine_limits)
         # A copy, so that the job does not depend on its parent being kept.
         (self.folder / rows.PARENT).write_bytes(model.to_json(with_curvature=True))
-        return self._job(model.spec, request.name, source, table, parent=model_id)
+        return self._job(model.spec, request.name, origin, table, parent=model_id)
 
     def evaluate(self, model_id: str, content_type: str, query: dict[str, str]) -> Message:
         model = self._model(model_id)
-        request, table = self._labelled_rows(Evaluating, model, content_type, query)
-        source, table = self._locate(request, table, model.training_needs, model)
+        request, table, _ = self._labelled_rows(Evaluating, model, content_type, query)
+        wanted = model.scoring_needs(self._column_names(request, table, model))
+        origin, table = self._locate(request, table, wanted, model)
         if table is None:
             self._weigh(math.inf)
-        data = self._reopen(source, model) if table is None else table
+        data = self._reopen(origin, model) if table is None else table
         return {"model": model_id, **model.evaluate(data, unseen=request.unseen)}
 
     def ingest(self, query: dict[str, str]) -> Message:
@@ -112,8 +114,7 @@ class Tasks:
         return (self.folder / rows.BODY).read_bytes()
 
     def _model(self, model_id: str) -> Model:
-        if (document := self.store.models.artifact(model_id, "model")) is None:
-            raise NotFound(f"Model {model_id} has just been deleted.")
+        document = self.store.models.document(model_id)
         self._weigh(len(document))
         return self._load(model_id, document)
 
@@ -122,26 +123,31 @@ class Tasks:
 
     def _labelled_rows(
         self, shape: type[Request], model: Model, content_type: str, query: dict[str, str]
-    ) -> tuple[Request, Table | None]:
-        """With a file as the body, the request's own fields come in the query, among the file's options."""
+    ) -> tuple[Request, Table | None, int]:
+        """With a file as the body, the request's own fields come in the query, among the file's options.
+
+        Also gives the number of empty rows that the file held.
+        """
         body, own = self._body(), {key: query[key] for key in query.keys() & shape.model_fields}
-        options = formats.ReadOptions.parse({key: query[key] for key in query.keys() - own})
+        reading = {key: query[key] for key in query.keys() - own}
+        options, empty_rows = formats.ReadOptions.parse(formats.with_charset(reading, content_type)), 0
         if is_json(content_type, body):
             parsed = read_json(body, self.settings.max_nesting)
             request, table = shape.parse(own | parsed.fields), with_target(parsed, model)
         else:
             with self._file_limits(self.settings.max_body_bytes) as limits:
-                request, table = shape.parse(own), formats.read(body, options, limits, model.training_needs, model)
+                request = shape.parse(own)
+                table, empty_rows = formats.read_labelled(body, options, limits, model)
         request.require_one_source(table)
-        return request, table
+        return request, table, empty_rows
 
-    def _column_names(self, stock: Stock, table: Table | None) -> list[str]:
+    def _column_names(self, stock: Stock, table: Table | None, model: Model | None = None) -> list[str]:
         stock.require_one_source(table)
         if table is not None:
             return list(table.names)
         if stock.dataset is not None:
             return list(self._description(stock.dataset)["columns"])
-        return rows.column_names(rows.find_files(self.settings, stock.files or "")[0])
+        return rows.find_files(self.settings, stock.files or "", model).names
 
     def _description(self, dataset: str) -> Any:
         try:
@@ -151,24 +157,26 @@ class Tasks:
 
     def _locate(
         self, stock: Stock, table: Table | None, wanted: Needs, model: Model | None
-    ) -> tuple[rows.Source, Table | None]:
-        """The source, and its rows unless they are too many to hold."""
-        source = rows.Source(list(wanted.columns), list(wanted.labels), stock.dataset, stock.files)
+    ) -> tuple[rows.Origin, Table | None]:
+        """The origin, and its rows unless they are too many to hold."""
+        origin = rows.Origin(list(wanted.columns), list(wanted.labels), stock.dataset, stock.files)
         if stock.files is not None:
             rows.find_files(self.settings, stock.files)
         if stock.dataset is None:
-            return source, table
-        if (cells := self._description(stock.dataset)["rows"] * len(wanted.columns)) > self.settings.stream_cells:
-            return source._replace(streamed=True), None
+            return origin, table
+        description = formats.Description.model_validate(self._description(stock.dataset))
+        origin = origin._replace(dataset_version=description.format_version, empty_rows=description.empty_rows)
+        if (cells := description.rows * len(wanted.columns)) > self.settings.stream_cells:
+            return origin._replace(streamed=True), None
         self._weigh(cells)
-        return source, Table.of(self._reopen(source, model))
+        return origin, Table.of(self._reopen(origin, model))
 
-    def _reopen(self, source: rows.Source, model: Model | None) -> Table | Files:
-        return rows.reopen(self.settings, self.store.folders, self.folder, source, model)
+    def _reopen(self, origin: rows.Origin, model: Model | None) -> Table | Files:
+        return rows.reopen(self.settings, self.store.folders, self.folder, origin, model)
 
-    def _job(self, shown: Spec, name: str | None, source: rows.Source, table: Table | None, **task: Any) -> Message:
+    def _job(self, shown: Spec, name: str | None, origin: rows.Origin, table: Table | None, **task: Any) -> Message:
         (self.folder / rows.BODY).unlink()
-        if table is not None and source.dataset is None:
-            rows.keep(table.select(source.columns), self.folder)
-        task |= {"name": name, "source": source._asdict(), "dataset": source.dataset}
+        if table is not None and origin.dataset is None:
+            rows.keep(table.select(origin.columns), self.folder)
+        task |= {"name": name, "source": origin._asdict(), "dataset": origin.dataset}
         return {"spec": shown.model_dump(mode="json") | {"name": name}, "task": task}

@@ -1,6 +1,5 @@
 """An evenly spread sample of a fit's rows, of bounded size."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ class Sample(NamedTuple):
 
 def sample(data: Table | Files, columns: list[str], most: int) -> Sample:
     if isinstance(data, Files):
-        return _of_files(data.paths, columns, most)
+        return _of_files(data.parts, columns, most)
     if data.rows <= most:
         return Sample([data], complete=True)
     marks = np.zeros(data.rows, bool)
@@ -37,33 +36,29 @@ def spread(count: int, most: int, seed: int = 0) -> NDArray[np.intp]:
     return starts[:-1] + (np.random.default_rng(seed).random(most) * np.diff(starts)).astype(np.intp)
 
 
-def _of_files(paths: Sequence[Any], columns: list[str], most: int) -> Sample:
+def _of_files(parts: list[Any], columns: list[str], most: int) -> Sample:
     """A few row groups are read, however many there are."""
-    import pyarrow.parquet as pq
-
     groups = []
-    for path in (paths[at] for at in spread(len(paths), _MOST_FILES)):
-        layout = pq.read_metadata(path)
-        groups += [(path, at, rows) for at in range(layout.num_row_groups) if (rows := layout.row_group(at).num_rows)]
+    for part in (parts[at] for at in spread(len(parts), _MOST_FILES)):
+        _, sizes = part.layout()
+        groups += [(part, at, rows) for at, rows in enumerate(sizes) if rows]
     total = sum(rows for *_, rows in groups)
     count = int(np.clip(len(groups) * _ROWS_READ // total, *_GROUPS_READ))
     chosen = [groups[at] for at in spread(len(groups), count)]
     read = sum(rows for *_, rows in chosen)
     tables = [
-        _of_group(path, at, spread(rows, max(rows * most // read, 1), seed), columns)
-        for seed, (path, at, rows) in enumerate(chosen)
+        _of_group(part, at, spread(rows, max(rows * most // read, 1), seed), columns)
+        for seed, (part, at, rows) in enumerate(chosen)
     ]
-    return Sample(tables, complete=len(paths) <= _MOST_FILES and read == total <= most)
+    return Sample(tables, complete=len(parts) <= _MOST_FILES and read == total <= most)
 
 
-def _of_group(path: Any, group: int, positions: NDArray[np.intp], columns: list[str]) -> Table:
+def _of_group(part: Any, group: int, positions: NDArray[np.intp], columns: list[str]) -> Table:
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
     kept, start = [], 0
-    with pq.ParquetFile(path, read_dictionary=columns, buffer_size=2**20, pre_buffer=False) as file:
-        for batch in file.iter_batches(_BATCH_VALUES // len(columns) + 1, [group], columns):
-            first, last = positions.searchsorted([start, start + batch.num_rows])
-            kept.append(batch.take(positions[first:last] - start))
-            start += batch.num_rows
+    for batch in part.batches(group, columns, _BATCH_VALUES // len(columns) + 1):
+        first, last = positions.searchsorted([start, start + batch.num_rows])
+        kept.append(batch.take(positions[first:last] - start))
+        start += batch.num_rows
     return Table.of(pa.Table.from_batches(kept))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glm_engine import Labels, Model, Table, effects
+from glm_engine import Labels, Model, Table, effects, from_days
 
 Array = NDArray[Any]
 
@@ -40,7 +40,7 @@ class Scale:
             whole = bool((ordered == np.rint(ordered)).all())
             if ordered[tail] < ordered[-1 - tail]:
                 low, high = float(ordered[tail]), float(ordered[-1 - tail])
-        if log := 0 < 100 * low < high and middle < high / 10:
+        if log := not feature.time and 0 < 100 * low < high and middle < high / 10:
             low, middle, high = map(math.log10, (low, middle, high))
         step = _round_up(max((high - low) / bins, abs(high) * 1e-12) if high > low else max(abs(high), 1))
         step, shift = (1, 0.5) if whole and not log and step <= 1 else (step, 0)
@@ -114,7 +114,7 @@ class Space:
 
 def _column(feature: effects.Feature, values: Array) -> Array | Labels:
     if not feature.levels:
-        return values
+        return from_days(values) if feature.time else values
     if not any(isinstance(level, str) for level in feature.levels):
         return np.array([feature.levels[at] for at in values.tolist()])
     present = [level for level in feature.levels if level is not None]  # The missing level is the last.

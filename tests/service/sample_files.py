@@ -80,7 +80,7 @@ _FORMS = {
     "exponents": text(number="{:.6E}".format),
     "spaces around names": " y , amount,city ,member\n" + _BODY,
     "spaces after separators": _CLEAN.replace(",", ", "),
-    "empty rows": text([[], *ROWS[:3], [], ["  "], ["", "", "", ""], *ROWS[3:], ["", ""], []]),
+    "empty rows": text([[], *ROWS[:3], [], ["  "], *ROWS[3:], ["", "", "", ""], ["", ""], []]),
     "title": "Members, by city\n\n" + _CLEAN,
     "title with semicolons": "Members, 2024;;;\nExported;2024-03-01;;\n;;;\n" + text(number=_german, delimiter=";"),
     "separator line": "sep=;\n" + text(delimiter=";"),

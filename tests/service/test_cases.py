@@ -1,4 +1,4 @@
-"""The reference answers of R, statsmodels and glum, and the hard inputs, through HTTP."""
+"""The reference answers of R, statsmodels and glum, the hard inputs and the awkward files, through HTTP."""
 
 import json
 from pathlib import Path
@@ -14,21 +14,40 @@ def agree(got, want, rtol):
     np.testing.assert_allclose(np.array(got, float), np.array(want, float), rtol=rtol, atol=1e-7, strict=True)
 
 
+def find(document, path):
+    for key in path.split("."):
+        document = document[int(key) if isinstance(document, list) else key]
+    return document
+
+
+def trained(client, path, case):
+    """The reply to the upload if that is refused, else to the training; and the rows, as /evaluate takes them."""
+    request = case["request"]
+    if "file" in case:
+        reply = client.post("/datasets", params=case.get("options"), content=(path.parent / case["file"]).read_bytes())
+        if not reply.is_success:
+            return reply, None
+        request = request | {"dataset": reply.json()["id"]}
+    rows = {key: request[key] for key in ("data", "dataset") if key in request}
+    return client.post("/train", params={"wait": 180}, json=request), rows
+
+
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_case(client, train, path):
+def test_case(client, path):
     case = json.loads(path.read_text())
     request, expect, rtol = case["request"], case["expect"], case.get("rtol", 1e-5)
-    if "refused" in expect:
-        reply = client.post("/train", params={"wait": 180}, json=request)
+    reply, rows = trained(client, path, case)
+    if words := expect.get("refused") or expect.get("or_refused"):
         assert reply.status_code == 422
-        assert all(word in reply.text for word in expect["refused"]), reply.text
+        assert all(word in reply.text for word in words), reply.text
         return
-    model = train(**request)
-    summary = model["summary"]
+    assert reply.status_code == 201, reply.text
+    model, summary = f"/models/{reply.json()['id']}", reply.json()["summary"]
 
     for name, want in expect.get("summary", {}).items():
-        group, _, key = name.rpartition(".")
-        agree((summary[group] if group else summary)[key], want, rtol)
+        agree(find(summary, name), want, rtol)
+    for name, want in expect.get("scores", {}).items():
+        agree(find(client.post(f"{model}/evaluate", json=rows).json(), name), want, rtol)
 
     table = {f"{c['class']}/{c['name']}".removeprefix("None/"): c for c in summary["coefficients"]}
     for name, want in expect.get("coefficients", {}).items():
@@ -39,5 +58,8 @@ def test_case(client, train, path):
         assert not found if word is False else any(word in finding for finding in found), found
 
     if "mean" in expect:
-        first = {name: column[: len(expect["mean"])] for name, column in request["data"].items()}
-        agree(client.post(f"/models/{model['id']}/predict", json={"data": first}).json()["mean"], expect["mean"], rtol)
+        asked = case.get("predict") or {name: cells[: len(expect["mean"])] for name, cells in request["data"].items()}
+        body = {"content": (path.parent / asked).read_bytes()} if isinstance(asked, str) else {"json": {"data": asked}}
+        reply = client.post(f"{model}/predict", **body)
+        assert reply.status_code == 200, reply.text
+        agree(reply.json()["mean"], expect["mean"], rtol)

@@ -1,11 +1,9 @@
 """Files as people have them, through the running service."""
 
-import datetime
 import gzip
 
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 
 from tests.service.file_requests import (
@@ -19,7 +17,7 @@ from tests.service.file_requests import (
     table_of,
     upload,
 )
-from tests.service.sample_files import COLUMNS, FORMS, ROWS, json_lines, parquet, text, workbook
+from tests.service.sample_files import COLUMNS, FORMS, ROWS, json_lines, text, workbook
 
 clean = pytest.fixture(model_from_json, scope="module", name="clean")
 
@@ -88,11 +86,12 @@ def test_short_utf8_is_never_taken_for_another_encoding(client, city):
 
 
 @pytest.mark.parametrize("declared", [[], ["code"]])
-def test_labels_stay_as_typed(client, fit, declared):
-    model = fit("y,code\n" + "1,7\n2,07\n4,7.0\n" * 3, categorical=declared)
-    assert len(estimates(model)) == 3
-    assert from_json(client, model, {"code": ["7", "07", "7.0"]})["mean"] == pytest.approx([1, 2, 4])
-    assert predict(client, model, "code\n7.0\n7\n").json()["mean"] == pytest.approx([4, 1])
+def test_a_leading_zero_makes_another_label_but_a_trailing_one_does_not(client, fit, declared):
+    content = "y,code\n" + "1,7\n9,07\n3,7.0\n" * 3
+    model = fit(content, categorical=declared)
+    assert from_json(client, model, {"code": ["7", "07", "7.0"]})["mean"] == pytest.approx([2, 9, 2])
+    assert predict(client, model, "code\n7.0\n07\n").json()["mean"] == pytest.approx([2, 9])
+    assert len(estimates(fit(content, {"types": "code:label"}, categorical=declared))) == 3
 
 
 def test_na_is_a_level_of_text_even_where_it_stands_among_numbers(client, fit):
@@ -132,19 +131,6 @@ def test_text_that_looks_boolean_stays_text_for_a_model_that_knows_it_as_text(cl
     assert predict(client, model, "flag\nFalse\nTrue\n").json()["mean"] == pytest.approx([3, 1])
 
 
-@pytest.mark.parametrize("form", ["parquet", "xlsx", "jsonl"])
-def test_dates_are_labels_as_a_csv_file_spells_them(client, fit, form):
-    days, y = [datetime.datetime(2024, 1, day) for day in (5, 6, 5, 6)], [1, 3, 1, 3]
-    content = {
-        "parquet": parquet(pa.table({"y": y, "day": days})),
-        "xlsx": workbook(data=[["y", "day"], *zip(y, days, strict=True)]),
-        "jsonl": json_lines({"y": value, "day": str(day.date())} for value, day in zip(y, days, strict=True)),
-    }[form]
-    model = fit(content)
-    assert from_json(client, model, {"day": ["2024-01-06"]})["mean"] == pytest.approx([3])
-    assert predict(client, model, content).json()["mean"] == pytest.approx(y)
-
-
 def test_a_stray_cell_is_refused_only_where_it_is_used_as_a_number(client, fit):
     content = table_of("weight", [10, 11, "12 kg", 10, 11, 10])
     problem = refused_training(client, content)
@@ -155,7 +141,7 @@ def test_a_stray_cell_is_refused_only_where_it_is_used_as_a_number(client, fit):
 
 
 def test_many_numbers_with_units_are_not_made_a_factor(client, fit):
-    assert places(refused_training(client, table_of("x", [f"${row % 20}" for row in range(60)])))[0] == ("x", 0)
+    assert places(refused_training(client, table_of("x", [f"{row % 20} kg" for row in range(60)])))[0] == ("x", 0)
     assert "x[60 months]" in estimates(fit(table_of("x", ["36 months", "60 months"] * 5)))
 
 

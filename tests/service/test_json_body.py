@@ -52,6 +52,7 @@ def test_y_joins_the_table(padding):
 
 
 def test_a_large_matrix_never_becomes_python_numbers():
+    pytest.importorskip("simdjson")
     values = np.random.default_rng(0).normal(size=(300, 4))
     matrix = decode(json.dumps({"X": values.tolist(), "include": ["eta"]}).encode(), 8)["X"]
     assert isinstance(matrix, np.ndarray)

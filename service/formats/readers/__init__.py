@@ -5,8 +5,8 @@ import re
 from glm_engine import InputError
 from service.formats.options import Description, Format, ReadOptions
 from service.formats.readers import arrow, parquet
-from service.formats.readers.rows import Rows
-from service.formats.readers.source import Source
+from service.formats.readers.contents import Contents, Purpose
+from service.formats.readers.file_bytes import FileBytes
 
 _SIGNATURES: dict[bytes, Format] = {
     b"\xff\xff\xff\xff": "arrow",
@@ -18,15 +18,15 @@ _JSON_OBJECT = re.compile(rb'\s*\{\s*["}]')
 _JSON_ARRAY = re.compile(rb"\s*\[\s*[\[{]")
 
 
-def open_rows(source: Source, options: ReadOptions) -> Rows:
+def open_file(source: FileBytes, options: ReadOptions, purpose: Purpose) -> Contents:
     if source.head(2) != b"\x1f\x8b":
-        return _read(source, options)
-    rows = _read(source.gunzipped(), options)
-    rows.description.compression = "gzip"
-    return rows
+        return _read(source, options, purpose)
+    contents = _read(source.gunzipped(), options, purpose)
+    contents.description.compression = "gzip"
+    return contents
 
 
-def _signed_format(source: Source) -> Format | None:
+def _signed_format(source: FileBytes) -> Format | None:
     head = source.head(8)
     if not head:
         raise InputError("The file is empty. Send the file itself as the body, as `curl --data-binary @FILE` does.")
@@ -36,7 +36,7 @@ def _signed_format(source: Source) -> Format | None:
     return "parquet" if head.startswith(b"PAR1") and source.tail(4) == b"PAR1" else None
 
 
-def _read(source: Source, options: ReadOptions) -> Rows:
+def _read(source: FileBytes, options: ReadOptions, purpose: Purpose) -> Contents:
     name = options.format or _signed_format(source)
     if name == "arrow":
         return arrow.read(source)
@@ -46,7 +46,7 @@ def _read(source: Source, options: ReadOptions) -> Rows:
     from service.formats.readers import delimited, encoding, json_lines, workbook
 
     if name == "xlsx":
-        return workbook.read(source, options)
+        return workbook.read(source, options, purpose)
     source, found = encoding.as_utf8(source, options.encoding)
     head = source.head(1024).removeprefix(encoding.BOM)
     if name == "jsonl" or (name is None and _JSON_OBJECT.match(head)):
@@ -55,4 +55,4 @@ def _read(source: Source, options: ReadOptions) -> Rows:
         raise InputError("The file is a JSON array. Send it as `data` in a JSON request, or write one object a line.")
     if name is None and head.startswith(b"--") and b"content-disposition: form-data" in head.lower():
         raise InputError("The body is a form. Send the file itself as the body, as `curl --data-binary @FILE` does.")
-    return delimited.read(source, options, Description(format=name or "csv", encoding=found))
+    return delimited.read(source, options, purpose, Description(format=name or "csv", encoding=found))

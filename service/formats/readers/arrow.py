@@ -8,8 +8,8 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from service.formats.options import Description
-from service.formats.readers.rows import Decoding, Rows
-from service.formats.readers.source import Source
+from service.formats.readers.contents import Contents, Decoding
+from service.formats.readers.file_bytes import FileBytes
 
 _DECODING = Decoding("Arrow")
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
@@ -19,7 +19,7 @@ _MESSAGE_HEADER, _SCHEMA_ENDIANNESS, _DICTIONARY_DATA = 2, 0, 1
 _BATCH_BUFFERS, _BATCH_COMPRESSION, _FOOTER_BLOCKS = 2, 3, (2, 3)
 
 
-def read(source: Source) -> Rows:
+def read(source: FileBytes) -> Contents:
     with _DECODING:
         as_file = source.head(6) == b"ARROW1"
         messages = _file_messages(source) if as_file else pa.ipc.MessageReader.open_stream(source.native())
@@ -27,13 +27,13 @@ def read(source: Source) -> Rows:
         source.limits.check_bytes(sum(map(_decompressed_size, chain(first, messages))))
         if not as_file and len(first) == 2 and (schema := _known_schema(first[0])) is not None:
             batch = pa.ipc.read_record_batch(first[1], schema)
-            return Rows(Description(format="arrow"), schema, [_checked(batch, batch.num_rows, source)])
+            return Contents(Description(format="arrow"), schema, [_checked(batch, batch.num_rows, source)])
         if as_file:
             reader = pa.ipc.open_file(source.native(), options=_OPTIONS)
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
             reader = batches = pa.ipc.open_stream(source.native(), options=_OPTIONS)
-        return Rows(Description(format="arrow"), reader.schema, _each_checked(batches, source))
+        return Contents(Description(format="arrow"), reader.schema, _each_checked(batches, source))
 
 
 def _known_schema(message: pa.ipc.Message) -> pa.Schema | None:
@@ -49,7 +49,7 @@ def _schema(serialized: bytes) -> pa.Schema | None:
     return None if big_endian else pa.ipc.read_schema(message)
 
 
-def _each_checked(batches: Iterator[pa.RecordBatch], source: Source) -> Iterator[pa.RecordBatch]:
+def _each_checked(batches: Iterator[pa.RecordBatch], source: FileBytes) -> Iterator[pa.RecordBatch]:
     rows = 0
     with _DECODING:
         for batch in batches:
@@ -57,7 +57,7 @@ def _each_checked(batches: Iterator[pa.RecordBatch], source: Source) -> Iterator
             yield _checked(batch, rows, source)
 
 
-def _checked(batch: pa.RecordBatch, rows: int, source: Source) -> pa.RecordBatch:
+def _checked(batch: pa.RecordBatch, rows: int, source: FileBytes) -> pa.RecordBatch:
     source.limits.check_shape(rows, batch.num_columns)
     batch.validate(full=True)  # The reader trusts offsets and codes, and a wrong one would crash the process.
     return batch
@@ -79,7 +79,7 @@ def _decompressed_size(message: pa.ipc.Message) -> int:
     return sum(max(_INT64.unpack_from(body, offset)[0], length) for offset, length in buffers if length)
 
 
-def _file_messages(source: Source) -> Iterator[pa.ipc.Message]:
+def _file_messages(source: FileBytes) -> Iterator[pa.ipc.Message]:
     length = _INT32.unpack_from(source.tail(10))[0]
     footer, file = source.tail(max(length, 0) + 10), source.native()
     for field in _FOOTER_BLOCKS:

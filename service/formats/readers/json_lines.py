@@ -9,9 +9,9 @@ import pyarrow.json
 
 from glm_engine import Fault, InputError, listing, quote
 from service.formats.options import Description
+from service.formats.readers.contents import Contents, Decoding
 from service.formats.readers.encoding import BOM
-from service.formats.readers.rows import Decoding, Rows
-from service.formats.readers.source import Source
+from service.formats.readers.file_bytes import FileBytes
 
 _BLOCK = 2**20
 _LEARNED_FROM = 20
@@ -19,17 +19,17 @@ _ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.
 _KINDS = {bool: "booleans", int: "numbers", float: "numbers", str: "text", list: "lists", dict: "objects"}
 
 
-def read(source: Source, description: Description) -> Rows:
+def read(source: FileBytes, description: Description) -> Contents:
     """A field may first appear, or first hold a fraction, in the last row. So the rows wait as Arrow until then."""
     types = _Types()
     parsed = source.rewritten(_as_arrow(source, types))
     if nested := [name for name, kind in types.found.items() if kind not in _ARROW_TYPES]:
         description.warnings.append(f"{listing(nested)} held lists or objects, and was left out.")
     schema = types.schema()
-    return Rows(description, schema, _conformed(parsed, schema))
+    return Contents(description, schema, _conformed(parsed, schema))
 
 
-def _as_arrow(source: Source, types: "_Types") -> Iterator[bytes]:
+def _as_arrow(source: FileBytes, types: "_Types") -> Iterator[bytes]:
     """pyarrow is always told the types, because its own guess would turn labels into timestamps."""
     rows, size = 0, 0
     for block in _blocks(source):
@@ -57,7 +57,7 @@ def _check_density(rows: int, fields: int, size: int) -> None:
         raise InputError(f"The rows have {fields:,} different fields, and each holds few. Give them the same fields.")
 
 
-def _conformed(parsed: Source, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _conformed(parsed: FileBytes, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     with parsed.native() as file:
         while file.tell() < file.size():
             for batch in pa.ipc.open_stream(file):
@@ -68,7 +68,7 @@ def _conformed(parsed: Source, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
                 yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def _blocks(source: Source) -> Iterator[bytes]:
+def _blocks(source: FileBytes) -> Iterator[bytes]:
     with source.open() as file:
         while block := file.read(_BLOCK) + file.readline():
             if not block.isspace():

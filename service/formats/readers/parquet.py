@@ -5,25 +5,26 @@ from collections.abc import Container, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from glm_engine.data import arrow
 from service.formats.options import Description
-from service.formats.readers.rows import Decoding, Rows
-from service.formats.readers.source import Source
+from service.formats.readers.contents import Contents, Decoding
+from service.formats.readers.file_bytes import FileBytes
 
 DECODING = Decoding("Parquet")
 _BATCH_CELLS = 2**22
 
 
-def read(source: Source) -> Rows:
+def read(source: FileBytes) -> Contents:
     with DECODING:
-        file = open_file(source.native())
+        file = open_parquet(source.native())
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
         rows = sum(group.num_rows for group in groups)
         source.limits.check_shape(rows, file.metadata.num_columns)
         source.limits.check_bytes(sum(group.total_byte_size for group in groups))
-        return Rows(Description(format="parquet", rows=rows), file.schema_arrow, batches(file, None))
+        return Contents(Description(format="parquet", rows=rows), arrow.parquet_schema(file), batches(file, None))
 
 
-def open_file(file: pa.NativeFile, plain: Container[str] = ()) -> pq.ParquetFile:
+def open_parquet(file: pa.NativeFile, plain: Container[str] = ()) -> pq.ParquetFile:
     """Text that is not `plain` stays codes: a long value that a million rows share is then held once."""
     metadata = pq.read_metadata(file)
     columns = map(metadata.schema.column, range(metadata.num_columns))
@@ -34,6 +35,7 @@ def open_file(file: pa.NativeFile, plain: Container[str] = ()) -> pq.ParquetFile
 def batches(file: pq.ParquetFile, names: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
     size = max(_BATCH_CELLS // max(file.metadata.num_columns if names is None else len(names), 1), 1)
     with DECODING:
+        schema = arrow.parquet_schema(file)
         for batch in file.iter_batches(size, columns=names):
             batch.validate(full=True)  # The reader does not check that text is UTF-8.
-            yield batch
+            yield arrow.with_schema(batch, schema)

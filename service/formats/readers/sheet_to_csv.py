@@ -8,10 +8,16 @@ import csv
 import datetime
 import io
 import json
+import re
 import sys
+import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+_STYLES = "xl/styles.xml"
+_PADDING = r"00+(?:\\?-0+)*"
 
 
 def main() -> None:
@@ -29,7 +35,8 @@ def main() -> None:
             return
         print(json.dumps({"sheet": sheet.name, "rows": sheet.height, "columns": sheet.width}), file=out, flush=True)
         rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
-        csv.writer(out).writerows([_text(cell, request["decimal"]) for cell in row] for row in rows)
+        texts = ([_text(cell, request["decimal"]) for cell in row] for row in rows)
+        csv.writer(out).writerows(_zero_padded(texts, content, sheet) if _pads_with_zeros(content) else texts)
 
 
 def _cap_memory(size: int) -> None:
@@ -51,6 +58,28 @@ def _choose(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet | list[
     # A sheet of notes is one column or one row.
     tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1] or filled
     return tables[0] if len(tables) == 1 else [sheet.name for sheet in tables]
+
+
+def _pads_with_zeros(content: io.BytesIO) -> bool:
+    with zipfile.ZipFile(content) as archive:
+        styles = archive.read(_STYLES).decode(errors="replace") if _STYLES in archive.namelist() else ""
+    return re.search(f'formatCode="{_PADDING}"', styles) is not None
+
+
+def _zero_padded(rows: Iterator[list[str]], content: io.BytesIO, sheet: CalamineSheet) -> Iterator[list[str]]:
+    """A postcode is often the number 501 in the format 00000. Only openpyxl, which is far slower, sees formats."""
+    import openpyxl
+
+    styled = openpyxl.load_workbook(content, read_only=True)[sheet.name]
+    styled.reset_dimensions()
+    first_column = sheet.start[1] if sheet.start else 0
+    for row, cells in zip(rows, styled.iter_rows(min_col=first_column + 1), strict=False):
+        for at, cell in enumerate(cells[: len(row)]):
+            if row[at].isdigit() and re.fullmatch(_PADDING, cell.number_format or ""):
+                digits = iter(row[at].zfill(cell.number_format.count("0")))
+                shown = "".join(next(digits) if sign == "0" else sign for sign in cell.number_format if sign != "\\")
+                row[at] = shown + "".join(digits)
+        yield row
 
 
 def _text(cell: Any, decimal: str) -> str:

@@ -16,23 +16,23 @@ from typing import Any
 from glm_engine import InputError, listing, quote, suggestion
 from service.formats.options import Description, ReadOptions
 from service.formats.readers import delimited
-from service.formats.readers.rows import Decoding, Rows
-from service.formats.readers.source import CHUNK, Source
+from service.formats.readers.contents import Contents, Decoding, Purpose
+from service.formats.readers.file_bytes import CHUNK, FileBytes
 from service.problems import TooLarge
 
 _CONVERTER = Path(__file__).with_name("sheet_to_csv.py")
 
 
-def read(source: Source, options: ReadOptions) -> Rows:
+def read(source: FileBytes, options: ReadOptions, purpose: Purpose) -> Contents:
     with Decoding("xlsx"), source.open() as file, zipfile.ZipFile(file) as archive:
         size = sum(member.file_size for member in archive.infolist())
     source.limits.check_bytes(size)
     description = Description(format="xlsx")
     text = source.rewritten(_as_csv(source, options, size, description))
-    return delimited.read(text, options.model_copy(update={"separator": ","}), description)
+    return delimited.read(text, options.model_copy(update={"separator": ","}), purpose, description)
 
 
-def _as_csv(source: Source, options: ReadOptions, size: int, description: Description) -> Iterator[bytes]:
+def _as_csv(source: FileBytes, options: ReadOptions, size: int, description: Description) -> Iterator[bytes]:
     request = {"sheet": options.sheet, "decimal": options.decimal or ".", "memory": 2**29 + 8 * size}
     command = [sys.executable, "-P", str(_CONVERTER)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
@@ -57,7 +57,7 @@ def _as_csv(source: Source, options: ReadOptions, size: int, description: Descri
             child.kill()
 
 
-def _accept(found: dict[str, Any], source: Source, options: ReadOptions) -> str:
+def _accept(found: dict[str, Any], source: FileBytes, options: ReadOptions) -> str:
     """The name of the sheet that follows."""
     if "error" in found:
         raise InputError(f"The file cannot be read as xlsx: {found['error'][:160]}. Save it again, or as CSV.")

@@ -13,11 +13,13 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
+from glm_engine import from_days
 from service.report.scales import Array, Space
 from service.report.text import label, number
 
@@ -141,6 +143,13 @@ def _distinct(ticks: Any) -> list[str]:
     return [number(tick, 4 + int(max(digits, 0))) for tick in ticks]
 
 
+def _dates(days: Array) -> list[str]:
+    """With the time of day only if some have one."""
+    seconds = np.rint(days * 86_400)
+    unit: Any = "s" if (seconds % 60).any() else "m" if (seconds % 86_400).any() else "D"
+    return [text.replace("T", " ") for text in np.datetime_as_string(seconds.astype("datetime64[s]"), unit)]
+
+
 def _set_ticks(axis: Axis, ticks: Any, texts: Sequence[str]) -> None:
     low, high = sorted(axis.get_view_interval())
     slack = (high - low) * 1e-9
@@ -171,11 +180,17 @@ def feature_axis(axis: Axis, space: Space, name: str, limits: tuple[float, float
         _set_ticks(axis, range(scale.count), [snug(position_name(space, name, at), 1.3) for at in range(scale.count)])
     elif scale.log:
         log_ticks(axis, 10)
+    elif space.features[name].time:
+        locator: Any = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        ticks = locator.tick_values(*from_days(np.array(axis.get_view_interval())).tolist())
+        _set_ticks(axis, ticks, _dates(np.array(ticks)))
     axis.set_label_text(snug(name, 3) + " (log scale)" * scale.log)
 
 
 def position_name(space: Space, name: str, position: float) -> str:
     value, levels = space.scales[name].values(np.array(position)), space.features[name].levels
+    if space.features[name].time:
+        return _dates(np.atleast_1d(value))[0]
     return label(levels[int(value)], 40) if levels else _distinct(np.array([value, value + space.scales[name].step]))[0]
 
 

@@ -13,6 +13,8 @@ _ONE_PANEL = 12
 def forest_charts(model: Model) -> list[Chart]:
     """Two panels on one scale, if the coefficients are many. Those that ran off to infinity would flatten the rest."""
     rows = [row for row in model.summary.coefficients if row.name != "(intercept)" and row.estimate is not None]
+    if any(row.ratio is not None for row in rows):  # A spline's coefficients are no ratios, and its curve is drawn.
+        rows = [row for row in rows if row.ratio is not None]
     count, tested = len(rows), [row for row in rows if row.lower is not None and row.upper is not None]
     rows = tested or [row for row in rows if row.estimate]
     sizes = np.abs([(row.statistic if tested else row.estimate) or 0 for row in rows])
@@ -25,7 +27,7 @@ def forest_charts(model: Model) -> list[Chart]:
         for row in rows
     ]
     low, high = min(np.nanmin(values), 0), max(np.nanmax(values), 0)
-    ratio = ratio_name(model) if max(-low, high) < 25 else None
+    ratio = ratio_name(model) if max(-low, high) < 25 and rows[0].ratio is not None else None
     keys = [Key("Significant at 5%", MODEL, "dot"), Key("Not significant", MUTED, "dot")] if tested else []
     notes = [
         "Whiskers are 95% intervals. " * bool(tested) + "A number's coefficient is for one unit of it.",

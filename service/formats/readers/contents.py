@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import TracebackType
+from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from glm_engine import EngineError, Fault, InputError, quote
+from glm_engine import EngineError, Fault, InputError, Model, quote
 from service.formats.options import Description
 
+NO_ROWS = "The file has no rows of data. It needs column names, and at least one row."
 _GATHERED_BYTES = 2**25
 _COMPLAINTS = (
     pa.ArrowException,
@@ -28,8 +29,25 @@ _COMPLAINTS = (
 )
 
 
+class Purpose(NamedTuple):
+    """What a file is read for, where that settles a doubt about its layout."""
+
+    columns: Sequence[str] = ()
+    """Those that it is expected to have."""
+    model: Model | None = None
+    every_row: bool = False
+    """Whether an empty row within the table keeps its place."""
+    as_written: bool = False
+    """Whether it is to be written out again, with its unnamed columns and its NA."""
+
+    @property
+    def keeps_bare_na(self) -> bool:
+        variables = self.model.file.encoding.variables if self.model else []
+        return self.as_written or any(v.kind == "factor" and v.lenient and "NA" in v.index for v in variables)
+
+
 @dataclass(slots=True)
-class Rows:
+class Contents:
     description: Description
     schema: pa.Schema
     batches: Iterable[pa.RecordBatch]
@@ -62,10 +80,6 @@ def gathered(batches: Iterable[pa.RecordBatch], enough_rows: int) -> Iterator[li
             held, rows, size = [], 0, 0
     if held:
         yield held
-
-
-def is_blank(cells: pa.Array) -> pa.Array:
-    return pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")).fill_null(True)
 
 
 class Decoding:

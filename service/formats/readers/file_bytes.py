@@ -10,13 +10,13 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from service.formats.options import FileLimits
-from service.formats.readers.rows import Decoding
+from service.formats.readers.contents import Decoding
 
 CHUNK = 2**20
 
 
 @dataclass(slots=True)
-class Source:
+class FileBytes:
     data: bytes | Path
     limits: FileLimits
 
@@ -44,7 +44,7 @@ class Source:
     def tail(self, count: int) -> bytes:
         return self.part(max(self.size - count, 0), count)
 
-    def gunzipped(self) -> "Source":
+    def gunzipped(self) -> "FileBytes":
         def chunks() -> Iterator[bytes]:
             with Decoding("gzip"), self.open() as file, gzip.open(file) as plain:
                 while chunk := plain.read(CHUNK):
@@ -56,10 +56,10 @@ class Source:
         self.limits.check_bytes(stated if stated <= 1032 * self.size else 0)
         return self.rewritten(chunks())
 
-    def rewritten(self, chunks: Iterable[bytes]) -> "Source":
+    def rewritten(self, chunks: Iterable[bytes]) -> "FileBytes":
         """These bytes in place of the present ones. A file on disk is replaced."""
         if isinstance(self.data, bytes):
-            return Source(b"".join(self._limited(chunks)), self.limits)
+            return FileBytes(b"".join(self._limited(chunks)), self.limits)
         partial = self.data.with_name(self.data.name + ".part")
         try:
             with partial.open("wb") as file:
