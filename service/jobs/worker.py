@@ -21,9 +21,10 @@ _PROGRESS_SECONDS = 0.05
 def fit(settings: Settings, folders: Folders, job: Message, progress: Callable[[dict[str, Any]], None]) -> Message:
     folder, limits = folders.work / job["id"], settings.engine_limits
     parent = Model.from_json((folder / rows.PARENT).read_bytes(), limits=None) if job.get("parent") else None
-    data = rows.reopen(settings, folders, folder, rows.Origin(**job["source"]), parent)
+    origin = rows.Origin(**job["source"])
+    data = rows.reopen(settings, folders, folder, origin, parent)
     model = update(parent, data, limits, progress) if parent else train(data, Spec.parse(job["spec"]), limits, progress)
-    return fitted(model, job["name"], report=aggregate(model, data))
+    return fitted(rows.noting_empty_rows(model, origin), job["name"], report=aggregate(model, data))
 
 
 class _Worker:
