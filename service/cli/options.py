@@ -34,6 +34,8 @@ _READ_OPTIONS = {
     "encoding": ("NAME", "The file's encoding, where it is not UTF-8, UTF-16 or Windows-1252."),
     "separator": ("CHAR", "What separates the file's cells: a character, or comma, semicolon, tab, space or pipe."),
     "decimal": ("MARK", "The file's decimal mark: point or comma."),
+    "date_order": ("ORDER", "Whether the file's dates have the day or the month first: dmy or mdy."),
+    "header": ("BOOL", "Whether the file has column names. With false they are x0, x1, …"),
     "header_row": ("N", "The number of rows above the file's column names."),
     "footer_rows": ("N", "The number of rows to leave out at the file's end."),
     "sheet": ("NAME", "The workbook's sheet."),

@@ -9,7 +9,7 @@ import fastapi
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from service.formats import Description, ReadOptions
+from service.formats import Description, ReadOptions, with_charset
 from service.http.body import receive
 from service.http.openapi import file_body, problems, query_parameters
 from service.http.prefix import link
@@ -40,7 +40,7 @@ class DatasetPage(BaseModel):
 )
 async def upload_dataset(request: Request, shared: Shared) -> Response:
     """The body is the file itself: CSV, TSV, xlsx, Parquet, Arrow or JSON Lines, with gzip or without."""
-    query = dict(request.query_params)
+    query = with_charset(dict(request.query_params), request.headers.get("content-type", ""))
     ReadOptions.parse(query)  # A wrong option should not have to wait for the upload.
     async with receive(request) as body:
         read = await body.run("ingest", query=query)
