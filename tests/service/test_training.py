@@ -117,6 +117,7 @@ def test_the_remedy_for_a_cancelled_job_works_with_an_idempotency_key(client):
 
 def test_progress_is_live_and_delete_stops_the_fit(client, train):
     model_id = started(client, endless())
+    until(lambda: client.get(f"/models/{model_id}").json()["progress"]["iteration"])  # Before that there is no loss.
     first = client.get(f"/models/{model_id}").json()["progress"]
     assert isinstance(first["loss"], float)
     until(lambda: client.get(f"/models/{model_id}").json()["progress"]["iteration"] > first["iteration"])
