@@ -34,7 +34,8 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     descent.control.tick()
     rows, drawn = encode_rows(tables, reading, family, census.rows, period_for(census.rows) if family.form else 0)
     found = [*findings.rows_dropped(census.dropped, set(encoding.columns) - set(roles(spec)))]
-    found += [*findings.similar_levels(encoding), *_covariance_findings(tables, reading)]
+    found += [*findings.similar_levels(encoding), *findings.missing_as_levels(encoding)]
+    found += _covariance_findings(tables, reading)
     if family.form is None:
         likelihood = Likelihood.of(rows, family, marks(coefficient_columns(encoding, spec), rows.width))
         result = train_perceptron(likelihood, np.zeros(rows.width), spec.solver, descent.control)

@@ -28,7 +28,7 @@ from glm_engine.solvers.perceptron import train_perceptron
 from glm_engine.solvers.stochastic import textbook
 from glm_engine.spec import Limits, Progress
 
-_STILL_TRUE = ("aliased", "similar_levels", "rows_dropped")
+_STILL_TRUE = ("aliased", "similar_levels", "missing_as_level", "rows_dropped")
 # In standard errors. Beyond it, an update is further from the refit than the refit is likely to be from the truth.
 _MOST_ERROR = 1.0
 

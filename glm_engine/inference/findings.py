@@ -16,6 +16,7 @@ from glm_engine.model.summary import Finding
 from glm_engine.solvers.perceptron import Perceptron
 from glm_engine.spec import Spec
 
+_MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "null", "?"})
 _THIN = 5
 _DISPERSED = 1.25
 _SURPRISE = 1e-3
@@ -106,6 +107,19 @@ def similar_levels(encoding: Encoding) -> Iterator[Finding]:
                 "were fitted as separate levels. If they mean the same, give them one spelling in the data.",
                 columns=[variable.name],
                 levels=alike,
+            )
+
+
+def missing_as_levels(encoding: Encoding) -> Iterator[Finding]:
+    for variable in encoding.variables:
+        levels = variable.levels if variable.kind == "factor" else ()
+        if marks := [level for level in levels if isinstance(level, str) and level.strip().lower() in _MISSING_MARKS]:
+            yield Finding(
+                code="missing_as_level",
+                message=f"In {quote(variable.name)}, {listing(marks)} was fitted as a level. If it marks a missing "
+                "value, name it in the file's option `missing_values`, or send null in its place.",
+                columns=[variable.name],
+                levels=marks,
             )
 
 

@@ -13,6 +13,7 @@ from glm_engine.data.columns import Array, Label
 from glm_engine.data.files import Files
 from glm_engine.data.sources import source_of, table_of
 from glm_engine.data.table import Table, require
+from glm_engine.data.times import from_days, spell_times
 from glm_engine.errors import InputError, quote
 from glm_engine.model.coefficients import summary_of
 from glm_engine.model.file import Curvature, ModelFile
@@ -30,7 +31,8 @@ _LIMITS = Limits()
 class Input(NamedTuple):
     name: str
     levels: list[Label] | None
-    """None for a number."""
+    """None for a number or a time."""
+    time: bool = False
 
 
 class Model:
@@ -72,7 +74,7 @@ class Model:
     def inputs(self) -> list[Input]:
         factors = {v.expression.column: v for v in self.file.encoding.variables if v.kind == "factor" and not v.bands}
         known = {name: [level for level in factor.levels if level is not None] for name, factor in factors.items()}
-        return [Input(name, known.get(name)) for name in self.needs.columns]
+        return [Input(name, known.get(name), name in self.file.encoding.times) for name in self.needs.columns]
 
     def input_schema(self) -> dict[str, Any]:
         """The JSON Schema of one input row."""
@@ -80,12 +82,15 @@ class Model:
         ranges = dict(zip(file.encoding.numeric_columns, zip(file.low, file.high, strict=True), strict=True))
         nullable = {v.name for v in file.encoding.variables if v.kind == "factor" and None in v.levels}
         properties: dict[str, Any] = {}
-        for name, levels in self.inputs:
+        for name, levels, time in self.inputs:
             null = ["null"] * (name in nullable or (levels is None and name in file.encoding.fills))
-            kind = "string" if levels and isinstance(levels[0], str) else "number"
+            kind = "string" if time or (levels and isinstance(levels[0], str)) else "number"
             properties[name] = {"type": [kind, *null] if null else kind}
             if levels is not None:
                 properties[name]["enum"] = levels + [None] * len(null)
+            elif time:
+                first, last = spell_times(from_days(np.array(ranges[name])))
+                properties[name]["description"] = f"A date or an instant in ISO form. Trained from {first} to {last}."
             elif name in (spec.exposure, spec.trials):
                 properties[name] |= {"minimum": 0} | ({"type": "integer"} if name == spec.trials else {})
             elif name in ranges:

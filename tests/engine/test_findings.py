@@ -97,3 +97,11 @@ def test_the_coefficients_of_a_basis_have_no_ratio():
     for field in ("ratio", "ratio_lower", "ratio_upper"):
         named = [row.name for row in model.summary.coefficients if row[field] is not None]
         assert named == ["(intercept)", "a", "g[v]", "g[w]"]
+
+
+def test_a_level_that_is_spelt_like_a_missing_value_is_named():
+    found = findings(fit({"g": ["?", "a", "NA"] * 2, "y": [*range(6)]}, family="gaussian", target="y"))[
+        "missing_as_level"
+    ]
+    assert found.levels == ["?", "NA"]
+    assert "`missing_values`" in found.message
