@@ -17,7 +17,8 @@ def row_products(dense: Array, coefficients: Array) -> Array:
 
     BLAS picks its order by the number of rows and a row's place among them, which moves the last digit.
     """
-    product: Array = np.einsum("ij,kj->ik", np.ascontiguousarray(dense), np.ascontiguousarray(coefficients.T))
+    rows = dense if dense.flags.c_contiguous and dense.flags.aligned else dense.copy()
+    product: Array = np.einsum("ij,kj->ik", rows, np.ascontiguousarray(coefficients.T))
     return product
 
 

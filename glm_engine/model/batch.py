@@ -1,7 +1,7 @@
 """Several small tables, checked and predicted as one. Each gets what it would get alone, to the last digit."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import numpy as np
 
@@ -24,8 +24,7 @@ def predict_together(model: Model, tables: Sequence[Table], options: PredictOpti
         whole = model.predict(table, options)
     except InputError:
         return None
-    ends = accumulate((table.rows for table in tables), initial=0)
-    return [whole.rows(start, stop) for start, stop in pairwise(ends)]
+    return whole.split([0, *accumulate(table.rows for table in tables)])
 
 
 def _stacked(tables: Sequence[Table], needs: Needs) -> Table | None:

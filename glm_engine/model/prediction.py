@@ -1,10 +1,10 @@
 """The one prediction path."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from glm_engine.model.cost import Costs
 from glm_engine.model.file import ModelFile
 from glm_engine.model.intervals import interval
 from glm_engine.model.linear import Linear, by_row, contributions_of
+from glm_engine.model.ranges import Ranges
 from glm_engine.model.separated import Separated
 from glm_engine.spec import PredictOptions
 
@@ -52,18 +53,20 @@ class Prediction:
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if value is not None}
 
-    def rows(self, start: int, stop: int) -> "Prediction":
-        """Of these rows alone, which are numbered from 0 again."""
-        part, rows = Prediction(**self.__dict__), slice(start, stop)
-        for name, value in self.__dict__.items():
-            if value is not None and name not in _NOT_BY_ROW:
-                setattr(part, name, {key: value[key][rows] for key in value} if type(value) is dict else value[rows])
-        if self.extrapolated:
-            part.extrapolated = _marked_among(self.extrapolated, start, stop)
-        if self.separated:
-            first, end = bisect_left(self.separated, start), bisect_left(self.separated, stop)
-            part.separated = [row - start for row in self.separated[first:end]] or None
-        return part
+    def split(self, ends: Sequence[int]) -> list["Prediction"]:
+        """The parts between these positions, the first of which is 0. Each numbers its rows from 0 again."""
+        spans = list(starmap(slice, pairwise(ends)))
+        parts = [Prediction(self.mean[rows], self.classes) for rows in spans]
+        for name in self.fields().keys() - {"mean", *_NOT_BY_ROW}:
+            whole = getattr(self, name)
+            for part, rows in zip(parts, spans, strict=True):
+                setattr(part, name, {key: whole[key][rows] for key in whole} if type(whole) is dict else whole[rows])
+        for mark in self.extrapolated or ():
+            for at, own in _by_part(mark["rows"], ends):
+                parts[at].extrapolated = [*(parts[at].extrapolated or ()), mark | {"rows": own}]
+        for at, own in _by_part(self.separated or [], ends):
+            parts[at].separated = own
+        return parts
 
     @staticmethod
     def joined(parts: Sequence["Prediction"]) -> "Prediction":
@@ -86,7 +89,7 @@ class Predictor:
         self.file, self.family, self.spec, self.root = file, file.family, file.spec, root
         self.coefficients = np.ascontiguousarray(np.array(file.coefficients).T)
         self.shape = np.array(file.shape)
-        self.low, self.high = np.array([file.low]), np.array([file.high])
+        self.ranges = Ranges(file.low, file.high)
         self.probe = np.array(file.undetermined.probe)[:, None] if file.undetermined else None
         self.separated = Separated(file) if file.separated else None
         self.classes = file.classes
@@ -139,7 +142,7 @@ class Predictor:
         if options.unseen == "average":
             encoding, coefficients = self._averaging.encoding, self._averaging.coefficients
         numbers, extrapolated = encoding.numbers(table), None
-        inside = (numbers >= self.low) & (numbers <= self.high)
+        inside = self.ranges.hold(numbers)
         if np.count_nonzero(inside) < inside.size:
             extrapolated = _outside(table, encoding, numbers, inside)
         design = encoding.design(table, numbers)
@@ -300,10 +303,11 @@ def _joined_marks(parts: list[Marks | None]) -> Marks | None:
     return [{"column": column, "rows": rows[column]} for column in rows] or None
 
 
-def _marked_among(marks: Marks, start: int, stop: int) -> Marks | None:
-    found = []
-    for mark in marks:
-        rows = mark["rows"]
-        if own := rows[bisect_left(rows, start) : bisect_left(rows, stop)]:
-            found.append(mark | {"rows": [row - start for row in own]})
-    return found or None
+def _by_part(rows: list[int], ends: Sequence[int]) -> Iterator[tuple[int, list[int]]]:
+    """Each part that has any of these sorted rows, and their numbers within it."""
+    first = 0
+    while first < len(rows):
+        at = bisect_right(ends, rows[first]) - 1
+        start, stop = ends[at], bisect_left(rows, ends[at + 1])
+        yield at, [row - start for row in rows[first:stop]]
+        first = stop

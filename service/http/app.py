@@ -18,7 +18,8 @@ _HEAD_START_SECONDS = 0.05
 
 def create_app(services: Services) -> ASGIApp:
     api = _LateApi()
-    return Gateway(Router(predict.ROUTES, redirect_slashes=False, default=api, lifespan=api.lifespan), services)
+    router = Router(predict.ROUTES, redirect_slashes=False, default=api, lifespan=api.lifespan)
+    return Gateway(router.app, services)
 
 
 class _LateApi:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive
 
 from service.http.services import Services, services
 from service.jobs.process import Message
@@ -19,11 +20,11 @@ _WRITE_BYTES = 2**20
 _FEW_CHUNKS = 16
 
 
-async def read(request: Request) -> bytes:
+async def read(receive: Receive) -> bytes:
     """As `request.body()`, which goes through a generator at several times the cost."""
     chunks, more = [], True
     while more:
-        message = await request.receive()
+        message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunks.append(message.get("body", b""))

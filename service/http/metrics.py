@@ -1,10 +1,10 @@
 """Prometheus metrics. Requests are counted here; the queue and the fits are read from the store."""
 
+import asyncio
 import contextlib
 import os
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -32,17 +32,28 @@ class Metrics:
             "glm_request_duration_seconds", "Time to answer.", ["route"], registry=own, buckets=_LATENCY_BOUNDS
         )
         self._rows = Counter("glm_predicted_rows", "Rows predicted.", registry=own)
+        self._uncounted: dict[tuple[str, str, int], list[float]] = {}
+        self._uncounted_rows = 0
         # `labels()` costs more than all the counting, so its results are kept.
-        self._series: dict[tuple[str, str, int], tuple[Any, Any]] = {}
+        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
 
     def count(self, method: str, route: str, status: int, seconds: float, rows: int) -> None:
-        key = (method if method in _METHODS else "other", route, status)
-        if (series := self._series.get(key)) is None:
-            series = self._series[key] = self._requests.labels(*key).inc, self._latency.labels(route).observe
-        series[0]()
-        series[1](seconds)
-        if rows:
-            self._rows.inc(rows)
+        """The requests that end in one turn of the event loop are counted together, at half the cost."""
+        if not self._uncounted:
+            asyncio.get_running_loop().call_soon(self._count_all)
+        self._uncounted.setdefault((method if method in _METHODS else "other", route, status), []).append(seconds)
+        self._uncounted_rows += rows
+
+    def _count_all(self) -> None:
+        for key, times in self._uncounted.items():
+            if key not in self._series:
+                self._series[key] = self._requests.labels(*key), self._latency.labels(key[1])
+            requests, latency = self._series[key]
+            requests.inc(len(times))
+            for seconds in times:
+                latency.observe(seconds)
+        self._rows.inc(self._uncounted_rows)
+        self._uncounted, self._uncounted_rows = {}, 0
 
     def render(self) -> bytes:
         return generate_latest(self._registry)

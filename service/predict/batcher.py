@@ -22,8 +22,6 @@ from service.settings import MIB, Settings
 
 # Handing less than this to another process would cost the loop about as much as it frees.
 _BUDGET = Budget(body_bytes=MIB // 2, seconds=0.002)
-# Beyond this a request's own rows outweigh the cost of a call, and copying them into a batch would lose.
-_BATCHED_ROWS = 256
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 
 
@@ -59,11 +57,7 @@ class Batcher:
         waiting, self._waiting = self._waiting, []
         batches: dict[tuple[Served, str], list[tuple[_Waiting, Question]]] = {}
         for request in waiting:
-            if request.answer.cancelled() or (question := self._read(request)) is None:
-                continue
-            if question.table.rows > _BATCHED_ROWS:
-                _answer_one(request, question, None)
-            else:
+            if not request.answer.cancelled() and (question := self._read(request)):
                 options = "" if question.options is DEFAULTS else question.options.model_dump_json()
                 batches.setdefault((request.served, options), []).append((request, question))
         for batch in batches.values():

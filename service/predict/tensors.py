@@ -68,10 +68,7 @@ def _from_bytes(tensor: InputTensor, content: memoryview) -> Elements:
     if tensor.datatype == "BOOL":
         return np.frombuffer(content, np.uint8).astype(bool)
     values = np.frombuffer(content, dtype)
-    if dtype.kind == "f" and dtype.itemsize < 8:
-        return values.astype(np.float64)
-    # The JSON before it may have any length, and NumPy is slow on numbers at odd addresses.
-    return values if values.flags.aligned else np.frombuffer(bytes(content), dtype)
+    return values.astype(np.float64) if dtype.kind == "f" and dtype.itemsize < 8 else values
 
 
 def _strings(tensor: InputTensor, content: bytes, count: int) -> list[str]:

@@ -1,91 +1,91 @@
 """The routes that predict. They are plain Starlette, since FastAPI would double the time of a small prediction."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from time import monotonic
 
-from starlette.requests import ClientDisconnect, Request
-from starlette.routing import Route
+from starlette.datastructures import QueryParams
+from starlette.requests import ClientDisconnect
+from starlette.routing import Match, Route
 from starlette.types import Receive, Scope, Send
 
 from service.formats import table_type
 from service.formats.json_body import is_json
 from service.http.body import read
 from service.http.routes import NoRoute
-from service.http.services import Services, services
+from service.http.services import Services
 from service.predict import protocol
-from service.predict.question import Form, Reply, option_fields
+from service.predict.question import Answer, Form, option_fields
 from service.problems import Unavailable
 
 _JSON_LENGTH = protocol.JSON_LENGTH.encode()
 _CLOSING_CHECK_SECONDS = 0.2
+# To match a path afresh takes a twentieth of a small prediction's time.
+_PATHS_KEPT = 256
 
 
-async def predict(request: Request) -> Reply:
+def predict(scope: Scope, body: bytes) -> tuple[str, Form]:
     """E[y|x] for each row. The options of a file go in the query, and `Accept` may ask for a table."""
-    scope, headers, body = request.scope, request.scope["headers_by_name"], await read(request)
-    query = option_fields(request.query_params.multi_items()) if scope["query_string"] else {}
+    reference, headers = scope["path_params"]["id"], scope["headers_by_name"]
+    query = option_fields(QueryParams(scope["query_string"]).multi_items()) if scope["query_string"] else {}
     as_json = "format" not in query and is_json(headers.get(b"content-type", b"").decode("latin-1"), body)
     reply_type = table_type(headers[b"accept"].decode("latin-1")) if b"accept" in headers else None
-    reference = scope["path_params"]["id"]
-    return await _answer(request, reference, Form("json" if as_json else "file", reference, query, reply_type), body)
+    return reference, Form("json" if as_json else "file", reference, query, reply_type)
 
 
-async def infer(request: Request) -> Reply:
+def infer(scope: Scope, body: bytes, kind: str = "v2") -> tuple[str, Form]:
     """Predict from one tensor `X`, or one tensor for each column. The outputs are the fields of /predict."""
-    return await _answer_in("v2", request)
+    path, length = scope["path_params"], protocol.json_length(scope["headers_by_name"].get(_JSON_LENGTH), body)
+    return protocol.reference(path), Form(kind, path["name"], None, None, length)
 
 
-async def predict_v1(request: Request) -> Reply:
+def predict_v1(scope: Scope, body: bytes) -> tuple[str, Form]:
     """Predict from `instances`: row objects, or lists in the order of the model's inputs."""
-    return await _answer_in("v1", request)
+    return infer(scope, body, "v1")
 
 
-class _PredictionRoute(Route):
-    """Its endpoint returns a `Reply`."""
+class PredictionRoute(Route):
+    """Its endpoint tells which model is asked, and in what form. The rest is the same for every protocol."""
+
+    def __init__(self, path: str, endpoint: Callable[[Scope, bytes], tuple[str, Form]], name: str | None = None):
+        super().__init__(path, endpoint, methods=["POST"], name=name)
+        match = super().matches
+        self._match = lru_cache(_PATHS_KEPT)(lambda path: match({"type": "http", "method": "POST", "path": path}))
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        return self._match(scope["path"])
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["route"] = self
         if scope["method"] != "POST":
             raise NoRoute(405, scope["method"], scope["path"], {"Allow": "POST"})
-        body, media_type, header = await self.endpoint(Request(scope, receive))
-        headers = [(b"content-length", b"%d" % len(body)), (b"content-type", media_type.encode())]
+        shared: Services = scope["services"]
+        body = await read(receive)
+        reference, form = self.endpoint(scope, body)
+        served = await shared.cache.get(reference)
+        answer = await shared.batcher.answer(form, body, served)
+        if answer is None:
+            answer = await _while_wanted(shared.lanes.answer(form, body, served), receive, shared)
+        (content, media_type, header), scope["rows"] = answer
+        headers = [(b"content-length", b"%d" % len(content)), (b"content-type", media_type.encode())]
         if header:
             headers.append((header[0].encode(), header[1].encode()))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        await send({"type": "http.response.body", "body": content})
 
 
-PREDICT = _PredictionRoute("/models/{id}/predict", predict, methods=["POST"])
-INFER = _PredictionRoute("/v2/models/{name}/infer", infer, methods=["POST"])
-INFER_VERSION = _PredictionRoute(
-    "/v2/models/{name}/versions/{version}/infer", infer, methods=["POST"], name="infer_version"
-)
-PREDICT_V1 = _PredictionRoute("/v1/models/{name}:predict", predict_v1, methods=["POST"])
+PREDICT = PredictionRoute("/models/{id}/predict", predict)
+INFER = PredictionRoute("/v2/models/{name}/infer", infer)
+INFER_VERSION = PredictionRoute("/v2/models/{name}/versions/{version}/infer", infer, "infer_version")
+PREDICT_V1 = PredictionRoute("/v1/models/{name}:predict", predict_v1)
 ROUTES = [PREDICT, INFER, INFER_VERSION, PREDICT_V1]
 
 
-async def _answer_in(kind: str, request: Request) -> Reply:
-    scope, body = request.scope, await read(request)
-    path, length = scope["path_params"], protocol.json_length(scope["headers_by_name"].get(_JSON_LENGTH), body)
-    return await _answer(request, protocol.reference(path), Form(kind, path["name"], None, None, length), body)
-
-
-async def _answer(request: Request, reference: str, form: Form, body: bytes) -> Reply:
-    """On the event loop if that is quick, and otherwise in another process."""
-    shared = services(request)
-    served = await shared.cache.get(reference)
-    answer = await shared.batcher.answer(form, body, served)
-    if answer is None:
-        work = asyncio.create_task(shared.lanes.answer(form, body, served))
-        await _while_wanted(work, request, shared)
-        answer = work.result()
-    reply, request.scope["rows"] = answer
-    return reply
-
-
-async def _while_wanted(work: "asyncio.Task[object]", request: Request, shared: Services) -> None:
-    """Wait for the work. It is cancelled if the client leaves, or the server must stop."""
-    left = asyncio.ensure_future(request.receive())  # After the body, the only message is that the client has gone.
+async def _while_wanted(answering: Awaitable[Answer], receive: Receive, shared: Services) -> Answer:
+    """The work is cancelled if the client leaves, or the server must stop."""
+    work = asyncio.ensure_future(answering)
+    left = asyncio.ensure_future(receive())  # After the body, the only message is that the client has gone.
     try:
         while not work.done():
             if left.done():
@@ -93,6 +93,7 @@ async def _while_wanted(work: "asyncio.Task[object]", request: Request, shared: 
             if monotonic() >= shared.closes_at:
                 raise Unavailable("The server is stopping, and the prediction was not finished. Send it again.")
             await asyncio.wait([work, left], timeout=_CLOSING_CHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        return work.result()
     finally:
         left.cancel()
         work.cancel()

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from glm_engine import PredictOptions
 from service.formats import ReadOptions, media
 from service.http.openapi import BINARY, json_body, problems, query_parameters
-from service.http.routes.predict import INFER, INFER_VERSION, PREDICT, PREDICT_V1
+from service.http.routes.predict import INFER, INFER_VERSION, PREDICT, PREDICT_V1, PredictionRoute
 from service.predict.messages import Datatype, InferRequest
 
 router = APIRouter()
@@ -109,32 +109,32 @@ _TENSORS = [
     for name, cell in _EXAMPLE_ROW.items()
 ]
 
-router.add_api_route(
-    PREDICT.path,
-    PREDICT.endpoint,
-    methods=["POST"],
-    tags=["Predictions"],
-    response_model=None,
-    responses={200: {"model": PredictionReply, "content": _TABLES}, **problems(404, 409, 422)},
-    openapi_extra=json_body(PredictionRequest, _EXAMPLES, files=True)
-    | {"parameters": [_MODEL, *query_parameters(PredictOptions), *query_parameters(ReadOptions)]},
-)
 
-for route, parameters in ((INFER, [NAME]), (INFER_VERSION, [NAME, VERSION])):
-    router.post(
+def _describe(route: PredictionRoute, tag: str, reply: dict[str, Any], body: dict[str, Any], *parameters: Any) -> None:
+    router.add_api_route(
         route.path,
+        lambda: None,
+        methods=["POST"],
         name=route.name,
-        tags=[PROTOCOL_TAG],
-        response_model=None,
-        responses={200: {"model": InferResponse, "content": BINARY}, **problems(404, 409, 422)},
-        openapi_extra=json_body(InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
-        | {"parameters": [*parameters, _JSON_LENGTH]},
-    )(route.endpoint)
+        description=route.endpoint.__doc__,
+        tags=[tag],
+        responses={200: reply, **problems(404, 409, 422)},
+        openapi_extra=body | {"parameters": list(parameters)},
+    )
 
-router.post(
-    PREDICT_V1.path,
-    tags=[PROTOCOL_TAG],
-    response_model=None,
-    responses={200: {"model": V1Reply}, **problems(404, 409, 422)},
-    openapi_extra=json_body(V1Request, {"one row": {"instances": [_EXAMPLE_ROW]}}) | {"parameters": [NAME]},
-)(PREDICT_V1.endpoint)
+
+_describe(
+    PREDICT,
+    "Predictions",
+    {"model": PredictionReply, "content": _TABLES},
+    json_body(PredictionRequest, _EXAMPLES, files=True),
+    _MODEL,
+    *query_parameters(PredictOptions),
+    *query_parameters(ReadOptions),
+)
+for _route, _path in ((INFER, [NAME]), (INFER_VERSION, [NAME, VERSION])):
+    _body = json_body(InferRequest, {"a tensor for each column": {"inputs": _TENSORS}})
+    _describe(_route, PROTOCOL_TAG, {"model": InferResponse, "content": BINARY}, _body, *_path, _JSON_LENGTH)
+_describe(
+    PREDICT_V1, PROTOCOL_TAG, {"model": V1Reply}, json_body(V1Request, {"one row": {"instances": [_EXAMPLE_ROW]}}), NAME
+)
