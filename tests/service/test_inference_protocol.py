@@ -258,3 +258,15 @@ def test_no_odd_request_is_a_server_error(client, own, request_, tail, padding):
     head = json.dumps(request_).encode() + padding
     for path in ("/v2/models/matrix/infer", "/v1/models/matrix:predict"):
         assert client.post(path, content=head + tail, headers={LENGTH: str(len(head))}).status_code in (200, 413, 422)
+
+
+def test_v1_lists_the_names_that_are_served(client, train):
+    for _ in range(2):
+        train(family="gaussian", name="listed", X=[[0], [1], [2]], y=[0, 2, 1])
+    assert client.get("/v1/models").json()["models"].count("listed") == 1
+
+
+def test_the_protocol_is_ready_without_a_trainer(start_server):
+    client = start_server(fit_workers=0).client
+    assert client.get("/health/ready").status_code == 503
+    assert client.get("/v2/health/ready").json() == {"live": True, "ready": True}

@@ -55,6 +55,13 @@ def test_a_chunked_body_is_cut_off(small, path):
     assert not list((small.data_dir / "work").iterdir())
 
 
+@pytest.mark.parametrize("path", ["/train", "/datasets", "/models/import", "/models/m/predict"])
+def test_the_limit_holds_for_a_body_once_it_is_inflated(small, path):
+    reply = small.client.post(path, content=gzip.compress(b" " * 10**7), headers={"Content-Encoding": "gzip"})
+    refused(reply, 413, "once decompressed", "GLM_MAX_")
+    assert not list((small.data_dir / "work").iterdir())
+
+
 def test_shapes_past_a_limit(small):
     def train(**fields):
         return small.client.post("/train", json=request(**fields))

@@ -1,6 +1,8 @@
+import contextlib
 import gzip
 import io
 import json
+import signal
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from service.formats.json_body import is_json
+from tests.service.wire import Wire, message
 
 ARROW = "application/vnd.apache.arrow.stream"
 RNG = np.random.default_rng(3)
@@ -201,3 +204,39 @@ def test_a_model_must_exist_and_be_ready_and_a_reply_must_fit_its_limits(start_s
 )
 def test_json_is_told_from_a_file(content_type, body, expected):
     assert is_json(content_type, body) is expected
+
+
+def test_an_answer_is_the_same_to_the_last_digit_whatever_the_traffic(server, train):
+    """The server is held still while the requests arrive, so that it finds them all waiting at once."""
+    rng = np.random.default_rng(4)
+    fields = {"family": "softmax", "X": rng.normal(size=(400, 21)).tolist(), "y": rng.integers(9, size=400).tolist()}
+    wide, named = train(**fields)["id"], train(family="poisson", target="claims", exposure="years", data=TRAINING)["id"]
+    requests = []
+    for at in range(36):
+        matrix = (1.5 * rng.normal(size=(1 + at % 4, 21))).tolist()
+        row = {"age": 10 + 2.1 * at, "region": "SN"[at % 2], "years": 0.7}
+        requests += [
+            (f"/models/{wide}/predict", {"X": matrix, "include": ["eta"] * (at % 3 == 0)}),
+            (f"/v1/models/{wide}:predict", {"instances": matrix}),
+            (f"/models/{named}/predict", {"data": [row]}),
+        ]
+    faulty = [
+        (f"/models/{named}/predict", {"data": [ROWS[0], ROWS[1] | odd]}) for odd in ({"region": "W"}, {"age": ""})
+    ]
+
+    def in_company(requests):
+        with contextlib.ExitStack() as stack:
+            wires = [stack.enter_context(Wire(server)) for _ in requests]
+            server.process.send_signal(signal.SIGSTOP)
+            try:
+                for wire, request in zip(wires, requests, strict=True):
+                    wire.send(message(*request))
+            finally:
+                server.process.send_signal(signal.SIGCONT)
+            return [wire.reply() for wire in wires]
+
+    replies = [server.client.post(path, json=body) for path, body in faulty + requests]
+    alone = [(reply.status_code, reply.json()) for reply in replies]
+    assert [status for status, _ in alone] == [422] * 2 + [200] * len(requests)
+    assert in_company(requests) == alone[2:]
+    assert in_company(faulty + requests) == alone
