@@ -19,7 +19,7 @@ def predict_together(model: Model, tables: Sequence[Table], options: PredictOpti
     if options.quantiles or "interval" in options.include:
         return None
     try:
-        if (table := _stacked(tables, model.needs)) is None:
+        if (table := _stacked(tables, model.needs, model.file.encoding.decimals)) is None:
             return None
         whole = model.predict(table, options)
     except InputError:
@@ -27,7 +27,7 @@ def predict_together(model: Model, tables: Sequence[Table], options: PredictOpti
     return whole.split([0, *accumulate(table.rows for table in tables)])
 
 
-def _stacked(tables: Sequence[Table], needs: Needs) -> Table | None:
+def _stacked(tables: Sequence[Table], needs: Needs, decimals: list[str]) -> Table | None:
     """Each table's numbers are typed on their own. Labels are joined only if they are all of one type."""
     labels = {}
     for name in needs.labels:
@@ -36,5 +36,5 @@ def _stacked(tables: Sequence[Table], needs: Needs) -> Table | None:
             return None
         labels[name] = cells
     names = tuple(name for name in needs.columns if name not in labels)
-    numbers = Table.from_matrix(np.concatenate([table.matrix(names) for table in tables]), names)
+    numbers = Table.from_matrix(np.concatenate([table.matrix(names, (), decimals) for table in tables]), names)
     return numbers.with_columns(labels) if labels else numbers

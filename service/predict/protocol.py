@@ -119,7 +119,7 @@ def _by_position(rows: NDArray[Any] | Table, model: Model) -> Table:
     """Rows without names, as the model's inputs in their order."""
     _require_width(len(rows.names) if isinstance(rows, Table) else rows.shape[1], model)
     names = model.needs.columns
-    if not isinstance(rows, Table) and rows.dtype == np.float64:
+    if not isinstance(rows, Table) and rows.dtype.kind == "f":
         return Table.from_matrix(rows, names)
     table = Table.of(rows)
     return Table({name: table[given] for name, given in zip(names, table.names, strict=True)}, table.rows)
@@ -187,11 +187,14 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
 
 def describe(model: Model) -> dict[str, Any]:
     """A model trained on a matrix takes one; any other is described column by column."""
-    inputs = model.inputs
-    if inputs and all(column.name == f"x{at}" and column.levels is None for at, column in enumerate(inputs)):
+    inputs, times = model.inputs, model.file.encoding.times
+    in_order = all(column.name == f"x{at}" and column.levels is None for at, column in enumerate(inputs))
+    if inputs and in_order and not times:
         taken = [_metadata("X", np.empty(0), [-1, len(inputs)])]
     else:
-        taken = [_metadata(column.name, as_tensor(column.levels or [0.0]), [-1]) for column in inputs]
+        taken = [
+            _metadata(c.name, as_tensor(c.levels or ["2024-01-31" if c.name in times else 0.0]), [-1]) for c in inputs
+        ]
     no_rows = Table.of({c.name: Labels(np.empty(0, np.int32), c.levels) if c.levels else np.empty(0) for c in inputs})
     made = [
         _metadata(name, values, [len(values) or -1, *values.shape[1:]])

@@ -67,8 +67,7 @@ def _from_bytes(tensor: InputTensor, content: memoryview) -> Elements:
         raise _refusal(tensor, f"has {len(content)} bytes, but its shape and datatype need {count * dtype.itemsize}")
     if tensor.datatype == "BOOL":
         return np.frombuffer(content, np.uint8).astype(bool)
-    values = np.frombuffer(content, dtype)
-    return values.astype(np.float64) if dtype.kind == "f" and dtype.itemsize < 8 else values
+    return np.frombuffer(content, dtype)
 
 
 def _strings(tensor: InputTensor, content: bytes, count: int) -> list[str]:

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match, Route
 from starlette.types import Receive, Scope, Send
 
-from service.formats import table_type
+from service.formats import table_type, with_charset
 from service.formats.json_body import is_json
 from service.http.body import read
 from service.http.routes import NoRoute
@@ -29,7 +29,10 @@ def predict(scope: Scope, body: bytes) -> tuple[str, Form]:
     """E[y|x] for each row. The options of a file go in the query, and `Accept` may ask for a table."""
     reference, headers = scope["path_params"]["id"], scope["headers_by_name"]
     query = option_fields(QueryParams(scope["query_string"]).multi_items()) if scope["query_string"] else {}
-    as_json = "format" not in query and is_json(headers.get(b"content-type", b"").decode("latin-1"), body)
+    content_type = headers.get(b"content-type", b"").decode("latin-1")
+    as_json = "format" not in query and is_json(content_type, body)
+    if not as_json:
+        query = with_charset(query, content_type)
     reply_type = table_type(headers[b"accept"].decode("latin-1")) if b"accept" in headers else None
     return reference, Form("json" if as_json else "file", reference, query, reply_type)
 
