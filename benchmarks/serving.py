@@ -121,7 +121,7 @@ def measure(servers: dict[str, Server], cases: dict[Any, tuple[str, Call]]) -> d
     loads: dict[Any, list[Load]] = {key: [] for key in cases}
     for _ in range(ROUNDS):
         for key, (name, call) in cases.items():
-            loads[key].append(wrk(servers[name], call, SECONDS, wrk_core))
+            loads[key].append(wrk(servers[name].client, call, SECONDS, wrk_core))
     return {key: Load(*map(median, zip(*rounds, strict=True))) for key, rounds in loads.items()}
 
 
@@ -194,7 +194,7 @@ def interference(server: Server, policies: Path) -> Iterator[Result]:
     fit = training(**REFERENCE, dataset=upload(client, policies.read_bytes()), penalty={"alpha": "cv", "l1_ratio": 1})
 
     def p99() -> float:
-        return wrk(server, row, 5).p99_ms
+        return wrk(client, row, 5).p99_ms
 
     idle = p99()
     for work, background in {

@@ -11,8 +11,10 @@ from itertools import chain
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
+import httpx
+
 from benchmarks.servers.calls import Call
-from benchmarks.servers.launch import HERE, Server
+from benchmarks.servers.launch import HERE
 
 CONNECTIONS = 16
 
@@ -22,18 +24,20 @@ class Load(NamedTuple):
     p99_ms: float
 
 
-def wrk(server: Server, call: Call, seconds: int, core: int | None = None) -> Load:
+def wrk(client: httpx.Client, call: Call, seconds: int, core: int | None = None) -> Load:
     with NamedTemporaryFile() as body:
         body.write(call.body or b"")
         body.flush()
         command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "30s", "-s", str(HERE / "post.lua")]
-        command += [str(server.client.base_url.join(call.path)), "--", body.name, *chain(*call.headers.items())]
+        command += [str(client.base_url.join(call.path)), "--", body.name, *chain(*call.headers.items())]
         held = [] if core is None else ["taskset", "--cpu-list", str(core)]
         output = subprocess.run(held + command, check=True, capture_output=True, text=True).stdout
-    call.send(server.client)  # It queues behind what wrk left unanswered, which must not weigh on the next run.
+    call.send(client)  # It queues behind what wrk left unanswered, which must not weigh on the next run.
     result = json.loads(output.splitlines()[-1])
     if result["failed"]:
-        raise RuntimeError(f"{server.name} failed {result['failed']} of {result['requests']} requests to {call.path}.")
+        raise RuntimeError(
+            f"{result['failed']} of {result['requests']} requests to {client.base_url}{call.path} failed."
+        )
     return Load(result["requests"] / result["seconds"], result["p99_ms"])
 
 
