@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from glm_engine import InputError, Model, Needs, listing, quote, suggestion
+from glm_engine import InputError, Model, Needs, listing, suggestion
 from glm_engine.data.text.conversion import Conversion, Learned
 from glm_engine.data.text.survey import CellFormat, Survey
 from service.formats.options import ReadOptions
@@ -15,36 +14,24 @@ _MOST_WARNINGS = 20
 
 
 class Surveyed:
-    """Shows a file's text to a survey. A column that the file itself types is left alone, unless `types` names it."""
+    """A file's batches, shown to a survey as they go by."""
 
     def __init__(self, contents: Contents, options: ReadOptions) -> None:
         declared, names = options.column_types(), contents.names
         if absent := [name for name in declared if name not in names]:
             raise InputError(f"`types` names no column of the file: {listing(absent)}.{suggestion(absent[0], names)}")
-        self.contents, self.missing = contents, options.missing_cells()
-        self.watched = set(names if contents.untyped else declared)
-        semicolons = contents.description.separator == ";"
+        self.contents = contents
         self.survey = Survey(
-            declared=declared, decimal=options.decimal, date_order=options.date_order, semicolons=semicolons
+            untyped=contents.untyped,
+            declared=declared,
+            missing=options.missing_cells(),
+            decimal=options.decimal,
+            date_order=options.date_order,
+            semicolons=contents.description.separator == ";",
         )
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        for batch in self.contents.batches:
-            pairs = zip(batch.schema, batch.columns, strict=True)
-            fields, columns = zip(*(self._watch(field, cells) for field, cells in pairs), strict=True)
-            yield pa.RecordBatch.from_arrays(list(columns), schema=pa.schema(fields))
-
-    def _watch(self, field: pa.Field, cells: pa.Array) -> tuple[pa.Field, pa.Array]:
-        if field.name in self.watched and not self.contents.untyped:
-            try:
-                field, cells = pa.field(field.name, pa.string()), cells.cast(pa.string())
-            except pa.ArrowException:
-                raise InputError(f"Column {quote(field.name)} cannot take a type. Leave it out of `types`.") from None
-        if self.missing:
-            cells = _without(self.missing, cells)
-        if field.name in self.watched:
-            self.survey.watch(field.name, cells)
-        return field, cells
+        return map(self.survey.watch, self.contents.batches)
 
     def describe(self) -> dict[str, CellFormat]:
         """The verdict on the whole file, once every batch has gone by. It is noted in the description too."""
@@ -53,13 +40,6 @@ class Surveyed:
             description.decimal = next(iter(formats.values())).decimal
         description.warnings += list(self.survey.warnings(formats))[:_MOST_WARNINGS]
         return formats
-
-
-def _without(missing: list[str], cells: pa.Array) -> pa.Array:
-    if pa.types.is_nested(cells.type) or pa.types.is_null(cells.type):
-        return cells
-    marked = pc.is_in(pc.utf8_trim_whitespace(cells.cast(pa.string())), pa.array(missing))
-    return pc.if_else(marked, pa.scalar(None, cells.type), cells)
 
 
 def conversion_for(

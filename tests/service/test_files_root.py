@@ -26,6 +26,9 @@ def root(tmp_path_factory):
     (root / "door").symlink_to(outside)
     (root / "loop").symlink_to(root / "loop")
     (root / "latest").symlink_to(root / "shards")
+    for folder in ("split", "split/_temporary/0"):
+        pq.write_to_dataset(table, root / folder, ["group"])
+    (root / "split" / "_SUCCESS").touch()
     (root / "text.txt").write_text("not Parquet")
     return root
 
@@ -41,9 +44,19 @@ def in_memory(train):
     return pytest.approx(estimates(train(**request())), rel=1e-8)
 
 
-@pytest.mark.parametrize("glob", ["shards/*.parquet", "latest/*", "shards/**/?.parquet", "{root}/shards/*"])
+@pytest.mark.parametrize(
+    "glob", ["shards/*.parquet", "latest/*", "shards/**/?.parquet", "{root}/shards/*", "split/**/*"]
+)
 def test_shards_give_the_model_of_the_whole(rooted, root, in_memory, glob):
     assert estimates(rooted.train(**request(files=glob.format(root=root)))) == in_memory
+
+
+def test_a_folder_that_the_glob_spells_out_is_no_feature_but_a_model_may_read_it(rooted, root):
+    folder = min((root / "split").glob("group=*")).name
+    assert "group" not in rooted.train(**request(files=f"split/{folder}/*"))["spec"]["features"]
+    model = rooted.train(**request(files="split/*/*"))
+    scores = rooted.client.post(f"/models/{model['id']}/evaluate", json={"files": f"split/{folder}/*"}).json()
+    assert scores["rows"] == rows()["group"].count(folder.removeprefix("group="))
 
 
 def test_a_large_upload_is_streamed_to_the_same_model(rooted, in_memory):

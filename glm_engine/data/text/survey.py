@@ -13,7 +13,7 @@ from glm_engine.data.table import Kind
 from glm_engine.data.text import spelling
 from glm_engine.data.text.spelling import DateOrder, DecimalMark
 from glm_engine.data.times import mostly_times
-from glm_engine.errors import quote
+from glm_engine.errors import InputError, quote
 
 _ANY_KIND = rf"(?i)^[\s\pZ]*(?:{'|'.join(spelling.KINDS.values())})[\s\pZ]*$"
 _TIMES = ("iso", "date", *spelling.ORDERS)
@@ -89,13 +89,29 @@ class Survey(BaseModel):
     """What a file's cells show, and what its sender has said of them."""
 
     tallies: dict[str, Tally] = Field(default_factory=dict)
+    untyped: bool = True
+    """Whether every cell is text. Otherwise a column keeps its own type, unless one is declared."""
     declared: dict[str, Kind] = Field(default_factory=dict)
+    missing: list[str] = Field(default_factory=list)
+    """Further cells that mean missing."""
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     semicolons: bool = False
     """As separators, they suggest a country where the point sets off thousands."""
 
-    def watch(self, name: str, cells: pa.Array) -> None:
+    def watch(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Count a batch's cells. Gives it back with declared columns as text, and with null for what is missing."""
+        fields, columns = list(batch.schema), batch.columns
+        for at, name in enumerate(batch.schema.names):
+            if name in self.declared and not self.untyped:
+                fields[at], columns[at] = pa.field(name, pa.string()), _as_text(name, columns[at])
+            if self.missing:
+                columns[at] = _without(self.missing, columns[at])
+            if self.untyped or name in self.declared:
+                self._count(name, columns[at])
+        return pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
+
+    def _count(self, name: str, cells: pa.Array) -> None:
         if (tally := self.tallies.get(name)) is None:
             tally = self.tallies[name] = Tally()
         found = Counter[str]()
@@ -156,6 +172,21 @@ class Survey(BaseModel):
 
 def matches(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, f"(?i)^(?:{pattern})$")
+
+
+def _as_text(name: str, cells: pa.Array) -> pa.Array:
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(f"Column {quote(name)} cannot take a type. Leave it out of `types`.") from None
+
+
+def _without(missing: list[str], cells: pa.Array) -> pa.Array:
+    try:
+        marked = pc.is_in(pc.utf8_trim_whitespace(cells.cast(pa.string())), pa.array(missing))
+    except pa.ArrowException:  # Lists and the like have no text.
+        return cells
+    return cells.take(pc.if_else(marked, None, pa.array(np.arange(len(cells))))) if marked.true_count else cells
 
 
 def _date_order(tallies: list[Tally]) -> DateOrder | Literal["unknown"]:
