@@ -17,6 +17,7 @@ CLOCK = r"[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?"
 ZONE = r" ?(?:Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)"
 ISO = rf"[0-9]{{4}}-[0-9]{{2}}(?:-[0-9]{{2}}(?:[T ]{CLOCK}(?:{ZONE})?)?)?"
 _ISO = re.compile(rf"\s*{ISO}\s*")
+_SPACE_BEFORE_ZONE = re.compile(" (?=[Z+-])")
 _MONTH_LENGTH = len("2024-01")
 
 
@@ -24,7 +25,7 @@ def parse_time(label: object) -> datetime | None:
     """The instant that text in ISO form names. A month, such as 2024-01, stands for its first day."""
     if not isinstance(label, str) or not _ISO.fullmatch(label):
         return None
-    text = label.strip().replace("UTC", "Z")
+    text = _SPACE_BEFORE_ZONE.sub("", label.strip().replace("UTC", "Z"))
     try:
         return in_utc(datetime.fromisoformat(text + "-01" if len(text) == _MONTH_LENGTH else text))
     except (ValueError, OverflowError):
