@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from glm_engine.data import arrow
-from glm_engine.data.columns import LONG, Label
+from glm_engine.data.columns import LONG, ArrowColumn, Label
 from glm_engine.data.table import Table
 from glm_engine.data.text import spelling
 from glm_engine.data.text.survey import CellFormat, matches
@@ -46,7 +46,8 @@ class Conversion:
         present = set(self.all_names)
         self.names = [name for name in dict.fromkeys(columns) if name in present]
         self.complete = len(self.names) == len(set(columns))
-        self.marks = {name: arrow.mark_of(schema.field(name)) for name in self.names if name not in formats}
+        typed = (schema.field(name) for name in self.names if name not in formats)
+        self.marks = {field.name: mark for field in typed if (mark := arrow.mark_of(field))}
         self.converters: dict[str, Converter] = {}
         self.labels: list[str] = []
         """The columns that stay text."""
@@ -62,15 +63,17 @@ class Conversion:
         columns = {name: batch.column(name) for name in self.names}
         for name, convert in self.converters.items():
             columns[name] = convert(columns[name], first_row)
+        if not self.marks:
+            return type(batch).from_pydict(columns)
         fields = [pa.field(name, cells.type, metadata=self.marks.get(name)) for name, cells in columns.items()]
         return type(batch).from_arrays(list(columns.values()), schema=pa.schema(fields))
 
     def table(self, converted: pa.Table, rows: int) -> Table:
         """If a column is missing, the others are there by name alone, so that a message can offer them."""
-        if not self.complete or not self.names:
-            unread = dict.fromkeys(self.all_names, pa.nulls(rows))
-            return Table(unread | dict(zip(converted.column_names, converted.columns, strict=True)), rows)
-        return Table.of(converted)
+        unread = {} if self.complete else dict.fromkeys(self.all_names, pa.nulls(rows))
+        columns = dict(zip(converted.column_names, converted.columns, strict=True))
+        marked = {name: ArrowColumn(columns[name], converted.field(name)) for name in self.marks}
+        return Table(unread | columns | marked, rows)
 
 
 def _converter(

@@ -41,7 +41,7 @@ def _read(source: FileBytes, options: ReadOptions, purpose: Purpose) -> Contents
     if name == "arrow":
         return arrow.read(source)
     if name == "parquet":
-        return parquet.read(source)
+        return parquet.read(source, purpose)
     # The libraries behind the text readers take a quarter of a second to import.
     from service.formats.readers import delimited, encoding, json_lines, workbook
 

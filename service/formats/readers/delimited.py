@@ -61,6 +61,8 @@ def read(source: FileBytes, options: ReadOptions, purpose: Purpose, description:
 
 def _sniff(lines: list[bytes]) -> str:
     sample = b"\n".join(lines)
+    if not any(sign.encode() in sample for sign in _SEPARATORS[1:]):
+        return ","
     if len(sample) > _SNIFFED_BYTES:
         cut = sample.rfind(b"\n", _SNIFFED_BYTES // 2, _SNIFFED_BYTES)
         sample = sample[: cut if cut > 0 else _SNIFFED_BYTES]
