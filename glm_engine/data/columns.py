@@ -139,7 +139,7 @@ def _small_integers(column: Array) -> Labels | None:
 
 def _from_objects(name: str, values: Sequence[Any]) -> Column:
     types = set(map(type, values))
-    if types == {float}:
+    if types == {float} or types == {bool}:
         return np.array(values)
     if types == {int}:
         with suppress(OverflowError):
@@ -156,7 +156,7 @@ def _from_objects(name: str, values: Sequence[Any]) -> Column:
     if kinds == {"text"}:
         return _coded(values, str)
     if kinds == {"boolean"}:
-        return _coded(values, bool) if _NONE in types else np.array(values, bool)
+        return _coded(values, bool)
     if kinds == {"time"}:
         return np.array([in_utc(value) if isinstance(value, datetime.date) else value for value in values], TIME)
     return _numbers(name, values, types)

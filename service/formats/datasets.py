@@ -9,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -69,13 +68,7 @@ def _write(surveyed: Surveyed, stored: Path, options: ReadOptions) -> None:
     formats = surveyed.describe()
     contents.description.types = {name: cells.type for name, cells in formats.items()}
     if contents.untyped and options.footer_rows is None:
-        refuse_totals(first, last, formats, lambda name: _numbers(stored, name, formats))
-
-
-def _numbers(stored: Path, name: str, formats: dict[str, CellFormat]) -> Any:
-    with pq.ParquetFile(stored) as file:
-        conversion = conversion_for(file.schema_arrow, formats, Needs([name], []), None, list)
-        return Table.of(pa.Table.from_batches(_converted(file, conversion))).numbers(name)
+        refuse_totals(first, last, formats, lambda name: load(stored, Needs([name], [])).numbers(name))
 
 
 def load(stored: Path, needs: Needs, model: Model | None = None, version: int = FORMAT_VERSION) -> Table:
