@@ -9,8 +9,8 @@ import numpy as np
 from glm_engine.data.shards import InMemory, Shards, add_each, blas_threads
 from glm_engine.data.sources import Source, source_of
 from glm_engine.data.table import Table, require
+from glm_engine.design.encoder import Encoder, FurtherRows, counted, learn
 from glm_engine.design.outcome import Dropped, usable
-from glm_engine.design.reading import FurtherRows, Reading, counted, learn
 from glm_engine.errors import InputError, quote
 from glm_engine.model.model import Model
 from glm_engine.plan import plan_for, roles
@@ -47,9 +47,13 @@ def check(table: Table, spec: Spec, limits: Limits = _LIMITS) -> Spec:
     source = source_of(table)
     plan = plan_for(spec, source.names, limits)
     with _opened(source, plan.needs.columns) as tables:
-        reading, _, tables = learn(tables, plan, limits)
-        tables.collect(reading.check)
-    return reading.spec
+        encoder, census, tables = learn(tables, plan, limits)
+        if spec.constraints:
+            from glm_engine.design.constraints import learn_constraints
+
+            learn_constraints(tables, encoder, census)
+        tables.collect(encoder.check)
+    return encoder.spec
 
 
 def update(model: Model, data: Any, limits: Limits = _LIMITS, progress: Progress | None = None) -> Model:
@@ -63,7 +67,7 @@ def update(model: Model, data: Any, limits: Limits = _LIMITS, progress: Progress
 def check_update(model: Model, table: Table, limits: Limits = _LIMITS) -> None:
     """Raise what `update` would raise about the model or the rows, without fitting."""
     with _further_rows(model, table, limits) as further:
-        further.tables.collect(further.reading.check)
+        further.tables.collect(further.encoder.check)
 
 
 def warm_up(stop: Callable[[], bool] = lambda: False) -> bool:
@@ -88,7 +92,7 @@ def _opened(source: Source, columns: list[str]) -> Iterator[Shards[Table]]:
 @contextmanager
 def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRows]:
     file, spec = model.file, model.spec
-    needs_curvature = file.family.form is not None and spec.solver.learning_rate is None
+    needs_curvature = file.family.has_likelihood and spec.solver.learning_rate is None
     if file.no_updates or not file.memory or (needs_curvature and not model.curvature):
         reason = file.no_updates or "it was loaded without its curvature"
         raise InputError(f"This model cannot be updated soundly: {reason}. Train on all the rows together.")
@@ -112,4 +116,4 @@ def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRo
         if not 0 < rows <= limits.rows:
             raise InputError(f"An update needs from 1 to {limits.rows} rows that count, not {rows}.")
         classes = file.classes if "classes" in file.family.target else None
-        yield FurtherRows(counted(tables, spec), Reading(spec, file.target, classes, file.encoding), rows, dropped)
+        yield FurtherRows(counted(tables, spec), Encoder(spec, file.target, classes, file.encoding), rows, dropped)

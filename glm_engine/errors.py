@@ -46,9 +46,10 @@ def quote(value: object) -> str:
     return text if len(text) <= _MAX_QUOTED else text[:_MAX_QUOTED] + "…"
 
 
-def listing(values: Iterable[object], most: int = 8) -> str:
+def listing(values: Iterable[object], most: int = 8, count: int | None = None) -> str:
+    """`count` is how many there are, if `values` holds only the first."""
     values = list(values)
-    rest = f" and {len(values) - most} more" if len(values) > most else ""
+    rest = f" and {(count or len(values)) - most} more" if len(values) > most else ""
     return ", ".join(map(quote, values[:most])) + rest
 
 

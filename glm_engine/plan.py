@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from glm_engine.data.table import require
-from glm_engine.errors import InputError, column_error, listing
+from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.families import FAMILIES, link_name
+from glm_engine.formula.calls import Call
+from glm_engine.formula.specials import Special
 from glm_engine.formula.terms import Formula, parse
-from glm_engine.formula.variables import Variable
 from glm_engine.spec import Cluster, Limits, Spec
+from glm_engine.terms import BY_FUNCTION
 
 
 class Needs(NamedTuple):
@@ -24,27 +27,33 @@ class Plan:
     spec: Spec
     """As resolved."""
     target: list[str]
-    terms: list[tuple[Variable, ...]]
+    terms: list[tuple[Call, ...]]
     swept: list[str]
     """The features that the request did not name."""
+    specials: list[Special]
 
     @cached_property
-    def variables(self) -> list[Variable]:
-        return list(dict.fromkeys(variable for term in self.terms for variable in term))
+    def calls(self) -> list[Call]:
+        return list(dict.fromkeys(chain(*self.terms, *(special.calls() for special in self.specials))))
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether there is an intercept, or a term that takes its place."""
+        return self.spec.intercept or any(BY_FUNCTION[special.function].spans_constant for special in self.specials)
 
     @cached_property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(column for variable in self.variables for column in variable.expression.columns()))
+        return list(dict.fromkeys(column for call in self.calls for column in call.expression.columns()))
 
     @cached_property
     def factors(self) -> list[str]:
         """The columns that the request calls labels."""
-        return [variable.name for variable in self.variables if variable.function == "C"]
+        return [call.name for call in self.calls if call.function == "C"]
 
     @cached_property
     def needs(self) -> Needs:
         # As in `C(year) + year:region`, a column may serve as a number too, and must then be read as one.
-        others = {name for v in self.variables if v.function != "C" for name in v.expression.columns()}
+        others = {name for call in self.calls if call.function != "C" for name in call.expression.columns()}
         factors = [name for name in self.factors if name not in others]
         return training_needs(self.spec, self.target, Needs(self.features, factors))
 
@@ -67,7 +76,7 @@ def roles(spec: Spec) -> list[str]:
 def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
     if len(names) > limits.columns:
         raise InputError(f"The data has {len(names)} columns; the limit is {limits.columns}. Leave unused ones out.")
-    resolved: dict[str, Any] = {"link": link_name(spec) if FAMILIES[spec.family].form else None}
+    resolved: dict[str, Any] = {"link": link_name(spec) if FAMILIES[spec.family].has_likelihood else None}
     if spec.penalty and spec.penalty.alpha == 0:
         resolved["penalty"] = None
     if "power" in FAMILIES[spec.family].options and spec.power is None:
@@ -81,11 +90,12 @@ def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
     elif spec.target is not None or spec.features is not None or spec.categorical:
         raise InputError("`formula` stands in place of `target`, `features` and `categorical`. Leave those out.")
     else:
-        formula = parse(spec.formula, unused, limits.terms)
+        formula = parse(spec.formula, unused, limits.terms, BY_FUNCTION)
         resolved["intercept"] = spec.intercept and formula.intercept is not False
-    plan = Plan(spec.model_copy(update=resolved), formula.target, formula.terms, formula.swept)
+    plan = Plan(spec.model_copy(update=resolved), formula.target, formula.terms, formula.swept, formula.specials)
     if conflict := conflict_in(plan.spec):
         raise InputError(conflict)
+    _check_specials(plan)
     _check_columns(plan, names)
     return plan
 
@@ -96,8 +106,21 @@ def _from_fields(spec: Spec, unused: list[str]) -> Formula:
     target = [spec.target] if isinstance(spec.target, str) else spec.target
     features = [name for name in unused if name not in target] if spec.features is None else spec.features
     labels = set(spec.categorical)
-    terms = [(Variable.of(name, "C" if name in labels else None),) for name in dict.fromkeys(features)]
-    return Formula(target, list(terms), None, features if spec.features is None else [])
+    terms = [(Call.of(name, "C" if name in labels else None),) for name in dict.fromkeys(features)]
+    return Formula(target, list(terms), None, features if spec.features is None else [], [])
+
+
+def _check_specials(plan: Plan) -> None:
+    spec = plan.spec
+    for special in plan.specials:
+        BY_FUNCTION[special.function].check(special)
+    if plan.specials and not FAMILIES[spec.family].has_likelihood:
+        name = quote(plan.specials[0].name)
+        raise InputError(f'{name} needs a likelihood, which the perceptron lacks. Set `family` to "bernoulli".')
+    if plan.specials and (spec.firth or spec.solver.method != "newton"):
+        cause = "`firth` needs each row's leverage with no penalty" if spec.firth else "gradient steps form no Hessian"
+        remedy = "Leave `firth` out." if spec.firth else "Leave `solver` out."
+        raise InputError(f"{quote(plan.specials[0].name)} cannot be fitted in this way: {cause}. {remedy}")
 
 
 def _check_columns(plan: Plan, names: Sequence[str]) -> None:
@@ -113,7 +136,7 @@ def _check_columns(plan: Plan, names: Sequence[str]) -> None:
     for name in plan.target:
         if name in plan.features:
             raise column_error(name, "is both the target and a feature. Leave it out of the features.")
-    if not plan.terms and not plan.spec.intercept:
+    if not (plan.terms or plan.specials) and not plan.spec.intercept:
         raise InputError("The model has neither features nor an intercept, so there is nothing to fit. Add either.")
 
 
@@ -124,7 +147,7 @@ def conflict_in(spec: Spec) -> str | None:
         if getattr(spec, option) != Spec.model_fields[option].default and option not in family.options:
             takers = [other.name for other in FAMILIES.values() if option in other.options]
             return f"`{option}` does not apply to the {family.name} family, only to {listing(takers)}. Leave it out."
-    perceptron, literal, newton = family.form is None, solver.learning_rate is not None, solver.method == "newton"
+    perceptron, literal, newton = not family.has_likelihood, solver.learning_rate is not None, solver.method == "newton"
     sandwich = spec.covariance != "model"
     needs_newton = spec.firth or (penalty and (penalty.l1_ratio > 0 or penalty.alpha == "cv" or literal))
     conflicts = [
@@ -172,7 +195,20 @@ def conflict_in(spec: Spec) -> str | None:
         ),
         (
             penalty and sandwich,
-            "A penalised fit has no standard errors, so `covariance` does not apply. Leave it or `penalty` out.",
+            "A `penalty` biases the estimates more than robust errors could mend, so `covariance` does not apply. Leave it or `penalty` out.",
+        ),
+        (
+            spec.constraints and (perceptron or family.name in ("softmax", "dirichlet")),
+            f"`constraints` need one linear predictor and a likelihood, which the {family.name} family lacks. "
+            "Leave them out.",
+        ),
+        (
+            spec.constraints and not newton,
+            'Gradient steps do not keep to `constraints`, so `solver.method` must be "newton".',
+        ),
+        (
+            spec.constraints and spec.firth,
+            "Firth's correction is that of an estimate with no `constraints`. Use them or `firth`, not both.",
         ),
         (spec.firth and penalty, "`firth` is itself a penalty. Use it or `penalty`, not both."),
         (spec.firth and not newton, '`firth` needs the curvature at each step, so `solver.method` must be "newton".'),

@@ -99,6 +99,21 @@ class Cluster(Strict):
     cluster: str = Field(description="The column that names each row's cluster.")
 
 
+class Constraint(Strict):
+    monotone: Literal["increasing", "decreasing"] | None = Field(None, description="Of the prediction, in a column.")
+    order: Several[Level] | None = Field(None, description="For `monotone` labels, lowest first. Default: their own.")
+    min: float | None = Field(None, description="Of a coefficient.")
+    max: float | None = None
+    fixed: float | None = None
+    ratio: Positive | None = Field(None, description="Fixes a coefficient at the logarithm of this.")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if all(value is None for name, value in self if name != "order") or (self.order and not self.monotone):
+            raise ValueError("Give `monotone`, `min`, `max`, `fixed` or `ratio`; `order` goes with `monotone`")
+        return self
+
+
 class Spec(Strict):
     """The fields of a training request, without its data."""
 
@@ -118,6 +133,7 @@ class Spec(Strict):
     power: Annotated[float, Field(gt=1, lt=2)] | Literal["estimate"] | None = Field(None, description="Tweedie's.")
     theta: Positive | None = Field(None, description="The negative binomial's θ. Default: estimated.")
     penalty: Penalty | None = None
+    constraints: dict[str, Constraint] | None = Field(None, max_length=1000, description="By column or coefficient.")
     firth: bool = Field(False, description="Firth's bias reduction.")
     covariance: Literal["model", "robust"] | Cluster = "model"
     missing: Literal["error", "drop", "impute"] = "error"
@@ -139,8 +155,11 @@ class Limits(Strict):
 
     rows: int = 10**10
     columns: int = 100_000
-    levels: int = 50_000
+    levels: int = 2_000_000
     terms: int = 20_000
-    coefficients: int = 50_000
+    coefficients: int = Field(50_000, description="Not counting those of the largest factor, or of absorbed ones.")
     classes: int = 1000
-    curvature: int = Field(5000, description="Above this many coefficients, intervals and updates are given up.")
+    curvature: int = Field(
+        5000,
+        description="Above this many coefficients, or its square in numbers to store, updates and intervals are given up.",
+    )

@@ -1,7 +1,7 @@
 """The base of every part of a stored model."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
@@ -24,6 +24,10 @@ class Stored(BaseModel):
             elif isinstance(part, list):
                 parts += part
         return schema
+
+    def replaced(self, **changes: Any) -> Self:
+        """A validated copy with these fields changed, and with nothing cached."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)
 
     def __getitem__(self, key: str) -> Any:
         return getattr(self, "class_" if key == "class" else key)

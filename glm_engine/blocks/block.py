@@ -1,4 +1,4 @@
-"""A run of encoded rows that fits in the cache."""
+"""A run of encoded rows that fits in the cache. Its columns are those of a `Coding`."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glm_engine.blocks import coded
-from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array
 from glm_engine.design.matrix import Design
 from glm_engine.families.base import Response
@@ -47,7 +46,7 @@ class Block(NamedTuple):
         eta += theta[:, :1]
         if len(codes):
             for coefficients, row in zip(theta, eta, strict=True):
-                coded.gather(codes, values, np.array(coefficients[first_coded:]), row)
+                coded.gather(codes, values, np.ascontiguousarray(coefficients[first_coded:]), row)
         return eta
 
     def add_transposed(self, residuals: Array, total: Array) -> None:
@@ -62,13 +61,12 @@ class Block(NamedTuple):
                 coded.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
 
 
-def cell_sums(design: Design, weight: Array, size: int, merging: Merging | None) -> Array:
+def cell_sums(design: Design, weight: Array, size: int) -> Array:
     """For each of the `size` coded columns, the weight of the rows that have it."""
-    sums = np.zeros(merging.size if merging else size)
+    sums = np.zeros(size)
     if size:
-        codes = (merging.merge(design) if merging else design).codes
-        coded.scatter(codes, design.values[:0], np.array(weight), sums)
-    return merging.fold(sums[:, None])[:, 0] if merging else sums
+        coded.scatter(design.codes, design.values[:0], np.array(weight), sums)
+    return sums
 
 
 def join(blocks: list[Block]) -> Block:

@@ -4,10 +4,8 @@ Slots that have no values go two at a time. That halves the passes over the rows
 add to the same level.
 """
 
-import numpy as np
-
-from glm_engine.blocks.compiling import add_four, kernel
 from glm_engine.data.columns import Array
+from glm_engine.linalg.compiling import add_four, kernel
 
 
 @kernel
@@ -52,33 +50,11 @@ def scatter_dense(dense: Array, columns: Array, codes: Array, values: Array, wei
 
 
 @kernel
-def scatter_pairs(codes: Array, values: Array, weight: Array, slots: int, lower: Array, first: int) -> None:
-    """Add XᵀWX below its diagonal, for the columns of the first `slots`. In `lower` these begin at `first`."""
-    shift = np.uint64(first)
-    for slot in range(len(codes)):
-        for earlier in range(min(slot, slots)):
-            one, two = codes[slot], codes[earlier]
-            for row in range(len(weight)):
-                share = weight[row] * values[slot, row] if slot < len(values) else weight[row]
-                lower[one[row], shift + two[row]] += share * values[earlier, row] if earlier < len(values) else share
-
-
-@kernel
-def merge_codes(codes: Array, strides: Array, starts: Array, merged: Array) -> None:
-    for into in range(len(merged)):
-        target, start = merged[into], starts[into]
-        for row in range(len(target)):
-            target[row] = start
-        for slot in range(len(codes)):
-            code, stride = codes[slot], strides[into, slot]
-            for row in range(len(target) * (stride != 0)):
-                target[row] += stride * code[row]
-
-
-@kernel
-def add_rows(source: Array, taken: Array, target: Array, given: Array) -> None:
-    """target[given] += source[taken], where a row may be given to more than once."""
-    for at in range(len(taken)):
-        row, into = source[taken[at]], target[given[at]]
-        for column in range(len(row)):
-            into[column] += row[column]
+def scatter_pairs(codes: Array, values: Array, weight: Array, pairs: Array, sums: Array) -> None:
+    """For each pair of slots, add XᵀWX with the first's columns as rows and the second's as columns."""
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        one, two = codes[first], codes[second]
+        for row in range(len(weight)):
+            share = weight[row] * values[first, row] if first < len(values) else weight[row]
+            sums[one[row], two[row]] += share * values[second, row] if second < len(values) else share

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glm_engine.blocks.compiling import kernel
 from glm_engine.data.columns import Array
+from glm_engine.linalg.compiling import kernel
 
 TILE = 512
 

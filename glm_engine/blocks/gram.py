@@ -1,96 +1,141 @@
 """XᵀWX for several W at once, summed block by block."""
 
+from functools import reduce
 from itertools import combinations
+from operator import add
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy import sparse
 
 from glm_engine.blocks import coded, dense
-from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array, frozen
+from glm_engine.design.coding import BlockShape
 from glm_engine.design.matrix import Design
 from glm_engine.families.rowwise import LONG
 
-# Up to this many dense columns, the kernel is quicker than BLAS.
+# Up to this many dense columns, our own loop is quicker than BLAS.
 _NARROW = 64
-# Forming the products of columns once pays from this many W on, and one more for every two columns.
-_MANY_WEIGHTS = 4
-_FOUR = np.arange(4, dtype=np.uint64)
+# Beyond half the dense columns plus this many W, it pays to form each row's products of columns once for them all.
+_SHARED_PRODUCTS = 3.5
 _PRODUCTS_AT_ONCE = 2**18
+# So many entries of a sparse sum may wait before those in the same place are added up.
+_PENDING_ENTRIES = 2**22
+_FOUR = np.arange(4, dtype=np.uint64)
 
 
 class Gram:
-    """The last columns may be those of large factors, whose sizes `large` lists.
+    """No row has two levels of one factor, and two large factors meet in few of their cells.
 
-    No row has two levels of one factor, and two large factors meet in few of their cells. So their own block is kept
-    as its diagonal and a sparse rest.
+    So nothing here has both a row and a column for each level of a large factor.
     """
 
-    def __init__(self, count: int, width: int, large: tuple[int, ...] = ()) -> None:
-        self.large = large
-        self.lower = np.zeros((count, width, width - sum(large)))
-        """Each entry off the diagonal is the sum of this at its own place and at its mirror image."""
-        self.diagonal = np.zeros((count, width))
-        """To be added to the diagonal of `lower`."""
-        self.among: list[Any] = []
-        """Sparse terms, whose sum is the large factors' block below its diagonal."""
+    def __init__(self, count: int, shape: BlockShape) -> None:
+        self.shape, first, large = shape, shape.first_coded, shape.large
+        self.top = np.zeros((count, first, first))
+        """Of the intercept and the dense columns. An entry off the diagonal is this plus its mirror image."""
+        self.totals = np.zeros((count, shape.coded))
+        """The coded columns against the intercept."""
+        self.by_dense = np.zeros((count, -(-shape.dense // 4), shape.coded, 4))
+        """Against the dense columns, four at a time."""
+        self.by_small = np.zeros((count, shape.coded, shape.small - first))
+        """Against the small coded columns of other slots. Among those it is mirrored, like `top`."""
+        self.diagonal = np.zeros((count, shape.coded))
+        if large:
+            self.lead_pairs = np.zeros((count, len(large.lead), len(large.lead), large.levels))
+            """Between two slots of the largest factor, above the diagonal."""
+            self.link = _SparseSum((len(large.lead) * large.levels, large.partner_width))
+            self.among = _SparseSum((large.partner_width, large.partner_width))
 
     def add(self, design: Design, weights: Array) -> None:
         """`weights` has one row for each W."""
-        if len(weights) >= _MANY_WEIGHTS + design.dense.shape[1] / 2:
+        if len(weights) > design.dense.shape[1] / 2 + _SHARED_PRODUCTS:
             self._add_products(design.dense, weights)
         else:
-            for weight, lower in zip(weights, self.lower, strict=True):
-                _add_dense(design.dense, weight, lower)
+            for weight, top in zip(weights, self.top, strict=True):
+                _add_dense(design.dense, weight, top)
         if len(design.codes):
+            pairs = self._pairs_with_small(len(design.codes))
             for at, weight in enumerate(weights):
-                self._add_coded(at, design, weight)
+                self._add_coded(at, design, weight, pairs)
+                if self.shape.large:
+                    self._add_large(at, design, weight)
+
+    def settle(self) -> "Gram":
+        """Do now, on this thread, what `add` has put off."""
+        if self.shape.large:
+            self.link.settle()
+            self.among.settle()
+        return self
 
     def __add__(self, other: "Gram") -> "Gram":
         """In place: a Gram may be large, and each is added once."""
-        self.lower += other.lower
-        self.diagonal += other.diagonal
-        self.among += other.among
+        for name, part in vars(other).items():
+            if name != "shape":
+                getattr(self, name).__iadd__(part)
         return self
 
-    def square(self, at: int, merging: Merging | None, rows: Array, columns: Array) -> Array:
-        """Some rows and columns of one symmetric matrix, none of them a large factor's."""
-        size = self.lower.shape[2]
-        half = self.lower[at, :size].copy()
-        half.flat[:: size + 1] = 0.5 * (half.diagonal() + self.diagonal[at, :size])
-        half = merging.fold(merging.fold(half).T) if merging else half
-        return np.asarray((half + half.T).take(rows, 0).take(columns, 1))
+    def square(self, at: int) -> Array:
+        """Among the small columns."""
+        first, small = self.shape.first_coded, self.shape.small
+        half = np.zeros((small, small))
+        half[:first, :first] = self.top[at]
+        half[first:] = self.rows(at, slice(small - first))
+        diagonal = np.append(self.top[at].diagonal(), self.diagonal[at, : small - first])
+        square = half + half.T
+        square.flat[:: small + 1] = diagonal
+        return square
 
-    def _add_coded(self, at: int, design: Design, weight: Array) -> None:
+    def rows(self, at: int, chosen: slice) -> Array:
+        """Some coded columns against the small columns."""
+        by_dense = np.hstack([self.totals[at, chosen, None], *self.by_dense[at, :, chosen]])
+        return np.hstack([by_dense[:, : self.shape.first_coded], self.by_small[at, chosen]])
+
+    def _pairs_with_small(self, slots: int) -> Array:
+        large = {*self.shape.large.lead, *self.shape.large.partners} if self.shape.large else set()
+        # Sorted so that the second of a pair is small wherever one is.
+        ordered = sorted(range(slots), key=lambda slot: slot in large)
+        first, second = np.tril_indices(slots, -1, slots - len(large))
+        return np.take(ordered, np.column_stack([first, second]))
+
+    def _add_coded(self, at: int, design: Design, weight: Array, pairs: Array) -> None:
         numbers, codes, values = design
-        end, small = 1 + numbers.shape[1], len(codes) - len(self.large)
-        lower, diagonal = self.lower[at, end:], self.diagonal[at, end:]
-        totals = np.zeros(len(lower))
-        coded.scatter(codes, values, weight, totals)
-        lower[:, 0] += totals
+        coded.scatter(codes, values, weight, self.totals[at])
         if len(values):
-            coded.scatter(codes, np.square(values), weight, diagonal)
+            coded.scatter(codes, np.square(values), weight, self.diagonal[at])
         else:
-            diagonal += totals
-        for start in range(1, end, 4):
+            self.diagonal[at] = self.totals[at]
+        for group, sums in enumerate(self.by_dense[at]):
             # The last column is repeated to make up four.
-            columns, sums = np.minimum(_FOUR + (start - 1), end - 2), np.zeros((len(lower), 4))
+            columns = np.minimum(_FOUR + 4 * group, numbers.shape[1] - 1)
             coded.scatter_dense(frozen(numbers), columns, codes, values, weight, sums)
-            lower[:, start : min(start + 4, end)] += sums[:, : end - start]
-        if len(codes) > 1:
-            coded.scatter_pairs(codes, values, weight, small, lower, end)
-        size = sum(self.large)
-        for slots in combinations(range(small, len(codes)), 2):
-            entries = np.prod([weight, *(values[slot] for slot in slots if slot < len(values))], axis=0)
-            earlier, later = codes[list(slots)].astype(np.int32) - (len(lower) - size)
-            self.among.append(csr_array((entries, (later, earlier)), (size, size)))
-            # Only terms of like size are added, or each block would cost as much as all before it.
-            while len(self.among) > 1 and self.among[-2].nnz < 2 * self.among[-1].nnz:
-                self.among.append(self.among.pop() + self.among.pop())
+        if len(pairs):
+            coded.scatter_pairs(codes, values, weight, pairs, self.by_small[at])
+
+    def _add_large(self, at: int, design: Design, weight: Array) -> None:
+        large, (_, codes, values) = self.shape.large, design
+        assert large is not None
+        first_partner = self.shape.small - self.shape.first_coded
+        first_lead = first_partner + large.partner_width
+
+        def entries(*slots: int) -> Array:
+            return np.asarray(reduce(np.multiply, [weight, *(values[slot] for slot in slots if slot < len(values))]))
+
+        def places(slot: int, first: int) -> Array:
+            return np.subtract(codes[slot], first, dtype=np.int32)
+
+        for one, two in combinations(range(len(large.lead)), 2):
+            levels = places(large.lead[one], first_lead + one * large.levels)
+            self.lead_pairs[at, one, two] += np.bincount(
+                levels, entries(large.lead[one], large.lead[two]), large.levels
+            )
+        for partner in large.partners:
+            for slot in large.lead:
+                self.link.add(places(slot, first_lead), places(partner, first_partner), entries(slot, partner))
+        for one, two in combinations(large.partners, 2):
+            self.among.add(places(one, first_partner), places(two, first_partner), entries(one, two))
 
     def _add_products(self, numbers: Array, weights: Array) -> None:
-        """With many W it pays to form each row's products of columns once, and weigh them all in one multiplication."""
         first, second = np.tril_indices(1 + numbers.shape[1])
         total, step = np.zeros((len(weights), len(first))), max(_PRODUCTS_AT_ONCE // len(first), 256)
         for start in range(0, len(numbers), step):
@@ -99,18 +144,46 @@ class Gram:
             columns[1:] = part.T
             dense.multiply_pairs(columns, products)
             total += weights[:, start : start + step] @ products.T
-        self.lower[:, first, second] += total
+        self.top[:, first, second] += total
 
 
-def _add_dense(numbers: Array, weight: Array, lower: Array) -> None:
+class _SparseSum:
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        self.settled: list[Any] = []
+        self.pending: list[tuple[Array, Array, Array]] = []
+
+    def add(self, rows: Array, columns: Array, entries: Array) -> None:
+        self.pending.append((rows, columns, entries))
+        # Waiting for as many as there are already keeps the cost in step with the rows.
+        if sum(len(part[0]) for part in self.pending) > _PENDING_ENTRIES + sum(part.nnz for part in self.settled):
+            self.settled = [self.total()]
+
+    def settle(self) -> None:
+        if self.pending:
+            rows, columns, entries = map(np.concatenate, zip(*self.pending, strict=True))
+            self.settled.append(sparse.csr_array((entries, (rows, columns)), self.shape))
+            self.pending = []
+
+    def __iadd__(self, other: "_SparseSum") -> "_SparseSum":
+        self.settled += other.settled
+        self.pending += other.pending
+        return self
+
+    def total(self) -> Any:
+        self.settle()
+        return reduce(add, self.settled) if self.settled else sparse.csr_array(self.shape)
+
+
+def _add_dense(numbers: Array, weight: Array, top: Array) -> None:
     end = 1 + numbers.shape[1]
     if 1 < end <= _NARROW and len(numbers) >= LONG:
-        dense.add_square(frozen(numbers), weight, np.ones((-(-end // 3) * 3, dense.TILE + 8)), lower)
+        dense.add_square(frozen(numbers), weight, np.ones((-(-end // 3) * 3, dense.TILE + 8)), top)
         return
-    lower[0, 0] += weight.sum()
+    top[0, 0] += weight.sum()
     if end == 1:
         return
-    lower[1:end, 0] += weight @ numbers
+    top[1:, 0] += weight @ numbers
     if weight.min() >= 0:
         # The product is then symmetric in form too, and BLAS does half the work.
         scaled = numbers = numbers * np.sqrt(0.5 * weight)[:, None]
@@ -119,4 +192,4 @@ def _add_dense(numbers: Array, weight: Array, lower: Array) -> None:
     # Half on each side of the diagonal adds up to the same as a triangle, and is quicker than cutting one out.
     half = scaled.T @ numbers
     half.flat[::end] *= 2
-    lower[1:end, 1:end] += half
+    top[1:, 1:] += half

@@ -7,10 +7,9 @@ import numpy as np
 
 from glm_engine.blocks import dense
 from glm_engine.blocks.block import Block, cell_sums
-from glm_engine.blocks.merging import Merging
 from glm_engine.data.columns import Array, frozen
+from glm_engine.design.encoder import Encoded, Encoder
 from glm_engine.design.outcome import is_rate
-from glm_engine.design.reading import Encoded, Reading
 from glm_engine.families.base import Family
 from glm_engine.families.rowwise import exp, rowwise, where
 
@@ -67,10 +66,11 @@ class Profile(NamedTuple):
     exposure: float
     """Σ w · exp(offset), under a log link."""
     cell_weights: Array
+    """Of each of the blocks' coded columns."""
     cell_rows: Array
 
 
-def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family, merging: Merging | None) -> Profile:
+def profile_of(block: Block, encoded: Encoded, encoder: Encoder, family: Family, coded: int) -> Profile:
     (columns, _, values), y, weight = block.design, block.y[0], block.weight
     numbers = Moments.of(encoded.numbers, weight)
     if family.target == "classes":
@@ -83,13 +83,12 @@ def profile_of(block: Block, encoded: Encoded, reading: Reading, family: Family,
         Moments(1.0, *np.zeros((4, 1))) if block.offset is None else Moments.of(block.offset[:, None], weight),
     ]
     if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
-        reading.require_finite(encoded)
-    size = reading.encoding.width - 1 - columns.shape[1]
-    unweighted = reading.spec.weights is reading.spec.trials is None and not is_rate(reading.spec)
+        encoder.require_finite(encoded)
+    unweighted = encoder.spec.weights is encoder.spec.trials is None and not is_rate(encoder.spec)
     logged = family.link.name == "log"
     exposure = weight @ rowwise(_exposure, block.offset)[0] if logged and block.offset is not None else 0.0
-    cell_weights = cell_sums(block.design, weight, size, merging)
-    cell_rows = cell_weights if unweighted else cell_sums(block.design, np.ones(len(weight)), size, merging)
+    cell_weights = cell_sums(block.design, weight, coded)
+    cell_rows = cell_weights if unweighted else cell_sums(block.design, np.ones(len(weight)), coded)
     return Profile._make(
         [len(weight), float(encoded.outcome.weight.sum()), *moments, exposure, cell_weights, cell_rows]
     )

@@ -12,12 +12,12 @@ from glm_engine.data.columns import MISSING, Array, Column, Label, Labels, as_la
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Kind, Table
 from glm_engine.data.times import one_spelling
-from glm_engine.design.levels import LevelIndex, sort_levels
 from glm_engine.design.outcome import Dropped, usable
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.families import FAMILIES
 from glm_engine.plan import Plan
 from glm_engine.spec import Limits
+from glm_engine.terms.levels import LevelIndex, sort_levels
 
 Tally = Counter[Label | None]
 _TINY_TABLE = 20
@@ -82,7 +82,7 @@ def _by_instant(counts: Tally) -> Tally:
 
 def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
     table, dropped = usable(table, plan.spec)
-    not_as_factors = {name for v in plan.variables if v.function != "C" for name in v.expression.columns()}
+    not_as_factors = {name for v in plan.calls if v.function != "C" for name in v.expression.columns()}
     kinds = {name: table.kind(name) for name in not_as_factors}
     texts, times, booleans = ({name for name in kinds if kinds[name] == kind} for kind in ("label", "time", "boolean"))
     labels = {name: as_labels(table[name]) for name in texts.union(plan.needs.labels, plan.factors)}

@@ -1,8 +1,9 @@
 """The learned map from a table's columns to a design, which training and prediction share."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property, reduce
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -10,15 +11,22 @@ from pydantic import Field, model_validator
 from glm_engine.data.columns import Array
 from glm_engine.data.table import Table
 from glm_engine.design.matrix import Design, code_type
-from glm_engine.design.variables import Factor, Number, Reader, require_finite
 from glm_engine.stored import Stored
-
-INTERCEPT = "(intercept)"
-
-
-class Term(Stored):
-    variables: list[int] = Field(min_length=1, max_length=12)
-    contrasts: list[int] = Field(description="The factors whose first level has no coefficient in this term.")
+from glm_engine.terms import AnyTerm
+from glm_engine.terms.penalties import TermPenalty
+from glm_engine.terms.surfaces import row_tensor
+from glm_engine.terms.term import Term
+from glm_engine.terms.variables import (
+    INTERCEPT,
+    AnyVariable,
+    Factor,
+    Group,
+    Number,
+    Reader,
+    combined,
+    product_names,
+    require_finite,
+)
 
 
 class Placed(NamedTuple):
@@ -36,10 +44,15 @@ class Placed(NamedTuple):
     def span(self) -> slice:
         return slice(self.start, self.start + self.width * self.cells)
 
+    @property
+    def by_cell(self) -> Array:
+        """Its columns, as cells × runs."""
+        return np.arange(self.span.start, self.span.stop).reshape(self.width, self.cells).T
+
 
 class Encoding(Stored):
-    variables: list[Annotated[Number | Factor, Field(discriminator="kind")]]
-    terms: list[Term]
+    variables: list[AnyVariable]
+    terms: list[AnyTerm]
     fills: dict[str, float] = Field({}, description="What stands in for a missing number.")
     times: list[str] = Field([], description="The columns that hold times, which count days since 1970.")
     decimals: list[str] = Field([], description="Those in which a float32 is the decimal that it was written as.")
@@ -51,19 +64,30 @@ class Encoding(Stored):
             known = all(0 <= at < len(self.variables) for at in term.variables)
             if not known or len(set(term.variables)) < len(term.variables):
                 raise ValueError("a term names a variable that does not exist, or one twice")
+            if not term.fits([self.variables[at] for at in term.variables]):
+                raise ValueError("a term does not fit its variables")
         return self
 
     def size_of(self, variable: int) -> int:
-        return self.variables[variable].size + (self.spare and self.variables[variable].kind == "factor")
+        return self.variables[variable].size + (self.spare and self.takes_spare(variable))
+
+    def takes_spare(self, variable: int) -> bool:
+        own = self.variables[variable]
+        return own.is_coded and not (isinstance(own, Group) and own.is_open)
+
+    def count_of(self, variable: int) -> int:
+        """Its codes, or the values of a number that has few. 0 for any other."""
+        own = self.variables[variable]
+        return self.size_of(variable) if own.is_coded else len(own.support or ()) if isinstance(own, Number) else 0
 
     @cached_property
     def placed(self) -> list[Placed]:
         """In the formula's order. In the design, dense terms come first and the largest factor term last."""
         unplaced = []
         for term in self.terms:
-            numbers = [at for at in term.variables if self.variables[at].kind == "number"]
+            numbers = [at for at in term.variables if not self.variables[at].is_coded]
             factors = [at for at in term.variables if at not in numbers]
-            name = ":".join(self.variables[at].name for at in term.variables)
+            name = term.name or ":".join(self.variables[at].name for at in term.variables)
             width, cells = (math.prod(map(self.size_of, group)) for group in (numbers, factors))
             unplaced.append(Placed(name, term, numbers, factors, 0, width, cells))
         start, starts = 1, {}
@@ -88,13 +112,27 @@ class Encoding(Stored):
         return 1 + sum(placed.width * placed.cells for placed in self.placed)
 
     @cached_property
+    def coded(self) -> slice:
+        """The columns of the terms that have a factor."""
+        return slice(1 + self.dense_width, self.width)
+
+    @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for variable in self.variables for column in variable.expression.columns()))
+        return list(dict.fromkeys(column for variable in self.variables for column in variable.columns))
+
+    @cached_property
+    def leaves(self) -> list[Number | Factor]:
+        return [leaf for variable in self.variables for leaf in variable.leaves]
+
+    @cached_property
+    def factors(self) -> dict[str, Factor]:
+        """By column, those that are read as labels."""
+        return {leaf.expression.column: leaf for leaf in self.leaves if isinstance(leaf, Factor) and not leaf.bands}
 
     @cached_property
     def numeric_columns(self) -> tuple[str, ...]:
-        numeric = (variable for variable in self.variables if variable.kind == "number" or variable.breaks is not None)
-        return tuple(dict.fromkeys(column for variable in numeric for column in variable.expression.columns()))
+        numeric = (leaf for leaf in self.leaves if isinstance(leaf, Number) or leaf.bands)
+        return tuple(dict.fromkeys(column for leaf in numeric for column in leaf.expression.columns()))
 
     @cached_property
     def is_plain(self) -> bool:
@@ -103,35 +141,86 @@ class Encoding(Stored):
         names = tuple(v.expression.column for v in plain if v.kind == "number" and v.basis is None)
         return names == self.numeric_columns and len(names) == len(self.dense_terms)
 
+    @cached_property
+    def listed_terms(self) -> list[Placed]:
+        return [placed for placed in self.placed if placed.term.is_listed]
+
+    @cached_property
+    def spanning_terms(self) -> list[Placed]:
+        """Those that take the place of the intercept."""
+        return [placed for placed in self.placed if placed.term.spans_constant]
+
+    @cached_property
+    def penalties(self) -> list[TermPenalty]:
+        return [penalty for placed in self.placed for penalty in placed.term.penalties(placed.by_cell)]
+
+    @cached_property
+    def open_groups(self) -> list[tuple[str, int, int]]:
+        """For each group that takes unseen levels: its name, a slot of the design, and their code there."""
+        found, slot = {}, 0
+        for placed in self.coded_terms:
+            group = self.variables[placed.factors[0]]
+            if isinstance(group, Group) and group.is_open:
+                found[group.name] = slot, placed.start + placed.cells - 1 - self.coded.start
+            slot += placed.width
+        return [(name, *place) for name, place in found.items()]
+
+    @cached_property
+    def open_columns(self) -> set[str]:
+        """Those in which no label is refused."""
+        by_openness: dict[bool, set[str]] = {False: set(), True: set()}
+        for variable in self.variables:
+            by_openness[isinstance(variable, Group) and variable.is_open].update(variable.columns)
+        return by_openness[True] - by_openness[False]
+
+    def only(self, terms: list[Placed]) -> "Encoding":
+        """With these terms, and the variables that they use."""
+        used = list(dict.fromkeys(at for placed in terms for at in placed.term.variables))
+
+        def renumbered(term: Term) -> Term:
+            return term.model_copy(
+                update={name: list(map(used.index, term[name])) for name in ("variables", "contrasts")}
+            )
+
+        return self.replaced(variables=[self.variables[at] for at in used], terms=[renumbered(p.term) for p in terms])
+
+    def marks(self, terms: Iterable[Placed]) -> Array:
+        """Marks the columns of these terms."""
+        marks = np.zeros(self.width, bool)
+        for placed in terms:
+            marks[placed.span] = True
+        return marks
+
     def grid(self, placed: Placed) -> Array:
         """The term's design columns, with one axis for each of its variables."""
         layout = placed.factors + placed.numbers
         columns = np.arange(placed.span.start, placed.span.stop).reshape(list(map(self.size_of, layout)), order="F")
         return columns.transpose([layout.index(at) for at in placed.term.variables])
 
+    def coefficient_columns(self, placed: Placed) -> Array:
+        """The term's columns that have a coefficient, in R's order."""
+        if len(placed.term.variables) == 1:
+            return np.arange(placed.start + bool(placed.term.contrasts), placed.span.stop)
+        return self.grid(placed)[self._kept(placed)].ravel("F")
+
     @cached_property
-    def term_columns(self) -> list[Array]:
-        """For each term, the design columns that have a coefficient, in R's order."""
-        return [self.grid(placed)[self._kept(placed)].ravel("F") for placed in self.placed]
+    def listed_columns(self) -> Array:
+        return np.concatenate([np.empty(0, np.intp), *map(self.coefficient_columns, self.listed_terms)])
 
     @cached_property
     def names(self) -> dict[int, str]:
-        """The coefficients' names by design column, in R's order."""
-        names = {0: INTERCEPT}
-        for placed, columns in zip(self.placed, self.term_columns, strict=True):
-            variables = [self.variables[at] for at in placed.term.variables]
-            parts = [
-                [v.name + s for s in v.suffixes[kept]] for v, kept in zip(variables, self._kept(placed), strict=True)
-            ]
-            joined = reduce(lambda faster, slower: [f"{one}:{two}" for two in slower for one in faster], parts)
-            names.update(zip(columns.tolist(), joined, strict=True))
-        return names
+        """The listed coefficients' names by design column, in R's order."""
+        names = []
+        for placed in self.listed_terms:
+            kept = zip((self.variables[at] for at in placed.term.variables), self._kept(placed), strict=True)
+            names += product_names([[variable.name + end for end in variable.suffixes[own]] for variable, own in kept])
+        return {0: INTERCEPT} | dict(zip(self.listed_columns.tolist(), names, strict=True))
 
     def columns_of(self, design_columns: Array) -> list[str]:
         """The table's columns from which these design columns are made."""
         terms = {placed.start: placed for placed in self._terms_at(design_columns)}.values()
         variables = (self.variables[at] for placed in terms for at in placed.term.variables)
-        return list(dict.fromkeys(column for variable in variables for column in variable.expression.columns()))
+        return list(dict.fromkeys(column for variable in variables for column in variable.columns))
 
     def cell_names(self, design_columns: Array) -> list[str]:
         """The levels, or combinations of levels, to which these coded columns belong."""
@@ -163,19 +252,16 @@ class Encoding(Stored):
         rows = table.rows
         if self.is_plain and not self.coded_terms:
             return Design(numbers, np.empty((0, rows), np.uint16), np.empty((0, rows)))
-        encoded = _Encoded(self, table, lambda name: numbers[:, self._positions[name]])
-        dense = numbers
-        if not self.is_plain:
-            dense = np.concatenate(list(map(encoded.product, self.dense_terms)) or [np.empty((0, rows))]).T
+        encoded = Variables(self, table, numbers)
         cells: list[Array] = []
         values = []
         for placed in self.coded_terms:
-            cells += [encoded.cell(placed)] * placed.width
+            cells += [encoded.cell(placed.factors)] * placed.width
             if placed.numbers:
                 values.append(encoded.product(placed))
         codes = np.array(cells, self._first_codes.dtype).reshape(len(cells), rows)
         codes += self._first_codes
-        return Design(dense, codes, np.concatenate(values) if values else np.empty((0, rows)))
+        return Design(encoded.dense(self.dense_terms), codes, np.concatenate(values) if values else np.empty((0, rows)))
 
     def _terms_at(self, design_columns: Array) -> list[Placed]:
         terms = self.dense_terms + self.coded_terms
@@ -186,44 +272,47 @@ class Encoding(Stored):
     def _first_codes(self) -> Any:
         """For each slot, the first of its coded columns."""
         starts = [placed.start + run * placed.cells for placed in self.coded_terms for run in range(placed.width)]
-        return (np.array(starts)[:, None] - 1 - self.dense_width).astype(code_type(self.width))
+        return (np.array(starts)[:, None] - self.coded.start).astype(code_type(self.width))
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
+    def numeric_positions(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.numeric_columns)}
 
     def _kept(self, placed: Placed) -> tuple[slice, ...]:
         return tuple(slice(int(at in placed.term.contrasts), None) for at in placed.term.variables)
 
 
-class _Encoded(dict[int, Array]):
+class Variables(dict[int, Array]):
     """Each variable's values or codes on one table, worked out once however many terms use it."""
 
-    def __init__(self, encoding: Encoding, table: Table, read: Reader) -> None:
-        self.encoding, self.table, self.read = encoding, table, read
+    def __init__(self, encoding: Encoding, table: Table, numbers: Array) -> None:
+        self.encoding, self.table, self.numbers = encoding, table, numbers
 
     def __missing__(self, at: int) -> Array:
-        variable = self.encoding.variables[at]
-        if variable.kind == "number":
-            self[at] = variable.values(self.table, self.read)
-        else:
-            self[at] = variable.codes(self.table, self.read, self.encoding.spare)
+        self[at] = self.encoding.variables[at].encode(self.table, self.read, self.encoding.spare)
         return self[at]
 
+    def read(self, column: str) -> Array:
+        return self.numbers[:, self.encoding.numeric_positions[column]]
+
+    def dense(self, terms: list[Placed]) -> Array:
+        """Rows × the columns of these terms."""
+        if self.encoding.is_plain and len(terms) == len(self.encoding.dense_terms):
+            return self.numbers
+        return np.concatenate(list(map(self.product, terms)) or [np.empty((0, self.table.rows))]).T
+
     def product(self, placed: Placed) -> Array:
-        if len(placed.numbers) == 1:
-            return self[placed.numbers[0]]
+        return reduce(row_tensor, [self[at] for at in placed.numbers])
 
-        def join(faster: Array, slower: Array) -> Array:
-            return (slower[:, None] * faster).reshape(len(slower) * len(faster), self.table.rows)
+    def cell(self, variables: list[int]) -> Array:
+        """The combination of these factors' levels, and of these numbers' places in their support."""
+        if len(variables) == 1:
+            return self._code(variables[0])
+        return combined(list(map(self._code, variables)), list(map(self.encoding.count_of, variables)))
 
-        return reduce(join, [self[at] for at in placed.numbers])
-
-    def cell(self, placed: Placed) -> Array:
-        cell = self[placed.factors[-1]]
-        for at in placed.factors[-2::-1]:
-            cell = cell * self.encoding.size_of(at) + self[at]
-        return cell
+    def _code(self, at: int) -> Array:
+        variable = self.encoding.variables[at]
+        return variable.places(self.table, self.read) if isinstance(variable, Number) else self[at]
 
 
 def _section(placed: Placed) -> tuple[int, int]:

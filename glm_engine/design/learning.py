@@ -1,6 +1,7 @@
 """Learn an encoding from all shards: levels, knots, and which factors need contrasts."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,45 +10,82 @@ import numpy as np
 from glm_engine.data.columns import Array, Label, as_labels
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
-from glm_engine.design import basis
 from glm_engine.design.census import Census, Tally, tally
-from glm_engine.design.encoding import Encoding, Term
-from glm_engine.design.levels import LevelIndex
-from glm_engine.design.variables import Bands, Factor, Number, calculate, require_finite
+from glm_engine.design.encoding import Encoding
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
-from glm_engine.formula.variables import Variable
+from glm_engine.formula.calls import Call
 from glm_engine.plan import Plan
-from glm_engine.spec import Limits
+from glm_engine.terms import BY_FUNCTION, basis
+from glm_engine.terms.levels import LevelIndex
+from glm_engine.terms.term import Parametric, Term
+from glm_engine.terms.variables import Bands, Factor, Number, Reader, Variable, calculate, require_finite
 
 _SKETCH = 2**20
 
 
-def learn_encoding(tables: Shards[Table], plan: Plan, census: Census, limits: Limits) -> Encoding:
+def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encoding:
     fills = {name: total / count for name, (total, count) in census.sums.items() if count and name not in plan.target}
-    cuts = [variable for variable in plan.variables if variable.function == "cut"]
-    decimals = sorted({name for variable in cuts for name in variable.expression.columns()} - census.times)
+    cuts = [call for call in plan.calls if call.function == "cut"]
+    decimals = sorted({name for call in cuts for name in call.expression.columns()} - census.times)
     inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
-    variables = [_learn(variable, tables, census, inputs, plan.spec.missing == "impute") for variable in plan.variables]
-    position = {variable: at for at, variable in enumerate(plan.variables)}
-    terms = [[position[variable] for variable in term] for term in plan.terms]
-    for at in _booleans_as_factors(plan, census, variables, terms):
-        variables[at] = _boolean_factor(plan.variables[at], tables, plan.spec.missing == "impute")
-    factors = set() if plan.spec.penalty else {at for at, variable in enumerate(variables) if variable.kind == "factor"}
-    coded = _with_contrasts(terms, factors, plan.spec.intercept)
-    encoding = Encoding(variables=variables, terms=coded, fills=fills, times=inputs.times, decimals=decimals)
-    if encoding.width > limits.coefficients:
-        widest = max(encoding.placed, key=lambda placed: placed.width * placed.cells)
-        raise InputError(
-            f"The model has {encoding.width} columns; the limit is {limits.coefficients}. "
-            f"Its widest term is {quote(widest.name)}: merge levels, or leave it out."
-        )
-    return encoding
+    learner = _Learner(tables, census, inputs, plan.spec.missing == "impute")
+    terms = _parametric_terms(plan, learner)
+    terms += [BY_FUNCTION[special.function].learn(special, learner) for special in plan.specials]
+    return inputs.replaced(variables=learner.variables, terms=terms)
+
+
+class _Learner:
+    """A `Learner`. `inputs` says how the numeric columns are read and filled."""
+
+    def __init__(self, tables: Shards[Table], census: Census, inputs: Encoding, impute: bool) -> None:
+        self.tables, self.census, self.inputs, self.impute, self.rows = tables, census, inputs, impute, census.rows
+        self.variables: list[Variable] = []
+        self._learned: dict[Call, Number | Factor] = {}
+
+    def variable(self, call: Call) -> Number | Factor:
+        if call not in self._learned:
+            self._learned[call] = _learn(call, self.tables, self.census, self.inputs, self.impute)
+        return self._learned[call]
+
+    def values(self, calls: Sequence[Call]) -> Shards[Array]:
+        inputs = self.inputs
+        return self.tables.map(lambda table: np.array([_values(table, call, inputs) for call in calls]))
+
+    def codes(self, factors: Sequence[Factor]) -> Shards[Array]:
+        inputs = self.inputs
+        return self.tables.map(lambda table: np.array([part.encode(table, _reader(table, inputs)) for part in factors]))
+
+    def position(self, variable: Variable) -> int:
+        alike = (at for at, other in enumerate(self.variables) if other.name == variable.name and other == variable)
+        if (at := next(alike, len(self.variables))) == len(self.variables):
+            self.variables.append(variable)
+        return at
+
+
+def _parametric_terms(plan: Plan, learner: _Learner) -> list[Term]:
+    calls = list(dict.fromkeys(call for term in plan.terms for call in term))
+    position = {call: at for at, call in enumerate(calls)}
+    terms, variables = [[position[call] for call in term] for term in plan.terms], learner.variables
+    variables += map(learner.variable, calls)
+    factors, intercept = {at for at, variable in enumerate(variables) if variable.is_coded}, plan.has_constant
+    if plan.spec.formula is not None:
+        # In R a boolean is a factor. That is the same as 0 and 1, except in a term that keeps both its levels.
+        booleans = {at for at, call in enumerate(calls) if not call.function and call.name in learner.census.booleans}
+        coded = _with_contrasts(terms, factors | booleans, intercept)
+        for at in {at for term in coded for at in term.variables if at in booleans and at not in term.contrasts}:
+            variables[at] = _boolean_factor(calls[at], learner.tables, learner.impute)
+            factors.add(at)
+    if plan.spec.penalty:
+        # Every level has a coefficient, unless one is constrained: that is meant against the reference level.
+        named = [part for name in plan.spec.constraints or () for part in name.split(":")]
+        factors = {at for at in factors if any(part.startswith(f"{variables[at].name}[") for part in named)}
+    return _with_contrasts(terms, factors, intercept)
 
 
 def _with_contrasts(terms: list[list[int]], factors: set[int], intercept: bool) -> list[Term]:
     """R's rule: a factor loses its first level where an earlier term holds all that is left of this one."""
     containing: dict[int, set[int]] = defaultdict(set)
-    made = []
+    made: list[Term] = []
     for number, term in enumerate(terms):
         contrasts = []
         for factor in (at for at in term if at in factors):
@@ -55,87 +93,77 @@ def _with_contrasts(terms: list[list[int]], factors: set[int], intercept: bool) 
             if intercept and (not rest or set.intersection(*rest)):
                 contrasts.append(factor)
             intercept = True  # Without one, the first factor keeps every level and so provides it.
-        made.append(Term(variables=term, contrasts=contrasts))
+        made.append(Parametric(variables=term, contrasts=contrasts))
         for at in term:
             containing[at].add(number)
     return made
 
 
-def _booleans_as_factors(
-    plan: Plan, census: Census, variables: list[Number | Factor], terms: list[list[int]]
-) -> set[int]:
-    """In R a boolean is a factor. That is the same as 0 and 1, except in a term that keeps both its levels."""
-    if plan.spec.formula is None:
-        return set()
-    booleans = {at for at, v in enumerate(plan.variables) if v.function is None and v.name in census.booleans}
-    factors = booleans | {at for at, variable in enumerate(variables) if variable.kind == "factor"}
-    coded = _with_contrasts(terms, factors, plan.spec.intercept)
-    return {at for term in coded for at in term.variables if at in booleans and at not in term.contrasts}
-
-
-def _boolean_factor(variable: Variable, tables: Shards[Table], impute: bool) -> Factor:
-    counts = tables.sum(lambda table: tally(as_labels(table[variable.name])))
+def _boolean_factor(call: Call, tables: Shards[Table], impute: bool) -> Factor:
+    counts = tables.sum(lambda table: tally(as_labels(table[call.name])))
     levels: list[Label | None] = [0, 1, None] if impute else [0, 1]
-    return _factor(variable, [level for level in levels if level in counts] or [0], counts)
+    return _factor(call, [level for level in levels if level in counts] or [0], counts)
 
 
-def _learn(
-    variable: Variable, tables: Shards[Table], census: Census, inputs: Encoding, impute: bool
-) -> Number | Factor:
+def _learn(call: Call, tables: Shards[Table], census: Census, inputs: Encoding, impute: bool) -> Number | Factor:
     """`inputs` says how the numeric columns are read and filled."""
-    name, expression = variable.name, variable.expression
-    if variable.function == "C" or (variable.function is None and name in census.texts and name not in census.times):
+    name, expression = call.name, call.expression
+    if call.function == "C" or (call.function is None and name in census.texts and name not in census.times):
         counts = census.tallies[name]
-        levels = _reference_first(variable, census.levels(name))
+        levels = _reference_first(call, census.levels(name))
         missing = [None] if None in counts and impute else []
         if not levels:
             raise column_error(name, "has no values. Leave it out with `features`.")
-        return _factor(variable, [*levels, *missing], counts)
-    if variable.function in (None, "I"):
+        return _factor(call, [*levels, *missing], counts)
+    if call.function in (None, "I"):
         return Number(name=name, expression=expression)
-    values = tables.map(partial(_values, variable=variable, inputs=inputs))
-    if variable.function == "cut":
-        bands = Bands(variable.arguments["breaks"])
+    values = tables.map(partial(_values, call=call, inputs=inputs))
+    if call.function == "cut":
+        bands = Bands(call.arguments["breaks"])
         counts = values.sum(lambda x: tally(bands.cut(x)))
-        return _factor(variable, [band for band in bands.names if band in counts], counts)
-    return Number(name=name, expression=expression, basis=_basis(variable, values, census.rows))
+        return _factor(call, [band for band in bands.names if band in counts], counts)
+    return Number(name=name, expression=expression, basis=_basis(call, values, census.rows))
 
 
-def _factor(variable: Variable, levels: list[Label | None], counts: Tally) -> Factor:
+def _factor(call: Call, levels: list[Label | None], counts: Tally) -> Factor:
     return Factor(
-        name=variable.name,
-        expression=variable.expression,
-        breaks=variable.arguments.get("breaks"),
+        name=call.name,
+        expression=call.expression,
+        breaks=call.arguments.get("breaks"),
         levels=levels,
         counts=[counts[level] for level in levels],
         lenient=False,
     )
 
 
-def _reference_first(variable: Variable, levels: list[Label]) -> list[Label]:
-    if (reference := variable.arguments.get("ref")) is None:
+def _reference_first(call: Call, levels: list[Label]) -> list[Label]:
+    if (reference := call.arguments.get("ref")) is None:
         return levels
     if (at := LevelIndex(levels)[reference]) < 0:
         raise column_error(
-            variable.name,
+            call.name,
             f"has no level {quote(reference)} to use as `ref`.{suggestion(reference, levels)} "
             f"Its levels are {listing(levels)}.",
         )
     return [levels[at], *levels[:at], *levels[at + 1 :]]
 
 
-def _values(table: Table, variable: Variable, inputs: Encoding) -> Array:
+def _reader(table: Table, inputs: Encoding) -> Reader:
     def read(name: str) -> Array:
         values = inputs.reader(table)(name)
         values = np.where(np.isnan(values), inputs.fills[name], values) if name in inputs.fills else values
         require_finite(table, name, values)
         return values
 
-    return calculate(variable.name, variable.expression, table, read)
+    return read
 
 
-def _basis(variable: Variable, values: Shards[Array], rows: int) -> basis.Basis:
-    arguments, natural = variable.arguments, variable.function == "ns"
+def _values(table: Table, call: Call, inputs: Encoding) -> Array:
+    return calculate(call.name, call.expression, table, _reader(table, inputs))
+
+
+def _basis(call: Call, values: Shards[Array], rows: int) -> basis.Basis:
+    arguments, natural = call.arguments, call.function == "ns"
     degree = arguments.get("degree", 3)
     if arguments.get("raw"):
         return basis.raw_polynomial(degree)
@@ -143,11 +171,11 @@ def _basis(variable: Variable, values: Shards[Array], rows: int) -> basis.Basis:
     low, high = ends.min(), ends.max()
 
     def refuse(problem: str) -> InputError:
-        return column_error(next(variable.expression.columns()), f"{problem} for {quote(variable.name)}.")
+        return column_error(next(call.expression.columns()), f"{problem} for {quote(call.name)}.")
 
     if not 0 < high - low < np.inf:
         raise refuse("has one value only, or too wide a range,")
-    if variable.function == "poly":
+    if call.function == "poly":
         middle, half = (low + high) / 2, (high - low) / 2
         triangle: Any = values.sum(
             lambda x: np.linalg.qr(np.vander((x - middle) / half, degree + 1, increasing=True), "r"),

@@ -8,13 +8,13 @@ import numpy as np
 
 from glm_engine.data.columns import MISSING, Array, Label, as_labels, is_missing
 from glm_engine.data.table import Table
-from glm_engine.design.levels import LevelIndex
-from glm_engine.design.variables import all_finite, require_finite
 from glm_engine.errors import listing
 from glm_engine.families import FAMILIES
 from glm_engine.families.rowwise import log, rowwise
 from glm_engine.families.special import is_whole
 from glm_engine.spec import Spec
+from glm_engine.terms.levels import LevelIndex
+from glm_engine.terms.variables import all_finite, require_finite
 
 _SHARE_TOLERANCE = 0.001 + 1e-12
 

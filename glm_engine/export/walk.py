@@ -6,14 +6,14 @@ import numpy as np
 
 from glm_engine.data.columns import Array, Label, Labels
 from glm_engine.data.times import parse_time
-from glm_engine.design.basis import Basis
 from glm_engine.design.encoding import Placed
-from glm_engine.design.variables import Factor
 from glm_engine.errors import InputError, quote
 from glm_engine.export.nodes import LARGEST, Intervals, Levels, Node, Numbers, call, cases, largest, node, polynomial
 from glm_engine.export.responses import response
 from glm_engine.formula.expression import Expression
 from glm_engine.model.file import ModelFile
+from glm_engine.terms.basis import Basis
+from glm_engine.terms.variables import Factor
 
 MAX_NUMBERS = 500_000
 _LOG_OF_ZERO = -1e300

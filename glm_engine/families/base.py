@@ -10,7 +10,7 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families.links import Link
 
-Curvature = Literal["observed", "expected"] | None
+Information = Literal["observed", "expected"] | None
 SettledBy = Literal["penalty", "rule"] | None
 """What chooses among values of θ that give the same predictions."""
 Response = tuple[Array, ...]
@@ -42,7 +42,7 @@ class Support(NamedTuple):
     remedy: str = "Correct the value, or choose another `family`."
 
 
-class Form(NamedTuple):
+class NaturalForm(NamedTuple):
     """p(y; η) = b(y) exp((ηᵀT(y) − a(η)) / φ)"""
 
     b: str
@@ -70,7 +70,7 @@ class Family:
     links: ClassVar[dict[str, Link]]
     canonical: ClassVar[str | None] = None
     variance_text: ClassVar[str | None]
-    form: ClassVar[Form | None] = None
+    form: ClassVar[NaturalForm | None] = None
     note: ClassVar[str | None] = None
 
     target: ClassVar[Literal["number", "two classes", "classes", "shares"]] = "number"
@@ -78,6 +78,7 @@ class Family:
     """The request fields that only some families take."""
     takes_offset: ClassVar[bool] = True
     estimates_dispersion: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True
     has_deviance: ClassVar[bool] = True
     holds_shape: ClassVar[bool] = False
     """Whether standard errors and the null model treat the shape parameters as known."""
@@ -113,19 +114,19 @@ class Family:
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return (y,)
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        """The loss on the family's home scale: half the deviance where there is one, else −log p."""
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        """The loss on the family's own scale: half the deviance where there is one, else −log p."""
         raise NotImplementedError
 
-    def derive(self, y: Response, eta: Predictors, curvature: Curvature = None) -> Derivatives:
+    def derive(self, y: Response, eta: Predictors, information: Information = None) -> Derivatives:
         if self.link.bend is None:
-            return self.at_home(y, eta, curvature)
+            return self.on_own_scale(y, eta, information)
         t, slope, bend = self.link.bend(eta[0])
-        found = self.at_home(y, [t, *eta[1:]], curvature)
+        found = self.on_own_scale(y, [t, *eta[1:]], information)
         if found.curvature is not None:
             found.curvature[0] *= slope
             found.curvature[:, 0] *= slope
-            if curvature == "observed":
+            if information == "observed":
                 found.curvature[0, 0] += found.slope[0] * bend
         found.slope[0] *= slope
         return found
@@ -190,6 +191,10 @@ class Family:
         """The log-likelihood is this, less Σ w · loss / φ."""
         return 0.0
 
+    def dispersion_count(self, y: Response, weight: Array, dispersion: float) -> float:
+        """−2 ∂/∂ log φ of a perfect fit's log-likelihood, if a row's own dispersion is φ / w: the n of REML."""
+        return len(weight)
+
     def observations(self, rows: int, weight: float) -> float:
         """What the deviance is divided by, to give the φ at which R takes the likelihood."""
         return weight
@@ -211,9 +216,9 @@ class Family:
         return None
 
 
-def scalar(rows: Array, curvature: Curvature) -> Derivatives:
+def scalar(rows: Array, information: Information) -> Derivatives:
     """For one predictor, from the three rows of a formula's results: loss, slope and curvature."""
-    return Derivatives(rows[0], rows[1:2], rows[None, 2:] if curvature else None)
+    return Derivatives(rows[0], rows[1:2], rows[None, 2:] if information else None)
 
 
 def stats() -> Any:

@@ -6,7 +6,17 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.families import links
-from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, scalar, stats
+from glm_engine.families.base import (
+    Derivatives,
+    Family,
+    Information,
+    NaturalForm,
+    Predictors,
+    Response,
+    Support,
+    scalar,
+    stats,
+)
 from glm_engine.families.rowwise import exp, log, rowwise, where
 from glm_engine.families.special import is_whole, log_gamma, x_log_x
 
@@ -26,8 +36,8 @@ class _Binary(Family):
     canonical = "logit"
     edges = (0.0, 1.0)
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        return scalar(rowwise(_binary, t[0], y[0]), curvature)
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        return scalar(rowwise(_binary, t[0], y[0]), information)
 
     def guess(self, y: Response, mean: Array) -> Array | None:
         return self.link.eta(0.6 * y[0] + 0.4 * self.inside(mean[0], 1e-10))[None]
@@ -44,7 +54,7 @@ class Bernoulli(_Binary):
     suits = "a yes or no outcome, such as whether a customer leaves"
     support = TWO_LABELS
     variance_text = "μ(1 − μ)"
-    form = Form(b="1", T="y", eta="log(μ / (1 − μ))", a="log(1 + exp(η))")
+    form = NaturalForm(b="1", T="y", eta="log(μ / (1 − μ))", a="log(1 + exp(η))")
     target = "two classes"
     options = ("classes", "positive_class", "firth")
 
@@ -57,7 +67,7 @@ class Binomial(_Binary):
     suits = "a number of successes out of a known number of trials"
     support = Support("from 0 to the number of trials", lambda y: y >= 0)
     variance_text = "nμ(1 − μ)"
-    form = Form(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
+    form = NaturalForm(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
     options = ("trials", "firth")
     fixed_variance = True
 
@@ -65,8 +75,8 @@ class Binomial(_Binary):
         """The target is the share of successes, and the trials are part of the weight."""
         return y, x_log_x(y) + x_log_x(1 - y), np.ones_like(y) if trials is None else trials
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        found = super().at_home(y, t, curvature)
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        found = super().on_own_scale(y, t, information)
         return found._replace(loss=found.loss + y[1])
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
@@ -92,9 +102,10 @@ class Perceptron(Family):
     target = "two classes"
     options = ("classes", "positive_class")
     takes_offset = False
+    has_likelihood = False
     has_deviance = False
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
         """The perceptron criterion, whose slope is h(x) − y."""
         slope = self.link.mean(t[0]) - y[0]
         return Derivatives(slope * t[0], slope[None], None)

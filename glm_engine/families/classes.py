@@ -8,10 +8,10 @@ from glm_engine.data.columns import Array
 from glm_engine.families import links
 from glm_engine.families.base import (
     ESCAPE,
-    Curvature,
     Derivatives,
     Family,
-    Form,
+    Information,
+    NaturalForm,
     Predictors,
     Response,
     SettledBy,
@@ -39,18 +39,18 @@ class Softmax(_Classes):
     links = links.by_name(links.LOGIT._replace(response="μₖ = exp(ηₖ) / Σⱼ exp(ηⱼ)"))
     canonical = "logit"
     takes_offset = False
-    form = Form(b="1", T="the one-hot vector of y", eta="log(μₖ / μ₁)", a="log Σ exp(ηₖ)")
+    form = NaturalForm(b="1", T="the one-hot vector of y", eta="log(μₖ / μ₁)", a="log Σ exp(ηₖ)")
 
     @property
     def predictors(self) -> int:
         return self.classes
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
         shifted = t - np.max(t, axis=0)
         slope = np.exp(shifted)
         total = slope.sum(axis=0)
         slope /= total
-        weight = _multinomial(slope) if curvature else None
+        weight = _multinomial(slope) if information else None
         own = y[0] * len(total) + np.arange(len(total))
         np.put(slope, own, slope.take(own) - 1)
         return Derivatives(np.log(total) - shifted.take(own), slope, weight)
@@ -106,14 +106,14 @@ class Ordinal(_Classes):
         links.LOGIT._replace(response="P(y ≤ k) = 1 / (1 + exp(η − ζₖ))"),
         links.PROBIT._replace(response="P(y ≤ k) = Φ(ζₖ − η)"),
     )
-    form = Form(b="1", T="the one-hot vector of y", eta="log(μₖ / μ₁)", a="log Σ exp(ηₖ)")
+    form = NaturalForm(b="1", T="the one-hot vector of y", eta="log(μₖ / μ₁)", a="log Σ exp(ηₖ)")
     note = "The distribution is the multinomial; its natural parameter is a curve in the one linear predictor."
 
     @property
     def shapes(self) -> int:
         return self.classes - 1
 
-    def derive(self, y: Response, eta: Predictors, curvature: Curvature = None) -> Derivatives:
+    def derive(self, y: Response, eta: Predictors, information: Information = None) -> Derivatives:
         """The curvature is always the observed one, which is positive here, and is what R's polr reports."""
         (high, high_slope, high_bend), (low, low_slope, low_bend) = (
             self._on_logit_scale(margin) for margin in self._margins(y[0], eta, np.inf)
@@ -122,7 +122,7 @@ class Ordinal(_Classes):
         loss, above, below = rowwise(_between, high, low, gap)
         by_high, by_low = -above - gap, below + gap
         slope = self._spread(y[0], by_high * high_slope, by_low * low_slope)
-        if not curvature:
+        if not information:
             return Derivatives(loss, slope, None)
         shared = gap * (1 + gap)
         twice_high = (above * (1 - above) + shared) * high_slope**2 + by_high * high_bend

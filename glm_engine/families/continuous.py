@@ -7,9 +7,19 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.families import links
-from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, scalar, stats
+from glm_engine.families.base import (
+    Derivatives,
+    Family,
+    Information,
+    NaturalForm,
+    Predictors,
+    Response,
+    Support,
+    scalar,
+    stats,
+)
 from glm_engine.families.rowwise import exp, rowwise
-from glm_engine.families.special import stirling
+from glm_engine.families.special import stirling, stirling_orders
 
 POSITIVE = Support("above 0", lambda y: y > 0, "Correct the value; for a target with exact zeros, use tweedie.")
 NOT_NEGATIVE = Support("0 or more", lambda y: y >= 0)
@@ -38,7 +48,7 @@ class Gaussian(Family):
     links = links.by_name(links.IDENTITY, links.REAL_LOG, links.REAL_INVERSE)
     canonical = "identity"
     variance_text = "φ"
-    form = Form(b="exp(−y² / 2φ) / √(2πφ)", T="y", eta="μ", a="η² / 2")
+    form = NaturalForm(b="exp(−y² / 2φ) / √(2πφ)", T="y", eta="μ", a="η² / 2")
     estimates_dispersion = True
     fits_rate = True
 
@@ -46,8 +56,8 @@ class Gaussian(Family):
     def quadratic(self) -> bool:
         return self.link.bend is None
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        return scalar(rowwise(_gaussian, t[0], y[0]), curvature)
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        return scalar(rowwise(_gaussian, t[0], y[0]), information)
 
     def start(self, mean: Array, variance: Array) -> Array:
         eta = self.link.eta(mean)
@@ -73,19 +83,24 @@ class Gamma(Family):
     links = links.by_name(links.LOG, links.INVERSE, links.POSITIVE_IDENTITY)
     canonical = "inverse"
     variance_text = "φμ²"
-    form = Form(b="y^(1/φ − 1) φ^(−1/φ) / Γ(1/φ)", T="y", eta="−1 / μ", a="−log(−η)")
+    form = NaturalForm(b="y^(1/φ − 1) φ^(−1/φ) / Γ(1/φ)", T="y", eta="−1 / μ", a="−log(−η)")
     estimates_dispersion = True
     fits_rate = True
 
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return y, np.log(np.where(y > 0, y, 1))
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        return scalar(rowwise(_gamma, t[0], y[0], y[1], curvature == "observed"), curvature)
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        return scalar(rowwise(_gamma, t[0], y[0], y[1], information == "observed"), information)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         shape = np.reciprocal(np.float64(dispersion))
         return float(weight.sum() * (0.5 * np.log(shape / (2 * math.pi)) - stirling(shape)) - weight @ y[1])
+
+    def dispersion_count(self, y: Response, weight: Array, dispersion: float) -> float:
+        weights, counts = np.unique(weight, return_counts=True)
+        shapes = weights / dispersion
+        return float(counts @ (1 - 2 * shapes * stirling_orders(shapes)[1]))
 
     def variance(self, mean: Array, shape: Array, eta: Predictors) -> Array:
         return np.square(mean)
@@ -99,7 +114,7 @@ class Exponential(Gamma):
     suits = "a waiting time with a constant hazard"
     support = NOT_NEGATIVE
     variance_text = "μ²"
-    form = Form(b="1", T="y", eta="−1 / μ", a="−log(−η)")
+    form = NaturalForm(b="1", T="y", eta="−1 / μ", a="−log(−η)")
     estimates_dispersion = False
     fits_rate = False
     fixed_variance = True
@@ -116,12 +131,12 @@ class InverseGaussian(Family):
     links = links.by_name(links.LOG, links.INVERSE_SQUARED)
     canonical = "inverse_squared"
     variance_text = "φμ³"
-    form = Form(b="exp(−1 / 2φy) / √(2πφy³)", T="y", eta="−1 / 2μ²", a="−√(−2η)")
+    form = NaturalForm(b="exp(−1 / 2φy) / √(2πφy³)", T="y", eta="−1 / 2μ²", a="−√(−2η)")
     estimates_dispersion = True
     fits_rate = True
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        return scalar(rowwise(_inverse_gaussian, t[0], y[0], curvature == "observed"), curvature)
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        return scalar(rowwise(_inverse_gaussian, t[0], y[0], information == "observed"), information)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         return -0.5 * float(weight @ (np.log(2 * math.pi * dispersion) + 3 * np.log(y[0])))

@@ -10,10 +10,10 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families import links
 from glm_engine.families.base import (
-    Curvature,
     Derivatives,
     Family,
-    Form,
+    Information,
+    NaturalForm,
     Predictors,
     Response,
     SettledBy,
@@ -49,7 +49,7 @@ class Poisson(Family):
     links = links.by_name(links.LOG, links.POSITIVE_IDENTITY, links.SQRT)
     canonical = "log"
     variance_text = "μ"
-    form = Form(b="1 / y!", T="y", eta="log μ", a="exp(η)")
+    form = NaturalForm(b="1 / y!", T="y", eta="log μ", a="exp(η)")
     options = ("firth",)
     edges = (0.0, math.inf)
     fixed_variance = True
@@ -57,8 +57,8 @@ class Poisson(Family):
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return y, on_counts(lambda y: x_log_x(y) - y, y)
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        return scalar(rowwise(_poisson, t[0], y[0], y[1]), curvature)
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        return scalar(rowwise(_poisson, t[0], y[0], y[1]), information)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         return float(weight @ on_counts(_poisson_peak, y[0]))
@@ -84,7 +84,7 @@ class NegativeBinomial(Family):
     support = Support("a whole number, 0 or more", lambda y: (y >= 0) & is_whole(y))
     links = links.by_name(links.LOG)
     variance_text = "μ + μ² / θ"
-    form = Form(b="Γ(y + θ) / (Γ(θ) y!)", T="y", eta="log(μ / (μ + θ))", a="−θ log(1 − exp(η))")
+    form = NaturalForm(b="Γ(y + θ) / (Γ(θ) y!)", T="y", eta="log(μ / (μ + θ))", a="−θ log(1 − exp(η))")
     note = "It is an exponential family at each fixed θ."
     options = ("theta",)
     edges = (0.0, math.inf)
@@ -97,11 +97,11 @@ class NegativeBinomial(Family):
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return y, on_counts(lambda y: x_log_x(y) - y - _poisson_peak(y), y)
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
         theta = np.exp(t[1])
         rising = on_counts(lambda y: _rising(y, theta), y[0]) if len(theta) == 1 else _rising(y[0], theta)
-        found = rowwise(_negative_binomial, t[0], *y, theta, *rising, curvature == "observed")
-        return Derivatives(found[0], found[1:3], found[3:].reshape(2, 2, -1) if curvature else None)
+        found = rowwise(_negative_binomial, t[0], *y, theta, *rising, information == "observed")
+        return Derivatives(found[0], found[1:3], found[3:].reshape(2, 2, -1) if information else None)
 
     def start(self, mean: Array, variance: Array) -> Array:
         return np.append(super().start(mean, variance), math.log(self.theta or self.first_theta))

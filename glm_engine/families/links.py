@@ -1,4 +1,4 @@
-"""Links. A family states its loss on one home scale t (μ, log μ or logit μ), and a link bends η onto it."""
+"""Links. A family states its loss on one own scale t (μ, log μ or logit μ), and a link bends η onto it."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ class Link(NamedTuple):
     mean: Callable[[Array], Array]
     eta: Callable[[Any], Array]
     bend: Callable[[Array], tuple[Array, Any, Any]] | None = None
-    """t, t′ and t″ at η. None where η is the home scale. Outside the domain, t is NaN."""
+    """t, t′ and t″ at η. None where η is the own scale. Outside the domain, t is NaN."""
     low: float = -math.inf
     high: float = math.inf
 
@@ -72,19 +72,19 @@ def by_name(*links: Link) -> dict[str, Link]:
     return {link.name: link for link in links}
 
 
-# Home scale μ.
+# Own scale μ.
 IDENTITY = Link("identity", "μ = η", _same, _same)
 REAL_LOG = Link("log", "μ = exp(η)", np.exp, np.log, _exp_bend)
 REAL_INVERSE = Link("inverse", "μ = 1 / η", np.reciprocal, np.reciprocal, lambda e: (1 / e, -(e**-2), 2 * e**-3))
 
-# Home scale log μ.
+# Own scale log μ.
 LOG = Link("log", "μ = exp(η)", np.exp, np.log)
 POSITIVE_IDENTITY = _power("identity", "μ = η", 1)
 SQRT = _power("sqrt", "μ = η²", 0.5)
 INVERSE = _power("inverse", "μ = 1 / η", -1)
 INVERSE_SQUARED = _power("inverse_squared", "μ = 1 / √η", -2)
 
-# Home scale logit μ.
+# Own scale logit μ.
 LOGIT = Link("logit", "μ = 1 / (1 + exp(−η))", expit, logit)
 PROBIT = Link("probit", "μ = Φ(η)", lambda eta: np.exp(log_normal_cdf(eta)), normal_quantile, _probit_bend)
 CLOGLOG = Link(

@@ -6,7 +6,7 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.families import links
-from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Support, stats
+from glm_engine.families.base import Derivatives, Family, Information, NaturalForm, Predictors, Response, Support, stats
 from glm_engine.families.rowwise import exp, rowwise
 from glm_engine.families.special import digamma, gamma_orders
 from glm_engine.stored import finite
@@ -15,13 +15,13 @@ from glm_engine.stored import finite
 _MOST_PRECISION = 1e10
 
 
-def _in_log_alpha(log_y: Array, alpha: Array, total: Array, curvature: Curvature) -> Derivatives:
+def _in_log_alpha(log_y: Array, alpha: Array, total: Array, information: Information) -> Derivatives:
     """The Dirichlet's loss, with respect to log α. Its second derivative leaves out the term in the slope."""
-    each, whole = gamma_orders(alpha, bool(curvature)), gamma_orders(total, bool(curvature))
+    each, whole = gamma_orders(alpha, bool(information)), gamma_orders(total, bool(information))
     loss = (each[0] - (alpha - 1) * log_y).sum(axis=0) - whole[0]
     loss = np.where(total < _MOST_PRECISION, loss, np.inf)
     slope = alpha * (each[1] - whole[1] - log_y)
-    if not curvature:
+    if not information:
         return Derivatives(loss, slope, None)
     weight = -whole[2] * alpha[:, None] * alpha
     np.einsum("kkn->kn", weight)[:] += alpha * alpha * each[2]
@@ -56,7 +56,7 @@ class Beta(Family):
     )
     links = links.by_name(links.LOGIT, links.PROBIT, links.CLOGLOG)
     variance_text = "μ(1 − μ) / (1 + precision)"
-    form = Form(
+    form = NaturalForm(
         b="1 / (y(1 − y))",
         T="(log y, log(1 − y))",
         eta="(μ, 1 − μ) · precision",
@@ -71,16 +71,16 @@ class Beta(Family):
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return y, np.array([np.log(y), np.log1p(-y)])
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
         mean, rest = both = rowwise(_both_shares, t[0])
         precision = np.exp(t[1])
-        loss, (a, b), inner = _in_log_alpha(y[1], both * precision, precision, curvature)
+        loss, (a, b), inner = _in_log_alpha(y[1], both * precision, precision, information)
         slope = np.array([rest * a - mean * b, a + b])
         if inner is None:
             return Derivatives(loss, slope, None)
         first, second = rest * inner[0] - mean * inner[1]
         weight = np.array([[rest * first - mean * second, first + second], [first + second, inner.sum(axis=(0, 1))]])
-        if curvature == "observed":
+        if information == "observed":
             weight += np.array([[(rest - mean) * slope[0], slope[0]], [slope[0], slope[1]]])
         return Derivatives(loss, slope, weight)
 
@@ -107,7 +107,7 @@ class Dirichlet(Family):
     support = Support("a positive share", lambda y: y > 0, "Merge a part that can be 0 with another.")
     links = links.by_name(links.LOG._replace(response="μₖ = αₖ / Σα, where αₖ = exp(ηₖ)"))
     variance_text = "μₖ(1 − μₖ) / (1 + Σα)"
-    form = Form(b="1 / Π yₖ", T="(log y₁, …, log yₖ)", eta="α", a="Σ log Γ(ηₖ) − log Γ(Σ ηₖ)")
+    form = NaturalForm(b="1 / Π yₖ", T="(log y₁, …, log yₖ)", eta="α", a="Σ log Γ(ηₖ) − log Γ(Σ ηₖ)")
     target = "shares"
     takes_offset = False
     has_deviance = False
@@ -120,10 +120,10 @@ class Dirichlet(Family):
     def response(self, y: Array, trials: Array | None = None) -> Response:
         return y, np.log(y)
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
         alpha = np.exp(t)
-        found = _in_log_alpha(y[1], alpha, alpha.sum(axis=0), curvature)
-        if curvature == "observed" and found.curvature is not None:
+        found = _in_log_alpha(y[1], alpha, alpha.sum(axis=0), information)
+        if information == "observed" and found.curvature is not None:
             np.einsum("kkn->kn", found.curvature)[:] += found.slope
         return found
 

@@ -10,12 +10,14 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.errors import FitError
 from glm_engine.families import links
-from glm_engine.families.base import Curvature, Derivatives, Family, Form, Predictors, Response, Trial, scalar
+from glm_engine.families.base import Derivatives, Family, Information, NaturalForm, Predictors, Response, Trial, scalar
 from glm_engine.families.continuous import NOT_NEGATIVE
 from glm_engine.families.rowwise import exp, rowwise, where
 from glm_engine.families.tweedie_quantiles import unit_quantiles
 from glm_engine.families.tweedie_series import log_series
 
+# Of log φ, for a derivative by central differences.
+_NUDGE = 1e-3
 _POWERS = (1.01, 1.99)
 
 
@@ -34,7 +36,9 @@ class Tweedie(Family):
     support = NOT_NEGATIVE
     links = links.by_name(links.LOG)
     variance_text = "φμᵖ"
-    form = Form(b="a series in y, φ and p", T="y", eta="μ^(1−p) / (1 − p)", a="((1 − p)η)^((2−p)/(1−p)) / (2 − p)")
+    form = NaturalForm(
+        b="a series in y, φ and p", T="y", eta="μ^(1−p) / (1 − p)", a="((1 − p)η)^((2−p)/(1−p)) / (2 − p)"
+    )
     options = ("power",)
     estimates_dispersion = True
     fits_rate = True
@@ -46,14 +50,18 @@ class Tweedie(Family):
         constant[positive] = y[positive] ** (2 - p) / ((1 - p) * (2 - p))
         return y, constant
 
-    def at_home(self, y: Response, t: Predictors, curvature: Curvature) -> Derivatives:
-        return scalar(rowwise(_tweedie, t[0], y[0], y[1], self._power, curvature == "observed"), curvature)
+    def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
+        return scalar(rowwise(_tweedie, t[0], y[0], y[1], self._power, information == "observed"), information)
 
     def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
         positive = np.flatnonzero(y[0] > 0)
         amount, p = y[0][positive], self._power
         events = amount ** (2 - p) * weight[positive] / (dispersion * (2 - p))
         return float(log_series(events, (2 - p) / (p - 1)).sum() - np.log(amount).sum())
+
+    def dispersion_count(self, y: Response, weight: Array, dispersion: float) -> float:
+        below, above = (self.saturated(y, weight, dispersion * math.exp(side * _NUDGE)) for side in (-1, 1))
+        return (below - above) / _NUDGE
 
     def observations(self, rows: int, weight: float) -> float:
         return rows
@@ -106,8 +114,8 @@ class Tweedie(Family):
         return 1.5 if self.power == "estimate" else float(self.power)
 
     def _sizes(self, y: Response, t: Predictors, weight: Array) -> Array:
-        return np.array([weight @ self.at_home(y, t, None).loss, len(weight), t[0].sum()])
+        return np.array([weight @ self.on_own_scale(y, t, None).loss, len(weight), t[0].sum()])
 
     def _log_likelihood(self, amount: Array, t: Predictors, weight: Array, dispersion: float) -> float:
         y = self.response(amount)
-        return self.saturated(y, weight, dispersion) - float(weight @ self.at_home(y, t, None).loss) / dispersion
+        return self.saturated(y, weight, dispersion) - float(weight @ self.on_own_scale(y, t, None).loss) / dispersion

@@ -1,205 +1,198 @@
-"""Find θ as the request asks: by the textbook rule, or at the optimum with or without a penalty."""
+"""Find θ as the request asks: by the textbook rule, or at the optimum with whatever strengths must be chosen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glm_engine.blocks.rows import Rows
+from glm_engine.blocks.training_set import TrainingSet
 from glm_engine.data.columns import Array
-from glm_engine.design.encoding import Encoding
+from glm_engine.design.listing import coefficient_columns
 from glm_engine.errors import FitError, InputError
 from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
+from glm_engine.fitting.problems import Problems
 from glm_engine.inference.remedies import add_penalty, either, use_default_link
-from glm_engine.model.file import coefficient_columns
-from glm_engine.solvers.control import Control, Penalty, Solution
-from glm_engine.solvers.descent import Descent
-from glm_engine.solvers.hessian import Hessian
-from glm_engine.solvers.likelihood import Likelihood, Point
-from glm_engine.solvers.objectives import Firth
-from glm_engine.solvers.path import Curve, cross_validate, penalty_at
-from glm_engine.solvers.rank import Rank, settle_rank
-from glm_engine.solvers.start import best_start, constant_start, feasible_start
-from glm_engine.solvers.stochastic import textbook
-from glm_engine.spec import Progress, Spec
+from glm_engine.selection.cross_validation import Curve, alpha_grid, cross_validate
+from glm_engine.selection.reml import Smoothing, reml
+from glm_engine.solvers import start
+from glm_engine.solvers.fit import Fit, refine
+from glm_engine.solvers.newton import Solution
+from glm_engine.solvers.problem import Point, Problem
+from glm_engine.solvers.solve import solve
+from glm_engine.solvers.stopping import ITERATIONS, TOLERANCE, Control
+from glm_engine.spec import Limits, Progress, Spec
+from glm_engine.textbook.rule import textbook
 
-_OFF_CENTRE = 200
+# In standard errors: enough for a family to judge a value of its own parameter by.
 _ROUGH = 0.01
 _EPOCHS = 5000
+# A ridge with more coefficients than rows still gets its covariance up to this many, which takes a few milliseconds.
+_FEW_COEFFICIENTS = 500
 
 
-@dataclass(frozen=True)
-class Estimate:
-    likelihood: Likelihood
-    theta: Array
-    descent: Descent
-    centre: Array
-    """What was taken off each dense column."""
-    rank: Rank | None = None
+class Estimate(NamedTuple):
+    fit: Fit
+    losses: list[float]
     alpha: float | None = None
     curve: Curve | None = None
-    solution: Solution | None = None
-    """None for the textbook rule, which aims at no optimum."""
-    first: Point | None = None
-    """Where the descent began."""
-    penalty: Penalty | None = None
+    smoothing: Smoothing | None = None
+
+
+def control_for(spec: Spec, progress: Progress | None) -> Control:
+    solver = spec.solver
+    iterations = solver.epochs or solver.max_iter or (ITERATIONS if solver.method == "newton" else _EPOCHS)
+    # Firth's optimum always exists, but its curvature is only close: slow progress is no sign of a settled loss.
+    tolerance = solver.tol or TOLERANCE / (10 if spec.firth else 1)
+    return Control(tolerance, iterations, progress, solver.method, solver.seed, stops_on_plateau=not spec.firth)
+
+
+def by_textbook_rule(problems: Problems, rows: TrainingSet, control: Control) -> Estimate:
+    """On the columns as they were given, and with none dropped."""
+    encoder = problems.encoder
+    columns = np.bincount(coefficient_columns(encoder.encoding, encoder.spec), minlength=rows.width) > 0
+    problem = Problem.of(rows, encoder.family, columns, "rule")
+    fit = Fit.at(problem, textbook(problem, problem.layout.fixed[problem.layout.index], encoder.spec.solver, control))
+    return Estimate(replace(fit, converged=fit.is_near_optimum(fit.newton_step())), control.losses)
+
+
+def at_optimum(problems: Problems, control: Control, limits: Limits) -> Estimate:
+    spec, family, rows = problems.encoder.spec, problems.encoder.family, problems.rows
+    target, asked = rows.profile.target, spec.penalty
+    on_edge = target.low[0] == target.high[0] and target.low[0] in family.edges
+    if on_edge and (asked or family.estimates_dispersion or problems.encoder.encoding.penalties):
+        raise InputError(
+            f"The target is {target.low[0]:g} in every row, so even the intercept has no estimate. "
+            "Add rows with another value."
+        )
+    search = _Search(problems, control, None if asked is None or asked.alpha == "cv" else float(asked.alpha))
+    curve = search.choose_alpha(family) if asked and asked.alpha == "cv" else None
+    tuned = family.tuned(search.fit)
+    curve = search.choose_alpha(tuned) if curve and tuned != family else curve
+    problem, solution = search.fit(tuned)
+    is_needed = not asked or search.smoothing or problem.inequalities or problems.rank
+    is_affordable = problem.layout.factored <= min(limits.curvature, max(rows.count, _FEW_COEFFICIENTS))
+    fit = refine(problem, solution, control, with_hessian=bool(is_needed or is_affordable))
+    require_converged(fit.converged, spec, control)
+    return Estimate(fit, control.losses, search.alpha, curve, search.smoothing)
+
+
+class _Trial(NamedTuple):
+    problem: Problem
+    solution: Solution
 
     def total(self, read: Callable[[Response, Predictors, Array], Any]) -> Any:
-        return self.likelihood.total(self.theta, lambda block, eta: read(block.y, eta, block.weight))
-
-
-def descent_for(spec: Spec, progress: Progress | None) -> Descent:
-    solver = spec.solver
-    iterations = solver.epochs or solver.max_iter or (Control.iterations if solver.method == "newton" else _EPOCHS)
-    # Firth's optimum always exists, but its curvature is only close: slow progress is no sign of a settled loss.
-    control = Control(solver.tol or Control.tolerance / (10 if spec.firth else 1), iterations, progress, spec.firth)
-    descent = Descent(control, solver.method, solver.seed)
-    return replace(descent, objective=Firth) if spec.firth else descent
-
-
-def marks(columns: Array, width: int) -> Array:
-    return np.bincount(columns, minlength=width) > 0
-
-
-def estimate(rows: Rows, sample: Rows, family: Family, encoding: Encoding, spec: Spec, descent: Descent) -> Estimate:
-    order, raw = coefficient_columns(encoding, spec), rows
-    mean, spread = rows.mean[1 : 1 + rows.dense], rows.spread[1 : 1 + rows.dense]
-    # Centring copies the columns, so Newton's method does it only for those whose digits it saves.
-    centre = mean * (spec.intercept and (np.abs(mean) > (_OFF_CENTRE if descent.method == "newton" else 0) * spread))
-    rows, rank = rows.centred(centre), None
-    sample = rows if sample is raw else sample.centred(centre)
-    if not spec.penalty:
-        norms = raw.reach * np.sqrt(np.append(np.full(1 + raw.dense, raw.count), raw.profile.cell_rows))
-        rank = settle_rank(rows, sample, order, norms)
-        if not len(rank.order):
-            raise InputError(
-                "Every column of the model is all zeros, so there is nothing to fit. Keep the `intercept`."
-            )
-    if spec.solver.learning_rate is not None:
-        likelihood = Likelihood.of(raw, family, marks(order, raw.width), "rule")
-        theta = textbook(likelihood, likelihood.fixed[likelihood.index], spec.solver, descent.control)
-        return Estimate(likelihood, theta, descent, 0 * centre, rank)
-    if rank:
-        rows, sample, order = rank.rows, sample if rank.rows is rows else rank.rows, rank.order
-    return _Search(rows, sample, family, marks(order, rows.width), spec, descent, centre, rank).run()
+        return self.problem.total(self.solution.theta, lambda block, eta: read(block.y, eta, block.weight))
 
 
 @dataclass
 class _Search:
     """A family may fit several times to settle a parameter of its own. Each fit starts from the last."""
 
-    rows: Rows
-    sample: Rows
-    family: Family
-    columns: Array
-    spec: Spec
-    descent: Descent
-    centre: Array
-    rank: Rank | None
-    alpha: float | None = None
-    last: Estimate | None = None
+    problems: Problems
+    control: Control
+    alpha: float | None
+    smoothing: Smoothing | None = None
+    coefficients: Array | None = None
+    """Of the last fit: linear predictors × columns."""
 
-    def run(self) -> Estimate:
-        asked, curve = self.spec.penalty, None
-        target = self.rows.profile.target
-        on_edge = target.low[0] == target.high[0] and target.low[0] in self.family.edges
-        if on_edge and (asked or self.family.estimates_dispersion):
-            raise InputError(
-                f"The target is {target.low[0]:g} in every row, so even the intercept has no estimate. "
-                "Add rows with another value."
-            )
-        if asked and asked.alpha == "cv":
-            curve = self._choose_alpha(self.family)
-        elif asked:
-            self.alpha = float(asked.alpha)
-        family = self.family.tuned(self.fit)
-        if curve and family != self.family:
-            curve = self._choose_alpha(family)
-        last = self.fit(family)
-        return replace(last, curve=curve, penalty=self._penalty(last.likelihood) if asked else None)
-
-    def fit(self, family: Family, rough: bool = False) -> Estimate:
-        likelihood = self._likelihood(family)
-        constant, penalty, sample = constant_start(likelihood), self._penalty(likelihood), likelihood.rows
-        if self.last:
-            table = likelihood.fixed.copy()
-            table[: family.predictors] = self.last.likelihood.table(self.last.theta)[: family.predictors]
-            start = table[likelihood.index]
+    def fit(self, family: Family, rough: bool = False) -> _Trial:
+        problem, encoding = self.problems.problem(family), self.problems.encoder.encoding
+        if self.alpha is not None:
+            strength = self.alpha * problem.rows.profile.prior_weight
+            problem = problem.penalised(self.problems.elastic_net(problem).strengths(strength))
+        theta, is_fresh = self._start(problem), True
+        if encoding.penalties:
+            problem, point = self._smoothed(problem, theta)
         else:
-            start = (
-                constant
-                if family.quadratic and self.descent.method == "newton"
-                else best_start(likelihood, constant, self.rank)
-            )
-            if self.sample is not self.rows:
-                sample = self.sample if family == self.family else self.sample.for_family(family)
-        point, fresh = self.descent.warm_start(likelihood, sample, start, penalty, self.rank)
-        if point.loss == np.inf:
-            point, fresh = self.descent.objective(likelihood).at(feasible_start(likelihood, constant)), True
-        descent = self.descent
-        if rough:
-            descent = replace(descent, control=replace(descent.control, tolerance=_ROUGH, slack=False))
-        solution = require_converged(descent.solve(likelihood, point, penalty, fresh), self.spec, self.descent)
-        self.last = Estimate(
-            likelihood, solution.theta, self.descent, self.centre, self.rank, self.alpha, None, solution, point
-        )
-        return self.last
+            point, is_fresh = self._first_point(problem, theta)
+        control = replace(self.control, tolerance=_ROUGH, loosens_with_rows=False) if rough else self.control
+        solution = solve(problem, point, control, is_fresh)
+        require_converged(solution.converged, self.problems.encoder.spec, self.control)
+        self.coefficients = problem.layout.table(solution.theta)[: family.predictors]
+        return _Trial(problem, solution)
 
-    def _likelihood(self, family: Family) -> Likelihood:
-        rows = self.rows if family == self.family else self.rows.for_family(family)
-        return Likelihood.of(rows, family, self.columns, "penalty" if self.spec.penalty else None)
-
-    def _penalty(self, likelihood: Likelihood) -> Penalty:
-        if self.spec.penalty is None or self.alpha is None:
-            return Penalty.none(likelihood.size)
-        return penalty_at(likelihood, self.spec.penalty, self.alpha * self.rows.profile.prior_weight, self.rows.spread)
-
-    def _choose_alpha(self, family: Family) -> Curve:
-        assert self.spec.penalty is not None
-        likelihood = self._likelihood(family)
-        if family.holds_shape:
-            likelihood = likelihood.holding_shape()
-        null, table = likelihood.null(self.spec.intercept), likelihood.fixed.copy()
+    def choose_alpha(self, family: Family) -> Curve:
+        problem = self.problems.problem(family)
+        null, table = problem.null(bool(problem.layout.free[: family.predictors, 0].any())), problem.layout.fixed.copy()
         if flat := fit_null(null):
-            table[:, :1] = null.table(flat.theta)
-        start = feasible_start(likelihood, table[likelihood.index])
-        curve = cross_validate(likelihood, start, self.spec.penalty, self.descent)
+            table[:, :1] = np.where(problem.layout.free[:, :1], null.layout.table(flat.theta), table[:, :1])
+        theta = start.feasible_start(problem, table[problem.layout.index])
+        alphas = alpha_grid(problem, theta, self.problems.elastic_net(problem))
+        if self.problems.encoder.encoding.penalties:
+            # The other terms keep, in every fold, the strengths that REML gives them at a middling alpha.
+            self.alpha = float(alphas[len(alphas) // 2])
+            self.fit(family, rough=True)
+            assert self.smoothing is not None
+            problem = problem.penalised(self.smoothing.strengths)
+        if family.holds_shape:
+            is_shape = np.arange(problem.size) < problem.layout.shapes
+            problem, theta = problem.holding(is_shape, theta), theta[~is_shape]
+        theta = start.allowed_start(problem, theta)
+        curve = cross_validate(problem, theta, self.problems.elastic_net(problem), alphas, self.control)
         self.alpha = float(curve.alphas[curve.best])
-        self.last = Estimate(likelihood, curve.theta, self.descent, self.centre)
+        self.coefficients = problem.layout.table(curve.theta)[: family.predictors]
         return curve
 
+    def _start(self, problem: Problem) -> Array:
+        layout, encoding = problem.layout, self.problems.encoder.encoding
+        if self.coefficients is not None:
+            return np.asarray(np.vstack([self.coefficients, layout.fixed[layout.predictors :]])[layout.index])
+        theta = start.constant_start(problem)
+        if problem.family.quadratic and self.control.method == "newton":
+            return theta
+        theta = start.best_start(problem, theta, self.problems.rank)
+        absorbed = encoding.spanning_terms
+        return start.with_separated_levels(problem, theta, encoding.marks(absorbed)) if absorbed else theta
 
-def flat_start(estimate: Estimate) -> Point | None:
-    """Where a descent began with only intercepts, its first pass is the null model's too."""
-    point, own = estimate.first, estimate.likelihood.index[1] == 0
-    if not (point and point.hessian) or point.theta[~own].any() or estimate.likelihood.family.holds_shape:
-        return None
-    at = np.flatnonzero(own)
-    return Point(point.theta[at], point.loss, point.gradient[at], Hessian.dense(point.hessian.rest[np.ix_(at, at)]))
+    def _first_point(self, problem: Problem, theta: Array) -> tuple[Point, bool]:
+        problems, sample = self.problems, problem.rows
+        if self.coefficients is None and problems.sample is not problems.rows:
+            is_same = problem.family == problems.encoder.family
+            sample = problems.sample if is_same else problems.sample.for_family(problem.family)
+        theta = start.allowed_start(problem, theta)
+        point, is_fresh = start.first_point(problem, sample, theta, problems.rank, self.control)
+        if point.loss < np.inf:
+            return point, is_fresh
+        return problem.at(
+            start.allowed_start(problem, start.feasible_start(problem, start.constant_start(problem)))
+        ), True
+
+    def _smoothed(self, problem: Problem, theta: Array) -> tuple[Problem, Point]:
+        """REML chooses the strengths as if there were no inequalities, as is usual."""
+        encoding, free = self.problems.encoder.encoding, replace(problem, inequalities=None)
+        if (point := free.at(theta, "expected")).loss == np.inf:
+            point = free.at(start.feasible_start(free, start.constant_start(free)), "expected")
+        # The information's change with θ would need the absorbed levels' part of its inverse.
+        drifts = not encoding.spanning_terms
+        free, point, self.smoothing = reml(free, point, encoding.penalties, self.control, self.smoothing, drifts)
+        if problem.inequalities is None:
+            return free, point
+        problem = problem.penalised(free.strengths)
+        return problem, problem.at(start.allowed_start(problem, point.theta))
 
 
-def fit_null(null: Likelihood, start: Point | None = None) -> Solution | None:
+def fit_null(null: Problem) -> Solution | None:
     """None if the null model has no valid mean."""
-    if (point := start or null.at(constant_start(null), "observed")).loss == np.inf:
+    if (point := null.at(start.constant_start(null), "observed")).loss == np.inf:
         return None
-    solution = Descent(Control()).solve(null, point, Penalty.none(null.size))
+    solution = solve(null, point, Control())
     return solution if solution.converged else None
 
 
-def require_converged(solution: Solution, spec: Spec, descent: Descent) -> Solution:
+def require_converged(converged: bool, spec: Spec, control: Control) -> None:
     """A caller who sets the epochs gets what they reach, marked as such. Any other fit converges or fails."""
-    if solution.converged or spec.solver.epochs:
-        return solution
-    done, newton = len(descent.control.losses), descent.method == "newton"
+    if converged or spec.solver.epochs:
+        return
+    done, newton = len(control.losses), control.method == "newton"
     if not FAMILIES[spec.family].has_deviance and not spec.solver.max_iter:
         shrink = "raise `penalty.alpha`" if spec.penalty else add_penalty(spec)
         raise FitError(
             "The fit did not converge: once the means can reproduce some rows, the precision grows without bound. "
             + either("use fewer terms", shrink)
         )
-    if done >= descent.control.iterations:
+    if done >= control.iterations:
         remedy = "Raise `solver.max_iter`." if newton else 'Set `solver.method` to "newton".'
         if newton and not spec.solver.max_iter:
             remedy = "Its likelihood may have no maximum. " + either("raise `solver.max_iter`", add_penalty(spec))

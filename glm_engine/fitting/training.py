@@ -5,71 +5,75 @@ from dataclasses import replace
 
 import numpy as np
 
-from glm_engine.blocks.rows import encode_rows
 from glm_engine.blocks.sampling import period_for
+from glm_engine.blocks.training_set import encode_rows
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
-from glm_engine.design.reading import Reading, learn
+from glm_engine.design.constraints import learn_constraints
+from glm_engine.design.encoder import Encoder, learn
+from glm_engine.design.listing import coefficient_columns
 from glm_engine.families.special import is_whole
-from glm_engine.fitting.assembly import glm_model, perceptron_model
-from glm_engine.fitting.conclusion import Conclusion, conclude
-from glm_engine.fitting.estimate import descent_for, estimate, fit_null, flat_start, marks
-from glm_engine.fitting.evidence import Baseline, Seen, likelihood_dispersion
+from glm_engine.fitting.estimate import at_optimum, by_textbook_rule, control_for, fit_null
+from glm_engine.fitting.problems import Problems, slots_for
+from glm_engine.fitting.results import glm_model, perceptron_model
+from glm_engine.fitting.totals import Baseline, Totals
 from glm_engine.inference import findings
+from glm_engine.inference.groups import singletons
 from glm_engine.inference.undetermined import undetermined
-from glm_engine.model.file import coefficient_columns
 from glm_engine.model.model import Model
 from glm_engine.model.summary import Finding
 from glm_engine.plan import Plan, roles
-from glm_engine.solvers.descent import sample_of
-from glm_engine.solvers.likelihood import Likelihood
-from glm_engine.solvers.perceptron import train_perceptron
-from glm_engine.spec import Cluster, Limits, Progress, Spec
+from glm_engine.solvers.fit import Fit
+from glm_engine.solvers.problem import Problem
+from glm_engine.solvers.start import sample_of
+from glm_engine.spec import Cluster, Limits, Progress
+from glm_engine.textbook.perceptron import train_perceptron
 
 
 def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progress | None) -> Model:
-    descent = descent_for(plan.spec, progress)
-    reading, census, tables = learn(tables, plan, limits)
-    spec, encoding, family = reading.spec, reading.encoding, reading.family
-    descent.control.tick()
-    rows, drawn = encode_rows(tables, reading, family, census.rows, period_for(census.rows) if family.form else 0)
+    control = control_for(plan.spec, progress)
+    encoder, census, tables = learn(tables, plan, limits)
+    spec, encoding, family = encoder.spec, encoder.encoding, encoder.family
+    constraints = learn_constraints(tables, encoder, census)
+    control.tick()
+    slots = slots_for(encoder, constraints, census.rows)
+    rows, drawn = encode_rows(tables, encoder, slots, family, period_for(census.rows) if family.has_likelihood else 0)
     found = [*findings.rows_dropped(census.dropped, set(encoding.columns) - set(roles(spec)))]
     found += [*findings.similar_levels(encoding), *findings.missing_as_levels(encoding)]
-    found += _covariance_findings(tables, reading)
-    if family.form is None:
-        likelihood = Likelihood.of(rows, family, marks(coefficient_columns(encoding, spec), rows.width))
-        result = train_perceptron(likelihood, np.zeros(rows.width), spec.solver, descent.control)
-        return perceptron_model(reading, Seen.of(rows, found), likelihood, result, descent.control.losses, rows.count)
+    found += _covariance_findings(tables, encoder)
+    totals, columns = Totals.of(rows, found), coefficient_columns(encoding, spec)
+    if not family.has_likelihood:
+        problem = Problem.of(rows, family, np.bincount(columns, minlength=rows.width) > 0)
+        result = train_perceptron(problem, np.zeros(rows.width), spec.solver, control)
+        return perceptron_model(encoder, totals, problem, result, control.losses, rows.count)
 
-    sample = sample_of(rows, drawn, len(coefficient_columns(encoding, spec)) * family.predictors)
+    problems = Problems.of(encoder, constraints, rows, sample_of(rows, drawn, len(columns) * family.predictors))
     del drawn  # The sample has its own copy.
-    fitted = estimate(rows, sample, family, encoding, spec, descent)
-    conclusion = conclude(fitted, spec, fitted.likelihood.size <= min(limits.curvature, rows.count))
-    fitted, seen = conclusion.estimate, Seen.of(rows, found)
-    if rank := fitted.rank:
-        found += findings.aliased(encoding, rank.aliased, spec)
-        found += findings.thin_levels(encoding, rows.profile.cell_rows, rows.count, spec)
-        table = fitted.likelihood.rows.restore(fitted.likelihood.table(fitted.theta))
-        coefficients = family.present(table, False)[: family.predictors]
-        seen = replace(seen, aliased=rank.aliased, undetermined=undetermined(rank, rows, coefficients))
-    return glm_model(reading, seen, conclusion, _baseline(conclusion, seen, spec), limits.curvature)
+    if spec.solver.learning_rate is None:
+        estimate = at_optimum(problems, control, limits)
+    else:
+        estimate = by_textbook_rule(problems, rows, control)
+    fit = estimate.fit
+    if rank := problems.rank:
+        found += [*findings.aliased(encoding, rank.aliased, spec), *singletons(encoding, rows.column_rows)]
+        found += [] if spec.penalty else findings.thin_levels(encoding, rows.column_rows, rows.count, spec)
+        coefficients = family.present(fit.coefficients, spec.penalty is not None)[: family.predictors]
+        totals = replace(totals, aliased=rank.aliased, undetermined=undetermined(rank, encoding, coefficients))
+    return glm_model(encoder, totals, estimate, _baseline(fit, totals, plan.has_constant), limits, constraints)
 
 
-def _covariance_findings(tables: Shards[Table], reading: Reading) -> Iterator[Finding]:
-    covariance, weights = reading.spec.covariance, reading.spec.weights
+def _covariance_findings(tables: Shards[Table], encoder: Encoder) -> Iterator[Finding]:
+    covariance, weights = encoder.spec.covariance, encoder.spec.weights
     if isinstance(covariance, Cluster):
-        yield from findings.few_clusters(covariance.cluster, len(reading.clusters or ()))
+        yield from findings.few_clusters(covariance.cluster, len(encoder.clusters or ()))
     elif covariance == "robust" and weights is not None:
         columns = tables.map(lambda table: table.numbers(weights))
         if columns.sum(lambda w: is_whole(w).all(), min) and columns.sum(np.max, max) > 1:
             yield findings.weights_as_counts(weights)
 
 
-def _baseline(conclusion: Conclusion, seen: Seen, spec: Spec) -> Baseline:
-    fitted = conclusion.estimate
-    likelihood, family = fitted.likelihood, fitted.likelihood.family
-    dispersion = likelihood_dispersion(family, conclusion.residuals.deviance, seen)
-    saturated = conclusion.saturated(dispersion)
-    start = None if spec.firth else flat_start(fitted)
-    null = fit_null(likelihood.null(spec.intercept, fitted.theta), start) if family.has_deviance else None
-    return Baseline.with_null(dispersion, saturated, conclusion, null)
+def _baseline(fit: Fit, totals: Totals, intercept: bool) -> Baseline:
+    family = fit.problem.family
+    dispersion = totals.likelihood_dispersion(family, fit.residuals.deviance)
+    null = fit_null(fit.problem.null(intercept, fit.theta)) if family.has_deviance else None
+    return Baseline.with_null(dispersion, fit.saturated(dispersion), fit, null)

@@ -1,54 +1,73 @@
 """From a formula to its target and terms."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from glm_engine.errors import InputError, quote
+from glm_engine.formula.calls import Call, read_call
+from glm_engine.formula.specials import ABSORBED, CORRELATED, INDEPENDENT, Special, joined, read_function, read_groups
 from glm_engine.formula.tokens import Tokens
-from glm_engine.formula.variables import Variable, read_variable
 
 _MAX_LENGTH = 200_000
 _MAX_ORDER = 12
-Term = frozenset[Variable]
+Product = frozenset[Any]
+"""Of calls, or one special alone."""
 
 
 class Formula(NamedTuple):
     target: list[str]
-    terms: list[tuple[Variable, ...]]
+    terms: list[tuple[Call, ...]]
     intercept: bool | None
     swept: list[str]
     """The columns that came in through `.`, not by name."""
+    specials: list[Special]
 
 
-def parse(text: str, unused: Sequence[str], max_terms: int) -> Formula:
-    """`unused` holds the columns with no other role, for which `.` stands."""
+def parse(text: str, unused: Sequence[str], max_terms: int, functions: Collection[str]) -> Formula:
+    """`unused` holds the columns with no other role, for which `.` stands. `functions` are those of special terms."""
     if len(text) > _MAX_LENGTH:
         raise InputError(f"The formula is longer than {_MAX_LENGTH} characters. Use `.` or `features`.")
-    return _Parser(text, unused, max_terms).formula()
+    return _Parser(text, unused, max_terms, functions).formula()
 
 
 class _Parser:
     """Its rules run from the loosest operator to the tightest."""
 
-    def __init__(self, text: str, unused: Sequence[str], max_terms: int) -> None:
+    def __init__(self, text: str, unused: Sequence[str], max_terms: int, functions: Collection[str]) -> None:
+        self.functions = functions
         self.tokens, self.unused, self.max_terms = Tokens(text), list(unused), max_terms
         self.budget = 50 * max_terms
-        self.intercept: bool | None = None
-        self.appearance: dict[Variable, int] = {}
+        self.appearance: dict[Call, int] = {}
         self.named: set[str] = set()
-        self.with_reference: dict[Variable, Variable] = {}
+        self.with_reference: dict[Call, Call] = {}
 
     def formula(self) -> Formula:
         target = self._target()
         self.unused = [name for name in self.unused if name not in target]
         self.tokens.expect("~")
-        terms = self._sum(top=True)
+        terms, intercept = self._sum()
+        specials = [part for term in terms for part in term if isinstance(part, Special)]
+        if self.tokens.take("|"):
+            specials += self._absorbed()
         if self.tokens.next.kind != "end":
             raise self.tokens.error("expected `+`, `-`, `:` or `*`")
-        ordered = [tuple(sorted(term, key=self.appearance.__getitem__)) for term in sorted(terms, key=len)]
+        # A column that a special term uses has a role already, so `.` leaves it out.
+        taken = {name for special in specials for call in special.calls() for name in call.expression.columns()}
+        left_out = {*specials, *map(Call.of, taken - self.named)}
+        ordered = self._ordered([term for term in terms if len(term) > 1 or term.isdisjoint(left_out)])
         ordered = [tuple(self.with_reference.get(variable, variable) for variable in term) for term in ordered]
         swept = [term[0].name for term in ordered if len(term) == 1 and term[0].name not in self.named]
-        return Formula(target, ordered, self.intercept, swept)
+        return Formula(target, ordered, intercept, swept, specials)
+
+    def _ordered(self, terms: list[Product]) -> list[tuple[Call, ...]]:
+        return [tuple(sorted(term, key=self.appearance.__getitem__)) for term in sorted(terms, key=len)]
+
+    def _absorbed(self) -> list[Special]:
+        found = [read_groups(self.tokens, ":", "^")]
+        while self.tokens.take("+"):
+            found.append(read_groups(self.tokens, ":", "^"))
+            self._count(len(found), 1)
+        return [Special(ABSORBED, joined(groups), groups=groups) for groups in dict.fromkeys(found)]
 
     def _target(self) -> list[str]:
         if self.tokens.next.text == "cbind" and self.tokens.all[self.tokens.at + 1].text == "(":
@@ -59,20 +78,22 @@ class _Parser:
             raise self.tokens.error("the target must be a column; use a `link`, or transform the column beforehand")
         return [name]
 
-    def _sum(self, top: bool = False) -> list[Term]:
-        terms: dict[Term, None] = {}
+    def _sum(self) -> tuple[list[Product], bool | None]:
+        """Also says whether the intercept was asked for or left out."""
+        intercept = None
+        terms: dict[Product, None] = {}
         sign = self.tokens.take("+", "-") or "+"
         while sign:
-            if top and self.tokens.next.kind == "number" and self.tokens.next.text in ("0", "1"):
-                self.intercept = (self.tokens.advance().text == "1") == (sign == "+")
+            if self.tokens.next.kind == "number" and self.tokens.next.text in ("0", "1"):
+                intercept = (self.tokens.advance().text == "1") == (sign == "+")
             else:
                 for term in self._product():
                     terms.setdefault(term) if sign == "+" else terms.pop(term, None)
             self._count(len(terms), 0)
             sign = self.tokens.take("+", "-")
-        return list(terms)
+        return list(terms), intercept
 
-    def _product(self) -> list[Term]:
+    def _product(self) -> list[Product]:
         terms = self._interaction()
         while sign := self.tokens.take("*", "/"):
             right = self._interaction()
@@ -82,13 +103,13 @@ class _Parser:
             self._count(len(terms), len(terms))
         return terms
 
-    def _interaction(self) -> list[Term]:
+    def _interaction(self) -> list[Product]:
         terms = self._power()
         while self.tokens.take(":"):
             terms = self._cross(terms, self._power())
         return terms
 
-    def _power(self) -> list[Term]:
+    def _power(self) -> list[Product]:
         terms = base = self._atom()
         if self.tokens.take("^", "**"):
             if len(base) == 1:
@@ -97,30 +118,54 @@ class _Parser:
                 terms = self._cross(base, terms)
         return terms
 
-    def _atom(self) -> list[Term]:
+    def _atom(self) -> list[Product]:
         if self.tokens.take("("):
-            return self.tokens.nested(self._sum)
+            return self.tokens.nested(self._parenthesis)
+        is_call = self.tokens.next.kind == "name" and self.tokens.all[self.tokens.at + 1].text == "("
+        if is_call and self.tokens.next.text in self.functions:
+            return [frozenset([read_function(self.tokens)])]
         if self.tokens.take("."):
             self._count(len(self.unused), len(self.unused))
-            variables = [Variable.of(name) for name in self.unused]
+            variables = [Call.of(name) for name in self.unused]
         else:
-            variables = [read_variable(self.tokens)]
+            variables = [read_call(self.tokens)]
             self.named.add(variables[0].name)
             self._note_reference(variables[0])
         for variable in variables:
             self.appearance.setdefault(variable, len(self.appearance))
         return [frozenset([variable]) for variable in variables]
 
-    def _note_reference(self, variable: Variable) -> None:
+    def _parenthesis(self) -> list[Product]:
+        """Some terms or, with a bar, a random effect. `a/b` stands for the groups a and a:b."""
+        terms, intercept = self._sum()
+        if not (bar := self.tokens.take(CORRELATED, INDEPENDENT)):
+            if intercept is not None:
+                raise self.tokens.error("0 and 1 stand outside parentheses, or before `|`", back=1)
+            return terms
+        if any(isinstance(part, Special) for term in terms for part in term) or (intercept is False and not terms):
+            raise self.tokens.error("a random effect needs 1 or ordinary terms before its bar", back=1)
+        products, intercept = tuple(self._ordered(terms)), intercept is not False
+        slopes = " + ".join([*["0"] * (not intercept), *map(joined, products)]) or "1"
+        nested = [read_groups(self.tokens, ":")]
+        while self.tokens.take("/"):
+            nested.append(tuple(dict.fromkeys(nested[-1] + read_groups(self.tokens, ":"))))
+            self._count(len(nested), len(nested[-1]))
+        named = ((f"({slopes} {bar} {joined(groups)})", groups) for groups in nested)
+        return [frozenset([Special(bar, name, (), None, groups, intercept, products)]) for name, groups in named]
+
+    def _note_reference(self, variable: Call) -> None:
         """A factor has one reference level, whichever term names it."""
         if "ref" not in variable.arguments:
             return
         if self.with_reference.setdefault(variable, variable).arguments["ref"] != variable.arguments["ref"]:
             raise self.tokens.error(f"{quote(variable.name)} has another `ref` already; give it one", back=2)
 
-    def _cross(self, left: list[Term], right: list[Term]) -> list[Term]:
+    def _cross(self, left: list[Product], right: list[Product]) -> list[Product]:
         self._count(0, len(left) * len(right))
         terms = list(dict.fromkeys(a | b for a in left for b in right))
+        if any(len(term) > 1 and Special in map(type, term) for term in terms):
+            problem = "a smooth or a random effect cannot be crossed; write s(x, by=g), te(x, z) or (x | g)"
+            raise self.tokens.error(problem, back=1)
         if any(len(term) > _MAX_ORDER for term in terms):
             raise self.tokens.error(f"a term joins more than {_MAX_ORDER} variables", back=1)
         self._count(len(terms), 0)

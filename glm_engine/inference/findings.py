@@ -11,10 +11,11 @@ from glm_engine.design.encoding import Encoding
 from glm_engine.design.outcome import Dropped
 from glm_engine.errors import listing, quote
 from glm_engine.families.special import chi2_tail
+from glm_engine.inference.groups import MOST_NAMED
 from glm_engine.inference.remedies import add_penalty, either, terms_field, use_default_link, use_family, use_robust
 from glm_engine.model.summary import Finding
-from glm_engine.solvers.perceptron import Perceptron
 from glm_engine.spec import Spec
+from glm_engine.textbook.perceptron import Perceptron
 
 _MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "null", "?"})
 _THIN = 5
@@ -54,6 +55,8 @@ def weights_as_counts(column: str) -> Finding:
 
 
 def aliased(encoding: Encoding, columns: Array, spec: Spec) -> Iterator[Finding]:
+    """Only listed coefficients are named. Smooths share their straight parts, and absorbed factors their constants."""
+    columns = columns[np.isin(columns, list(encoding.names))] if len(columns) else columns
     names = [encoding.names[column] for column in columns.tolist()]
     if names:
         dropped = spec.solver.learning_rate is None
@@ -63,7 +66,7 @@ def aliased(encoding: Encoding, columns: Array, spec: Spec) -> Iterator[Finding]
             message=f"{listing(names)} adds nothing to the columns before it (it is constant, empty, or a combination "
             f"of them), so it {fate}. " + either(f"leave its term out of {terms_field(spec)}", add_penalty(spec)),
             columns=encoding.columns_of(columns),
-            levels=[name for name, at in zip(names, columns, strict=True) if at > encoding.dense_width],
+            levels=[name for name, at in zip(names, columns, strict=True) if at >= encoding.coded.start],
         )
     constant = [variable for variable in encoding.variables if variable.kind == "factor" and variable.size == 1]
     if constant:
@@ -71,33 +74,34 @@ def aliased(encoding: Encoding, columns: Array, spec: Spec) -> Iterator[Finding]
             code="aliased",
             message=f"{listing(v.name for v in constant)} has one level only, so it explains nothing. "
             f"Leave it out of {terms_field(spec)}.",
-            columns=[column for variable in constant for column in variable.expression.columns()],
+            columns=[column for variable in constant for column in variable.columns],
         )
 
 
-def thin_levels(encoding: Encoding, cell_rows: Array, rows: int, spec: Spec) -> Iterator[Finding]:
+def thin_levels(encoding: Encoding, column_rows: Array, rows: int, spec: Spec) -> Iterator[Finding]:
     """Only where other levels are far better filled: in a balanced experiment, three rows a cell is the design."""
     for placed in encoding.coded_terms:
-        start = placed.start - 1 - encoding.dense_width
-        counts = cell_rows[start : start + placed.cells]
+        if placed.numbers or not placed.term.is_listed:
+            continue
+        counts = column_rows[placed.span]
         thin = placed.start + np.flatnonzero(
             (counts > 0) & (counts < _THIN) & ((counts == 1) | (counts < counts.max() / 2))
         )
-        if len(thin) and rows > 2 * _THIN and not placed.numbers:
-            levels = encoding.cell_names(thin)
+        if len(thin) and rows > 2 * _THIN:
+            levels = encoding.cell_names(thin[:MOST_NAMED])
             yield Finding(
                 code="thin_level",
-                message=f"Fewer than {_THIN} rows stand behind {listing(levels)}, so the estimates there are fragile. "
+                message=f"Fewer than {_THIN} rows stand behind {listing(levels, count=len(thin))}, so the estimates there are fragile. "
                 + either("merge such levels", add_penalty(spec)),
-                columns=encoding.columns_of(thin),
+                columns=encoding.columns_of(thin[:1]),
                 levels=levels,
             )
 
 
 def similar_levels(encoding: Encoding) -> Iterator[Finding]:
-    for variable in encoding.variables:
+    for variable in encoding.factors.values():
         spellings = defaultdict(list)
-        for level in variable.levels if variable.kind == "factor" else ():
+        for level in variable.levels if isinstance(variable.levels[0], str) else ():
             if isinstance(level, str):
                 spellings["".join(normalize("NFKC", level).casefold().split())].append(level)
         if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
@@ -111,8 +115,8 @@ def similar_levels(encoding: Encoding) -> Iterator[Finding]:
 
 
 def missing_as_levels(encoding: Encoding) -> Iterator[Finding]:
-    for variable in encoding.variables:
-        levels = variable.levels if variable.kind == "factor" else ()
+    for variable in encoding.factors.values():
+        levels = variable.levels if isinstance(variable.levels[0], str) else ()
         if marks := [level for level in levels if isinstance(level, str) and level.strip().lower() in _MISSING_MARKS]:
             yield Finding(
                 code="missing_as_level",

@@ -3,7 +3,6 @@
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.design.encoding import Encoding
 from glm_engine.model.file import ModelFile
 
 
@@ -12,24 +11,32 @@ class Averaging:
 
     def __init__(self, file: ModelFile) -> None:
         self.file, plain = file, file.encoding
-        self.encoding = Encoding(variables=plain.variables, terms=plain.terms, fills=plain.fills, spare=True)
+        self.encoding = plain.replaced(spare=True)
         self.coefficients = self.padded(
             np.add(file.coefficients, file.undetermined.shift if file.undetermined else 0).T
         )
 
-    def padded(self, values: Array) -> Array:
-        """Values by design column, extended to the spare levels by their training-weighted means."""
+    def padded(self, values: Array, independent: Array | None = None) -> Array:
+        """Values by design column, extended to the spare levels by their training-weighted means.
+
+        `independent` marks, along the last axis, standard deviations that are unrelated from level to level.
+        """
         plain, spare = self.file.encoding, self.encoding
-        weights = np.append(np.zeros(1 + plain.dense_width), self.file.cell_weights)
+        weights = self.file.column_weights
         padded = np.zeros((spare.width, *values.shape[1:]))
         padded[0] = values[0]
         for placed, widened in zip(plain.placed, spare.placed, strict=True):
             grid = plain.grid(placed)
             table = values[grid]
             for axis, variable in enumerate(placed.term.variables):
-                if variable in placed.factors:
+                if plain.takes_spare(variable):
                     shares = np.moveaxis(weights[grid], axis, 0).reshape(grid.shape[axis], -1).sum(axis=1)
                     average = np.tensordot(shares / shares.sum(), table, (0, axis))
+                    if independent is not None and independent.any():
+                        variances = np.square(table[..., independent])
+                        average[..., independent] = np.sqrt(
+                            np.tensordot(np.square(shares / shares.sum()), variances, (0, axis))
+                        )
                     table = np.concatenate([table, np.expand_dims(average, axis)], axis)
             padded[spare.grid(widened)] = table
         return padded

@@ -6,10 +6,12 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
+from glm_engine.design.listing import listed_coefficients
 from glm_engine.families.special import critical_value, two_sided_p
-from glm_engine.model.file import ModelFile, listed_coefficients
-from glm_engine.model.summary import Summary
+from glm_engine.model.file import GroupEffects, ModelFile
+from glm_engine.model.summary import LevelEffect, Summary, Variance
 from glm_engine.stored import finite
+from glm_engine.terms.variables import Group
 
 _RATIOS = {"estimate": "ratio", "lower": "ratio_lower", "upper": "ratio_upper"}
 
@@ -17,7 +19,18 @@ _RATIOS = {"estimate": "ratio", "lower": "ratio_lower", "upper": "ratio_upper"}
 @np.errstate(all="ignore")
 def summary_of(file: ModelFile) -> Summary:
     parameters = file.family.parameters(np.array(file.shape)) | file.summary.parameters
-    return Summary.model_validate(dict(file.summary) | {"parameters": parameters, "coefficients": _rows(file)})
+    tables = {"coefficients": _rows(file), "random_effects": [_by_level(file, own) for own in file.random_effects]}
+    return Summary.model_validate(dict(file.summary) | {"parameters": parameters} | tables)
+
+
+def _by_level(file: ModelFile, own: GroupEffects) -> dict[str, Any]:
+    (first, count), encoding = own.columns, file.encoding
+    group = next(encoding.variables[p.factors[0]] for p in encoding.coded_terms if p.start <= first < p.span.stop)
+    assert isinstance(group, Group)
+    effects, errors = file.coefficients[own.predictor][first : first + count], own.std_errors or [None] * count
+    rows = zip(group.labels, effects, errors, own.credibilities, strict=True)
+    levels = [dict(zip(LevelEffect.model_fields, row, strict=True)) for row in rows]
+    return own.model_dump(include=set(Variance.model_fields)) | {"levels": levels}
 
 
 def _rows(file: ModelFile) -> list[dict[str, Any]]:
@@ -29,7 +42,8 @@ def _rows(file: ModelFile) -> list[dict[str, Any]]:
     fields = {"estimate": estimate}
     if file.std_errors is not None:
         error = np.where(np.isnan(estimate), np.nan, np.array(file.std_errors, float))
-        statistic, reach = estimate / error, critical_value(0.95, df) * error
+        # A ridge pulls every estimate toward 0, so it has intervals but no tests of 0.
+        statistic, reach = estimate / (error if file.summary.test else np.nan), critical_value(0.95, df) * error
         p_value = np.where(np.isfinite(statistic), two_sided_p(statistic, df), np.nan)
         fields |= {"std_error": error, "statistic": statistic, "p_value": p_value}
         fields |= {"lower": estimate - reach, "upper": estimate + reach}
@@ -41,8 +55,9 @@ def _rows(file: ModelFile) -> list[dict[str, Any]]:
     classes = file.classes if family.predictors > 1 and file.classes else [None]
     names = [encoding.names[at] for at in column.tolist()]
     labels = [classes[at] for at in predictor.tolist()]
-    values = zip(names, labels, *map(finite, fields.values()), strict=True)
-    return [dict(zip(("name", "class", *fields), row, strict=True)) for row in values]
+    held = {at: kind for kind, columns in reversed(file.binding.items()) for at in columns}
+    values = zip(names, labels, map(held.get, column.tolist()), *map(finite, fields.values()), strict=True)
+    return [dict(zip(("name", "class", "constraint", *fields), row, strict=True)) for row in values]
 
 
 def _of_basis(encoding: Encoding) -> Array:

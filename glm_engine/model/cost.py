@@ -5,6 +5,7 @@ The times are rough: they tell a millisecond from a second, so that work can be 
 
 from typing import NamedTuple
 
+from glm_engine.design.size import LARGE_LEVELS
 from glm_engine.model.file import ModelFile
 from glm_engine.spec import PredictOptions
 
@@ -39,9 +40,14 @@ class Costs:
         self._dense = encoding.dense_width
         self._slots = sum(placed.width for placed in encoding.coded_terms)
         self._size = 0 if file.no_intervals else family.predictors + family.shapes
-        self._rank = encoding.width * family.predictors + family.shapes
+        # The largest factor's levels share a few columns of the covariance's root.
+        largest = max((placed.cells for placed in encoding.coded_terms if placed.cells >= LARGE_LEVELS), default=0)
+        self._rank = (
+            encoding.width - largest * (not file.binding and file.summary.edf is not None)
+        ) * family.predictors + family.shapes
+        self._work = sum(variable.work for variable in encoding.variables if variable.kind == "surface")
         # Plain numbers are used as they come. Any other variable or term is worked out by calls of its own.
-        derived = [] if encoding.is_plain else [v.size for v in encoding.variables if v.kind == "number"]
+        derived = [] if encoding.is_plain else [v.size for v in encoding.variables if not v.is_coded]
         self._calls = self._slots + (self._terms if derived else len(encoding.coded_terms))
         self._columns = 1 + len(file.needs.columns) + _COPIES * sum(derived) + 2 * (self._dense + self._slots)
         # A long label weighs as much in a reply as several numbers.
@@ -58,6 +64,7 @@ class Costs:
         values += predictors * ("eta" in include) + means * ("variance" in include)
         held = self._columns + _COPIES * (means + quantiles)
         seconds = _NUMBER * predictors * (self._dense / 4 + self._slots) + _QUANTILE * quantiles
+        seconds += _NUMBER * self._work / 2
         calls = self._calls
         if "contributions" in include:
             values += predictors * (self._terms + 2)  # The intercept and the offset have theirs.

@@ -12,10 +12,10 @@ from glm_engine.data.sources import blocks_of
 from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.outcome import read_outcome, usable
-from glm_engine.design.variables import Factor
 from glm_engine.families.special import critical_value
 from glm_engine.model.model import Model
 from glm_engine.spec import PredictOptions
+from glm_engine.terms.variables import Factor
 
 _AVERAGE, _PLAIN = PredictOptions(unseen="average"), PredictOptions()
 
@@ -61,7 +61,7 @@ def features(model: Model) -> dict[str, Feature]:
     file, encoding = model.file, model.file.encoding
     ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
     found = {name: Feature(name, low=low, high=high, time=name in encoding.times) for name, low, high in ranges}
-    found |= {name: Feature(name, factor.levels, factor.counts) for name, factor in _factors(encoding).items()}
+    found |= {name: Feature(name, factor.levels, factor.counts) for name, factor in encoding.factors.items()}
     return {name: found[name] for name in encoding.columns}
 
 
@@ -70,10 +70,11 @@ def strengths(model: Model) -> dict[tuple[str, ...], float]:
     encoding, known = model.file.encoding, features(model)
     # A term that has estimates but no test is separated, and matters most.
     tested = {term.name: term.statistic or (np.inf if term.df else 0) for term in model.summary.terms}
+    tested = tested if model.summary.test and len(encoding.listed_terms) == len(encoding.placed) else {}
     spellings: dict[frozenset[str], tuple[str, ...]] = {}
     found: dict[tuple[str, ...], float] = defaultdict(float)
     for placed in encoding.placed:
-        used = [name for at in placed.term.variables for name in encoding.variables[at].expression.columns()]
+        used = [name for at in placed.term.variables for name in encoding.variables[at].columns]
         columns = spellings.setdefault(frozenset(used), tuple(dict.fromkeys(used)))
         found[columns] += tested.get(placed.name, 0) if tested else _swing(model, placed, known)
     return found
@@ -94,6 +95,14 @@ def effect(model: Model, table: Table, predictors: Sequence[int], joint: bool = 
         values[defined] = design.times(coefficients)
         return np.transpose(values[1:] - values[0])
 
+    def variances(root: Array, shared: Array) -> Array:
+        total: Array = np.square(change(root)).sum(axis=0)
+        if shared.any():
+            # Two levels' own parts are unrelated, although they lie in the same columns of the root.
+            own, in_first_row = root[:, shared], design.take(slice(1)).sparse(encoding.width).toarray().T != 0
+            total[defined[1:]] += 2 * design.times(own * ~in_first_row)[1:] @ design.take(slice(1)).times(own)[0]
+        return total
+
     def touches(columns: Sequence[int]) -> Array:
         marks = np.zeros((encoding.width, 1))
         marks[list(columns), 0] = np.random.default_rng(0).uniform(1, 2, len(columns))
@@ -107,8 +116,9 @@ def effect(model: Model, table: Table, predictors: Sequence[int], joint: bool = 
         unknown = unseen if unseen.mean() <= 0.5 else unknown
     estimate[:, unknown] = np.nan
     reach, unbounded = np.full(estimate.shape, np.nan), np.zeros(estimate.shape, bool)
-    if not file.no_intervals and model.curvature:
-        errors = np.array([np.linalg.norm(change(model.curvature.root[at]), axis=0) for at in predictors])
+    if (curvature := model.curvature) and curvature.root.size:
+        errors = np.array([np.sqrt(variances(curvature.root[at], curvature.shared)) for at in predictors])
+        errors[:, touches(np.flatnonzero(encoding.marks(encoding.spanning_terms)).tolist())] = np.nan
         unbounded = np.array([touches(_unbounded_columns(model, at)) for at in predictors])
         reach = np.where(unbounded, np.nan, critical_value(0.95, model.summary.df_test) * errors)
     return Effect(estimate, reach, unbounded)
@@ -141,36 +151,34 @@ def _fitted(model: Model, table: Table, names: Sequence[str]) -> Fitted:
     y, weight, _, trials = read_outcome(table, spec, file.target, file.classes if "classes" in family.target else None)
     eta = predictor.linear(table, _PLAIN).eta
     mean, weight = family.mean(eta), weight if trials is None else weight * trials
-    variance: Any = predictor.unit_variance(table, mean, eta) if family.form else np.zeros(table.rows)
+    variance: Any = predictor.unit_variance(table, mean, eta) if family.has_likelihood else np.zeros(table.rows)
     if family.target == "classes":
         y = y == np.arange(family.classes)[:, None]
     actual, expected, variance = (np.atleast_2d(values) * weight for values in (y, mean.T, variance.T))
-    score = np.atleast_2d(mean.T if family.form else eta[0])
+    score = np.atleast_2d(mean.T if family.has_likelihood else eta[0])
     if spec.exposure is not None:
         weight, score = weight * table.numbers(spec.exposure), score / table.numbers(spec.exposure)
-    factors, fills, numbers = _factors(file.encoding), file.encoding.fills, file.encoding.reader(table)
+    factors, fills, numbers = file.encoding.factors, file.encoding.fills, file.encoding.reader(table)
 
     def read(name: str) -> Array:
         if name in factors:
-            return factors[name].codes(table, numbers, spare=False)
+            return factors[name].encode(table, numbers)
         return np.nan_to_num(numbers(name), nan=fills[name]) if name in fills else numbers(name)
 
     variance *= model.summary.dispersion or np.nan
     return Fitted(weight, actual, expected, variance, score, {name: read(name) for name in names})
 
 
-def _factors(encoding: Encoding) -> dict[str, Factor]:
-    return {v.expression.column: v for v in encoding.variables if v.kind == "factor" and v.breaks is None}
-
-
 def _defined(encoding: Encoding, table: Table) -> Array:
     """The rows on which every transformation is finite, and every band is one that training saw."""
     defined, read = np.ones(table.rows, bool), encoding.reader(table)
-    for variable in encoding.variables:
+    for variable in encoding.leaves:
         if variable.expression.op != "column":
             defined &= np.isfinite(variable.expression.evaluate(read))
-        if variable.kind == "factor" and variable.bands:
+        if isinstance(variable, Factor) and variable.bands:
             defined &= variable.index.codes(variable.bands.cut(variable.expression.evaluate(read))) >= 0
+    for group in (variable for variable in encoding.variables if variable.kind == "group" and not variable.is_open):
+        defined &= group.encode(table, read, spare=True) < group.size
     return defined
 
 

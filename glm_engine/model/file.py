@@ -11,11 +11,13 @@ from pydantic import Field, model_validator
 
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
+from glm_engine.design.listing import listed_coefficients
 from glm_engine.design.outcome import is_rate
+from glm_engine.design.size import check_size
 from glm_engine.errors import InputError
 from glm_engine.families import FAMILIES, family_for
 from glm_engine.families.base import Family
-from glm_engine.model.summary import Statistics
+from glm_engine.model.summary import ConstraintKind, Statistics, Variance
 from glm_engine.plan import Needs, plan_for, training_needs
 from glm_engine.spec import Level, Limits, Spec
 from glm_engine.stored import Stored
@@ -53,6 +55,15 @@ class Memory(Stored):
     drift: tuple[list[float], list[float], float] | None = Field(None, description="What earlier updates have missed.")
 
 
+class GroupEffects(Variance):
+    """One coefficient of a random effect. Its groups' effects are among the model's coefficients."""
+
+    predictor: int = Field(ge=0)
+    columns: tuple[int, int] = Field(description="The first group's, and how many groups training saw.")
+    credibilities: list[float]
+    std_errors: list[float | None] | None
+
+
 class ModelFile(Stored):
     format: Literal["glm-service-model"] = "glm-service-model"
     format_version: Literal[2] = 2
@@ -63,6 +74,8 @@ class ModelFile(Stored):
     coefficients: Matrix = Field(description="Predictors × design columns, on the columns' own scale.")
     shape: list[float]
     std_errors: list[float | None] | None = Field(None, description="In the order of the summary's coefficients.")
+    random_effects: list[GroupEffects] = []
+    binding: dict[ConstraintKind, list[int]] = Field({}, description="The columns that constraints hold.")
     is_rate: bool = Field(False, description="Whether the target was divided by the exposure, and weighted by it.")
     low: list[float] = Field(description="Of each numeric column in training.")
     high: list[float]
@@ -84,13 +97,17 @@ class ModelFile(Stored):
     def family(self) -> Family:
         return family_for(self.spec, len(self.classes or self.target), power=self.summary.parameters.get("power"))
 
+    @property
+    def column_weights(self) -> Array:
+        """With 0 for the columns that are not coded."""
+        return np.pad(self.cell_weights, (self.encoding.coded.start, 0))
+
     @cached_property
     def needs(self) -> Needs:
         """What a prediction reads."""
         spec, encoding = self.spec, self.encoding
         others = [name for name in (spec.offset, spec.exposure, spec.trials) if name is not None]
-        labels = [v.expression.column for v in encoding.variables if v.kind == "factor" and v.breaks is None]
-        labels = [name for name in labels if name not in encoding.numeric_columns]
+        labels = [name for name in encoding.factors if name not in encoding.numeric_columns]
         return Needs(list(dict.fromkeys(encoding.columns + others)), labels)
 
     def training_needs(self, spec: Spec) -> Needs:
@@ -113,8 +130,17 @@ class ModelFile(Stored):
         _require(_is_matrix(self.coefficients, family.predictors, width), "coefficients")
         _require(len(self.shape) == family.shapes and (family.shapes < 2 or self.shape == sorted(self.shape)), "shape")
         _require(len(self.low) == len(self.high) == len(encoding.numeric_columns), "low and high")
-        _require(len(self.cell_weights) == width - 1 - encoding.dense_width, "cell_weights")
+        _require(len(self.cell_weights) == width - encoding.coded.start, "cell_weights")
         _require(all(0 <= column < width for column in self.aliased), "aliased")
+        _require(all(0 <= column < width for own in self.binding.values() for column in own), "binding")
+        groups = {
+            int(run[0]): len(run) - 1 for p in encoding.placed if p.term.kind == "random_effect" for run in p.by_cell.T
+        }
+        for effects in self.random_effects:
+            first, count = effects.columns
+            _require(groups.get(first) == count == len(effects.credibilities), "random_effects")
+            _require(effects.predictor < family.predictors, "random_effects")
+            _require(effects.std_errors is None or len(effects.std_errors) == count, "random_effects")
         _require((self.summary.dispersion or 0) >= 0 and (self.summary.df_residual or 0) >= 0, "dispersion")
         _require(not self.is_rate or is_rate(self.spec), "is_rate")
         _require(all(len(probe) == width for probe in self.separated or ()), "separated")
@@ -136,19 +162,16 @@ class ModelFile(Stored):
         """Refuse what no fit within these limits could have written, so that a small file cannot cause a large job."""
         encoding, summary, memory, spec = self.encoding, self.summary, self.memory, self.spec
         predictors = len(self.coefficients)
-        for what, size, limit in [
-            ("classes", len(self.classes or ()), limits.classes),
-            ("coefficients", encoding.width * predictors, limits.coefficients),
-        ]:
-            if size > limit:
-                raise InputError(f"The model has {size} {what}; the limit is {limit}.")
+        if (classes := len(self.classes or ())) > limits.classes:
+            raise InputError(f"The model has {classes} classes; the limit is {limits.classes}.")
+        check_size(encoding, predictors, limits)
         columns = self.training_needs(spec).columns
         fields = {"formula": None, "target": self.target, "features": encoding.columns, "categorical": []}
         plan_for(spec.model_copy(update=fields), columns, limits)
         # To give an unseen level the average effect, each factor gets one more level.
         spare = (p.width * math.prod(encoding.size_of(at) + 1 for at in p.factors) for p in encoding.placed)
         _require(sum(spare) * predictors <= _MAX_WIDTH, "encoding")
-        _require(all(any(True for _ in v.expression.columns()) for v in encoding.variables), "encoding")
+        _require(all(any(True for _ in leaf.expression.columns()) for leaf in encoding.leaves), "encoding")
         _require(0 < summary.rows < 2**63 and (summary.df_residual or 0) < 2**63, "count of rows")
         _require(all(_is_parameter(*named) for named in summary.parameters.items()), "set of parameters")
         _require(min([0, *self.cell_weights, self.likelihood_dispersion or 0]) == 0, "weighting")
@@ -157,24 +180,11 @@ class ModelFile(Stored):
         # Nothing may be charged that the summary does not show.
         unlisted = np.array(self.coefficients)
         unlisted[listed_coefficients(encoding, spec, self.family)] = 0
+        unlisted[:, encoding.marks(placed for placed in encoding.placed if not placed.term.is_listed)] = 0
+        unlisted[:, 0] *= not encoding.spanning_terms
         _require(not unlisted.any(), "coefficient for a reference level")
         _require(not spec.theta or math.isclose(math.log(spec.theta), self.shape[0], abs_tol=1e-12), "theta")
         _require(spec.power in (None, "estimate", summary.parameters.get("power", spec.power)), "power")
-
-
-def coefficient_columns(encoding: Encoding, spec: Spec) -> Array:
-    """In the formula's order."""
-    return np.concatenate([np.zeros(int(spec.intercept), np.intp), *encoding.term_columns])
-
-
-def listed_coefficients(encoding: Encoding, spec: Spec, family: Family) -> tuple[Array, Array]:
-    """The predictor and column of each that the summary shows: all but those that the family always makes 0."""
-    columns = coefficient_columns(encoding, spec)
-    distinct = np.zeros((family.predictors + family.shapes, encoding.width))
-    distinct[:, columns] = 2.0 ** np.linspace(0, 1, len(distinct))[:, None]
-    shown = family.present(distinct, spec.penalty is not None)[: family.predictors, columns]
-    predictor, position = np.nonzero(shown)
-    return predictor, columns[position]
 
 
 class Curvature(NamedTuple):
@@ -184,11 +194,13 @@ class Curvature(NamedTuple):
     positions: Array
     """Of the entries that are not 0 in the flattened upper triangle of the solver's Hessian."""
     entries: Array
+    shared: Array
+    """Marks the root's columns that hold each level's own variance in the largest factor. Between levels, that is 0."""
 
     @staticmethod
-    def of(root: Array | None, gradient: Array, rows: Array, columns: Array, entries: Array) -> "Curvature":
-        positions = rows.astype(np.int64) * len(gradient) + columns
-        return Curvature(np.empty((0, 0, 0)) if root is None else root, gradient, positions, entries)
+    def of(root: Array, shared: int, gradient: Array, rows: Array, columns: Array, entries: Array) -> "Curvature":
+        positions = rows.astype(np.int64) * len(gradient) + columns.astype(np.int64)
+        return Curvature(root, gradient, positions, entries, np.arange(root.shape[2]) >= root.shape[2] - shared)
 
     @property
     def hessian(self) -> Array:
@@ -206,12 +218,16 @@ class Curvature(NamedTuple):
         try:
             with zipfile.ZipFile(io.BytesIO(value)) as archive:
                 _require(all(entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist()), "curvature")
-                arrays = [np.lib.format.read_array(archive.open(f"{name}.npy")) for name in Curvature._fields]
-            found, size = Curvature(*arrays), len(file.memory.free) if file.memory else 0
+                names = [name for name in Curvature._fields if f"{name}.npy" in archive.namelist()]
+                arrays = {name: np.lib.format.read_array(archive.open(f"{name}.npy")) for name in names}
+            # Format 1 set no factor apart.
+            arrays.setdefault("shared", np.zeros(arrays["root"].shape[2], bool))
+            found, size = Curvature(**arrays), len(file.memory.free) if file.memory else 0
             table = len(file.coefficients) + len(file.shape), file.encoding.width
-            _require([array.dtype for array in found] == [float, float, np.int64, float], "curvature")
+            _require([array.dtype for array in found] == [float, float, np.int64, float, bool], "curvature")
+            _require(found.shared.shape == found.root.shape[2:], "root")
             _require(all(np.isfinite(array).all() for array in found), "curvature")
-            _require(found.root.ndim == 3 and (file.no_intervals is not None or found.root.shape[:2] == table), "root")
+            _require(found.root.ndim == 3 and (not found.root.size or found.root.shape[:2] == table), "root")
             _require(found.root.size > 0 or file.no_intervals is not None, "root")
             _require(found.gradient.shape == (size,) and found.positions.shape == found.entries.shape, "curvature")
             _require(bool(((found.positions >= 0) & (found.positions < size * size)).all()), "curvature")

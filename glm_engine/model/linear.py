@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.design.encoding import INTERCEPT, Encoding
+from glm_engine.design.encoding import Encoding
 from glm_engine.design.matrix import Design, row_products
 from glm_engine.families.base import Predictors
+from glm_engine.terms.variables import INTERCEPT
 
 
 class Linear(NamedTuple):
@@ -30,7 +31,7 @@ def contributions_of(found: Linear, intercept: bool) -> dict[str, Array]:
     for placed in encoding.placed:
         if placed.factors:
             own = slice(slots[placed.start], slots[placed.start] + placed.width)
-            effects = coefficients[1 + dense.shape[1] :][codes[own]]
+            effects = coefficients[encoding.coded][codes[own]]
             part = reduce(np.add, effects * values[own, :, None] if placed.numbers else effects)
         else:
             part = row_products(dense[:, placed.start - 1 : placed.span.stop - 1], coefficients[placed.span])

@@ -19,11 +19,21 @@ def migrated(document: Any) -> Any:
     if not isinstance(document, dict) or document.get("format_version") != 1:
         return document
     try:
-        for step in (_hold_estimates_once, _name_test_df, _keep_exposure_as_offset, _mark_separated):
+        for step in (
+            _name_kinds_of_term,
+            _hold_estimates_once,
+            _name_test_df,
+            _keep_exposure_as_offset,
+            _mark_separated,
+        ):
             step(document)
     except (LookupError, TypeError, AttributeError):
         raise ValueError("it lacks a part that format 1 has") from None
     return document | {"format_version": 2}
+
+
+def _name_kinds_of_term(document: Document) -> None:
+    document["encoding"]["terms"] = [term | {"kind": "parametric"} for term in document["encoding"]["terms"]]
 
 
 def _hold_estimates_once(document: Document) -> None:
@@ -55,7 +65,7 @@ def _mark_separated(document: Document) -> None:
         if finding["message"].startswith(_EVERY_ROW):
             probe[0] = _MARKED
         elif (encoding := Encoding.model_validate(document["encoding"])).width == len(probe):
-            levels, coded = set(finding["levels"]), range(1 + encoding.dense_width, len(probe))
+            levels, coded = set(finding["levels"]), range(encoding.coded.start, len(probe))
             cells = [column for column in coded if encoding.cell_names(np.array([column]))[0] in levels]
             # Unequal, so that a level and its slope do not cancel.
             probe[cells] = _MARKED * np.random.default_rng(0).uniform(1, 2, len(cells))

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from glm_engine.data.columns import Array, Label
+from glm_engine.data.columns import Label
 from glm_engine.data.files import Files
 from glm_engine.data.sources import source_of, table_of
 from glm_engine.data.table import Table, require
@@ -72,7 +72,7 @@ class Model:
 
     @cached_property
     def inputs(self) -> list[Input]:
-        factors = {v.expression.column: v for v in self.file.encoding.variables if v.kind == "factor" and not v.bands}
+        factors = self.file.encoding.factors
         known = {name: [level for level in factor.levels if level is not None] for name, factor in factors.items()}
         return [Input(name, known.get(name), name in self.file.encoding.times) for name in self.needs.columns]
 
@@ -80,14 +80,17 @@ class Model:
         """The JSON Schema of one input row."""
         file, spec = self.file, self.spec
         ranges = dict(zip(file.encoding.numeric_columns, zip(file.low, file.high, strict=True), strict=True))
-        nullable = {v.name for v in file.encoding.variables if v.kind == "factor" and None in v.levels}
+        nullable = {name for name, factor in file.encoding.factors.items() if None in factor.levels}
         properties: dict[str, Any] = {}
         for name, levels, time in self.inputs:
             null = ["null"] * (name in nullable or (levels is None and name in file.encoding.fills))
             kind = "string" if time or (levels and isinstance(levels[0], str)) else "number"
             properties[name] = {"type": [kind, *null] if null else kind}
             if levels is not None:
-                properties[name]["enum"] = levels + [None] * len(null)
+                # Any label will do for the group of a random effect.
+                properties[name]["examples" if name in file.encoding.open_columns else "enum"] = levels + [None] * len(
+                    null
+                )
             elif time:
                 first, last = spell_times(from_days(np.array(ranges[name])))
                 properties[name]["description"] = f"A date or an instant in ISO form. Trained from {first} to {last}."
@@ -142,13 +145,13 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.file, self._root)
+        return Predictor(self.file, self._covariance)
 
-    def _root(self) -> Array:
+    def _covariance(self) -> Curvature:
         if self.file.no_intervals or not self.curvature:
             reason = self.file.no_intervals or "it was loaded without its curvature"
             raise InputError(f"This model gives no intervals: {reason}.")
-        return self.curvature.root
+        return self.curvature
 
 
 def _merged(options: PredictOptions | None, fields: dict[str, Any]) -> PredictOptions:

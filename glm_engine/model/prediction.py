@@ -15,24 +15,24 @@ from glm_engine.data.table import Table, require
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.matrix import Design, row_products
 from glm_engine.design.outcome import read_offset, read_trials
-from glm_engine.design.variables import all_finite
 from glm_engine.errors import MAX_FAULTS, Fault, InputError, listing
 from glm_engine.families.base import Predictors
 from glm_engine.families.special import normal_quantile
 from glm_engine.model.averaging import Averaging
 from glm_engine.model.cost import Costs
-from glm_engine.model.file import ModelFile
+from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.intervals import interval
 from glm_engine.model.linear import Linear, by_row, contributions_of
 from glm_engine.model.ranges import Ranges
 from glm_engine.model.separated import Separated
 from glm_engine.spec import PredictOptions
+from glm_engine.terms.variables import all_finite
 
 Marks = list[dict[str, Any]]
 """For each `column` that has any, the marked `rows` in order."""
 
 # The fields that do not hold one entry for each row.
-_NOT_BY_ROW = ("classes", "extrapolated", "separated")
+_NOT_BY_ROW = ("classes", "extrapolated", "unseen", "separated")
 
 
 @dataclass
@@ -48,6 +48,7 @@ class Prediction:
     quantiles: Any = None
     contributions: dict[str, Array] | None = None
     extrapolated: Marks | None = None
+    unseen: Marks | None = None
     separated: list[int] | None = None
 
     def fields(self) -> dict[str, Any]:
@@ -61,9 +62,10 @@ class Prediction:
             whole = getattr(self, name)
             for part, rows in zip(parts, spans, strict=True):
                 setattr(part, name, {key: whole[key][rows] for key in whole} if type(whole) is dict else whole[rows])
-        for mark in self.extrapolated or ():
-            for at, own in _by_part(mark["rows"], ends):
-                parts[at].extrapolated = [*(parts[at].extrapolated or ()), mark | {"rows": own}]
+        for name in ("extrapolated", "unseen"):
+            for mark in getattr(self, name) or ():
+                for at, own in _by_part(mark["rows"], ends):
+                    setattr(parts[at], name, [*(getattr(parts[at], name) or ()), mark | {"rows": own}])
         for at, own in _by_part(self.separated or [], ends):
             parts[at].separated = own
         return parts
@@ -78,6 +80,7 @@ class Prediction:
             **{name: _joined([getattr(part, name) for part in parts]) for name in by_row},
             classes=parts[0].classes,
             extrapolated=_joined_marks([part.extrapolated for part in parts]),
+            unseen=_joined_marks([part.unseen for part in parts]),
             separated=[row for part in parts for row in part.separated or ()] or None,
         )
 
@@ -85,8 +88,8 @@ class Prediction:
 class Predictor:
     """A stored model, laid out for speed."""
 
-    def __init__(self, file: ModelFile, root: Callable[[], Array]) -> None:
-        self.file, self.family, self.spec, self.root = file, file.family, file.spec, root
+    def __init__(self, file: ModelFile, curvature: Callable[[], Curvature]) -> None:
+        self.file, self.family, self.spec, self.curvature = file, file.family, file.spec, curvature
         self.coefficients = np.ascontiguousarray(np.array(file.coefficients).T)
         self.shape = np.array(file.shape)
         self.ranges = Ranges(file.low, file.high)
@@ -127,11 +130,13 @@ class Predictor:
         mean, trials = self.family.mean(found.eta), read_trials(table, self.spec)
         self.require_valid(table, found, mean)
         prediction = Prediction(_scaled(mean, trials), self.classes, extrapolated=found.extrapolated)
+        if found.encoding.open_groups:
+            prediction.unseen = _unseen(table, found)
         if self.separated:
             prediction.separated = self.separated.rows(table, found)
         if self.labels is not None:
             prediction.label = self._named(mean.argmax(axis=1) if mean.ndim == 2 else mean >= 0.5)
-        if self.family.form is None:
+        if not self.family.has_likelihood:
             prediction.signed_distance = found.eta[0] / self.length if self.length else np.zeros(table.rows)
         if options.include or options.quantiles:
             self._add_options(prediction, table, found, mean, trials, options)
@@ -164,8 +169,8 @@ class Predictor:
         return np.where(exposure > 0, exposure * self.family.variance(mean / exposure, self.shape, eta), 0)
 
     def require_valid(self, table: Table, found: Linear, mean: Array) -> None:
-        if not all_finite(mean if self.family.form else found.eta):
-            bad = ~np.isfinite(mean if self.family.form else found.eta.T).reshape(table.rows, -1).all(axis=1)
+        if not all_finite(mean if self.family.has_likelihood else found.eta):
+            bad = ~np.isfinite(mean if self.family.has_likelihood else found.eta.T).reshape(table.rows, -1).all(axis=1)
             problem = f"has a mean that overflows, or that is impossible for the {self.family.name} family"
             raise self._refuse(table, found, bad, problem, "Its values lie far from the training data; check them.")
 
@@ -183,7 +188,7 @@ class Predictor:
             prediction.eta = by_row(np.array(found.eta[: family.predictors]).T)
         if "contributions" in include:
             prediction.contributions = contributions_of(found, self.spec.intercept)
-        if family.form is None and ({"variance", "interval"} & set(include) or options.quantiles):
+        if not family.has_likelihood and ({"variance", "interval"} & set(include) or options.quantiles):
             raise InputError(
                 "The perceptron offers no probabilities, so no variance, interval or quantiles. Use bernoulli."
             )
@@ -227,18 +232,19 @@ class Predictor:
 
     @cached_property
     def _root_by_column(self) -> Array:
-        return np.ascontiguousarray(self.root().swapaxes(0, 1))
+        return np.ascontiguousarray(self.curvature().root.swapaxes(0, 1))
 
     @cached_property
     def _padded_root(self) -> Array:
-        return self._averaging.padded(self._root_by_column)
+        return self._averaging.padded(self._root_by_column, self.curvature().shared)
 
     def _require_determined(self, table: Table, design: Design, encoding: Encoding) -> None:
         assert self.probe is not None
         if (
             bad := np.abs(design.times(self._averaging.padded(self.probe) if encoding.spare else self.probe)[:, 0]) > 1
         ).any():
-            columns = self.file.encoding.columns_of(np.array(self.file.aliased))
+            involved = self.file.aliased or np.flatnonzero(np.abs(self.probe) > 1)
+            columns = self.file.encoding.columns_of(np.array(involved))
             problem = f"has a combination of {listing(columns)} that the training data cannot determine"
             remedy = (
                 "It has no interval." if encoding.spare else 'To get the average effect, set `unseen` to "average".'
@@ -277,6 +283,12 @@ def _outside(table: Table, encoding: Encoding, numbers: Array, inside: Array) ->
     for column, row in zip(columns.tolist(), table.row_numbers(rows).tolist(), strict=True):
         found.setdefault(column, []).append(row)
     return [{"column": encoding.numeric_columns[column], "rows": found[column]} for column in sorted(found)]
+
+
+def _unseen(table: Table, found: Linear) -> Marks | None:
+    """The rows whose group a random effect has not met, and so gives the effect 0."""
+    rows = {name: np.flatnonzero(found.design.codes[slot] == code) for name, slot, code in found.encoding.open_groups}
+    return [{"column": name, "rows": table.row_numbers(own).tolist()} for name, own in rows.items() if len(own)] or None
 
 
 def _scaled(values: Array, trials: Array | None) -> Array:

@@ -43,15 +43,15 @@ def evaluate(predictor: Predictor, table: Table, options: PredictOptions) -> dic
     own = predictor.predictors(table, options)
     mean = family.mean(_shifted(own, outcome.offset))
     scores: dict[str, Any] = {"rows": table.rows, "weights": spec.weights}
-    if family.form:
+    if family.has_likelihood:
         scores |= _of_likelihood(file, as_rate(outcome, table, spec) if file.is_rate else outcome, own)
     if "classes" in family.target:
-        scores |= {"classes": file.classes} | _of_classes(outcome, mean, own[0] if family.form is None else mean)
+        scores |= {"classes": file.classes} | _of_classes(outcome, mean, own[0] if not family.has_likelihood else mean)
     else:
         miss = (mean - outcome.y.T).reshape(table.rows, -1) * np.reshape(_or_ones(outcome.trials), (-1, 1))
         scores["rmse"] = finite(np.sqrt(np.average(np.square(miss).mean(axis=1), weights=outcome.weight)))
         scores["mae"] = finite(np.average(np.abs(miss).mean(axis=1), weights=outcome.weight))
-    if family.form and mean.ndim == 1:
+    if family.has_likelihood and mean.ndim == 1:
         scores |= _of_ranking(family, outcome, own[0], mean)
     return scores
 

@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
 
+ConstraintKind = Literal["fixed", "min", "max", "monotone"]
+
 
 class Coefficient(Stored):
     model_config = ConfigDict(serialize_by_alias=True)
@@ -22,14 +24,42 @@ class Coefficient(Stored):
     ratio: float | None = Field(None, description="exp(estimate), which the summary's `ratio` names. None in a basis.")
     ratio_lower: float | None = None
     ratio_upper: float | None = None
+    constraint: ConstraintKind | None = Field(None, description="The kind of constraint that holds it, if one binds.")
 
 
 class TermTest(Stored):
     name: str
-    df: int
+    df: int | float = Field(description="Of the test. For a random effect, which has none, its coefficients.")
+    edf: float | None = Field(None, description="The degrees of freedom that it uses.")
     test: Literal["chi2", "F"]
     statistic: float | None
     p_value: float | None
+
+
+class Variance(Stored):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    group: str
+    term: str
+    class_: Level | None = Field(None, alias="class")
+    std_dev: float
+    correlations: dict[str, float | None] = Field({}, description="With the other terms of the same random effect.")
+
+
+class LevelEffect(Stored):
+    level: Level | None
+    effect: float = Field(description="On the scale of the linear predictor.")
+    std_error: float | None
+    credibility: float = Field(description="From 0 to 1: the weight of the level's own rows against the mean of all.")
+
+
+class VarianceByLevel(Variance):
+    levels: list[LevelEffect]
+
+
+class ConstraintState(Stored):
+    name: str
+    binds: bool = Field(description="Whether the estimates would differ without it.")
 
 
 class Finding(Stored):
@@ -57,7 +87,7 @@ class Statistics(Stored):
     parameters: dict[str, Any] = {}
     deviance: float | None = None
     null_deviance: float | None = None
-    edf: int | float | None = Field(None, description="The degrees of freedom that the fit used. A ridge lowers them.")
+    edf: int | float | None = Field(None, description="The degrees of freedom that the fit used. Penalties lower them.")
     df_residual: int | float | None = None
     dispersion: float | None = None
     log_likelihood: float | None = None
@@ -67,6 +97,7 @@ class Statistics(Stored):
     df_test: int | None = Field(None, gt=0, lt=2**63, description="Of the t and F tests, and of the intervals.")
     ratio: str | None = Field(None, description='"relativity" under a log link, "odds_ratio" under a logit link.')
     terms: list[TermTest] = Field([], description="A Wald test of each term.")
+    constraints: list[ConstraintState] = []
     findings: list[Finding] = []
     cross_validation: CrossValidation | None = None
     update_error: float | None = Field(None, description="An update's estimated gap to a refit, in standard errors.")
@@ -75,3 +106,4 @@ class Statistics(Stored):
 
 class Summary(Statistics):
     coefficients: list[Coefficient]
+    random_effects: list[VarianceByLevel] = []

@@ -1,1 +1,1 @@
-"""From blocks and a family to θ. No solver knows which family it is fitting."""
+"""A problem, and how its optimum is found: `solve` descends to it, and `refine` makes a `Fit` of that."""

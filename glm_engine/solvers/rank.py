@@ -12,100 +12,146 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glm_engine.blocks.assembly import assemble
 from glm_engine.blocks.block import Block
 from glm_engine.blocks.gram import Gram
-from glm_engine.blocks.rows import Rows
+from glm_engine.blocks.training_set import TrainingSet
 from glm_engine.data.columns import Array
-from glm_engine.solvers.cholesky import Cholesky, dependent_columns, relations
+from glm_engine.design.coding import Remainders
+from glm_engine.design.layout import Layout
+from glm_engine.linalg.hessian import Hessian
 
+# Of a column's squared length. With less left by the others, a Hessian would keep under nine digits.
 _SUSPECT = 1e-7
+# Of the lengths of the columns that a combination sums.
 _ROUNDING = 1e-13
+# Each round gains about seven digits.
 _ROUNDS = 10
 _DIRECTIONS_AT_ONCE = 64
-# Up to this many suspects, testing each costs no more than testing a mix of them first.
-_FEW_SUSPECTS = 4
+# A column takes part in a vanishing combination if it has this share of the largest part.
+TAKES_PART = 1e-7
 
 
 class Rank(NamedTuple):
-    rows: Rows
-    sample: Rows
-    """The rows on which `factor` was formed."""
-    order: Array
-    """The columns of `rows` that keep a coefficient."""
-    factor: Cholesky
+    rows: TrainingSet
+    sample: TrainingSet
+    """The rows on which `gram` was formed."""
+    layout: Layout
+    """Of one linear predictor, with the columns that keep a coefficient."""
+    gram: Hessian
+    """XᵀWX for the prior weights."""
     aliased: Array
-    """Columns of the encoding."""
-    directions: Array
-    """Encoding columns × aliased columns that are not all zero: the combinations that vanish."""
+    """In the order in which they were given."""
+    empty: Array
+    """Those of them that are 0 in every row."""
+    vanishing: Array
+    """The model's columns × combinations that are 0 in every row."""
 
 
-def settle_rank(rows: Rows, sample: Rows, order: Array, norms: Array) -> Rank:
-    """Of two columns in `order`, the later is dropped. `norms` bounds the length of each column as it was given."""
-    aliased, order = order[norms[order] == 0], order[norms[order] > 0]
-    origin, vanishing = order, np.empty((rows.width, 0))
-    for _ in range(_ROUNDS):
-        gram = gram_of(sample, order)
-        suspect = dependent_columns(gram, _SUSPECT * gram.diagonal())
-        if suspect.any() and sample is not rows:
+def settle_rank(rows: TrainingSet, sample: TrainingSet, order: Array) -> Rank:
+    """Of two columns in `order`, the later is dropped."""
+    norms = rows.given.reach * np.sqrt(rows.column_rows)
+    place, kept = np.zeros(rows.width, np.intp), np.zeros(rows.width, bool)
+    place[order], kept[order] = np.arange(len(order)), norms[order] > 0
+    empty, vanishing = order[norms[order] == 0], np.empty((rows.width, 0))
+    for round_ in range(_ROUNDS):
+        layout = layout_of(rows, kept)
+        gram = gram_of(sample, layout)
+        split = len(gram.dense)
+        suspect = gram.dependent(np.argsort(place[layout.columns[:split]]), _SUSPECT)
+        if not suspect.any() or round_ == _ROUNDS - 1:
+            break
+        if sample is not rows:
             sample = rows
             continue
-        found, factor = relations(gram, suspect)
-        if not suspect.any():
-            break
-        directions = np.zeros((rows.width, found.shape[1]))
-        directions[order] = found
-        exact = _vanish(rows, directions, order[~suspect], factor, norms)
-        aliased = np.append(aliased, origin[suspect][exact])
-        vanishing = np.hstack([vanishing, rows.restore(directions[None, :, exact])[0]])
-        dropped = np.flatnonzero(suspect)[exact]
-        if not exact.all():
-            end, extra = 1 + rows.dense, np.count_nonzero(~exact)
-            order = order + extra * (order >= end)
-            order[np.flatnonzero(suspect)[~exact]] = end + np.arange(extra)
-            rows = sample = rows.extended(directions[:, ~exact])
-        order, origin = np.delete(order, dropped), np.delete(origin, dropped)
+        directions = _directions(gram, suspect, layout, rows.scales.spread)
+        columns = layout.columns[:split][suspect[:split]]
+        exact = _vanish(rows, directions, layout, gram, suspect, norms)
+        exact[len(columns) :] = True
+        vanishing = np.hstack([vanishing, rows.coding.restore(directions[None, :, exact])[0]])
+        kept[layout.columns[split:][suspect[split:]]] = False
+        if split < gram.size and exact.all():
+            kept[_latest(directions[:, : len(columns)] * (norms * kept)[:, None], place)] = False
+        else:
+            kept[columns[exact[: len(columns)]]] = False
         if exact.all():
+            layout, gram = layout_of(rows, kept), gram.subset(kept[layout.columns])
             break
-    else:
-        factor = Cholesky.forced(gram_of(rows, order))
-    return Rank(rows, sample, order, factor, aliased, vanishing)
+        rows = sample = rows.with_remainders(Remainders(columns[~exact[: len(columns)]], directions[:, ~exact]))
+    return Rank(rows, sample, layout, gram, order[~kept[order]], empty, vanishing)
 
 
-def gram_of(rows: Rows, order: Array) -> Array:
-    """XᵀX for these columns."""
-    merging = rows.merging
-    width = 1 + rows.dense + merging.size if merging else rows.width
+def layout_of(rows: TrainingSet, columns: Array) -> Layout:
+    return Layout(rows.coding, 1, columns[None].copy(), np.zeros((1, rows.width)))
+
+
+def gram_of(rows: TrainingSet, layout: Layout) -> Hessian:
+    shape = rows.coding.shape
 
     def total(blocks: Iterable[Block]) -> Gram:
-        gram = Gram(1, width)
+        gram = Gram(1, shape)
         for block in blocks:
-            gram.add(merging.merge(block.design) if merging else block.design, np.ones((1, len(block.weight))))
-        return gram
+            gram.add(block.design, np.array(block.weight[None]))
+        return gram.settle()
 
-    return reduce(add, rows.blocks.each(total)).square(0, merging, order, order)
+    return assemble(reduce(add, rows.blocks.each(total)), layout, np.empty((layout.size, 0)))
 
 
-def _vanish(rows: Rows, directions: Array, kept: Array, factor: Cholesky, norms: Array) -> Array:
+def null_mixes(dependent: Array, split: int, spread: Array) -> Array:
+    """One null vector for each dependent column of the dense block. Levels may be very many, so they share one."""
+    count = np.count_nonzero(dependent[:split])
+    levels = spread[split:][dependent[split:]]
+    mixes = np.eye(count + len(levels), count + bool(len(levels)))
+    mixes[count:, count:] = (np.random.default_rng(0).uniform(1, 2, len(levels)) / levels)[:, None]
+    return mixes
+
+
+def _directions(gram: Hessian, suspect: Array, layout: Layout, spread: Array) -> Array:
+    """Columns × suspects: what is left of each after regressing it on the others."""
+    return layout.scattered(gram.null_vectors(suspect, null_mixes(suspect, len(gram.dense), spread[layout.columns])))[0]
+
+
+def _latest(parts: Array, place: Array) -> Array:
+    """For vanishing combinations, the columns that R would drop: each time the latest that takes part in any.
+
+    A large factor is eliminated first wherever it stands, so its levels are never the suspects.
+    """
+    involved = np.flatnonzero(parts.any(axis=1))
+    involved = involved[np.argsort(-place[involved])]
+    parts, dropped = parts[involved].T.copy(), []
+    while len(parts):
+        sizes = np.abs(parts)
+        sizes /= sizes.max(axis=1, keepdims=True)
+        column = int((sizes.max(axis=0) > TAKES_PART).argmax())
+        pivot = int(sizes[:, column].argmax())
+        sharing = np.flatnonzero(parts[:, column])
+        parts[sharing] -= np.outer(parts[sharing, column] / parts[pivot, column], parts[pivot])
+        parts = np.delete(parts, pivot, 0)
+        dropped.append(involved[column])
+    return np.array(dropped, np.intp)
+
+
+def _vanish(rows: TrainingSet, directions: Array, layout: Layout, gram: Hessian, suspect: Array, norms: Array) -> Array:
     """Whether X v is no more than rounding, for each direction v. The directions are refined in place."""
+    coding, others = rows.coding, layout.columns[~suspect]
+    factorization = gram.subset(~suspect).forced()
 
     def test(some: Array) -> Array:
-        def products(block: Block) -> Array:
-            total = np.zeros(some.T.shape)
-            block.add_transposed(block.times(some.T), total)
+        def products(block: Block, coefficients: Array = coding.expand(some.T)) -> Array:  # noqa: B008
+            total = np.zeros(coefficients.shape)
+            block.add_transposed(block.times(coefficients) * block.weight, total)
             return total
 
-        some[kept] -= factor.solve(rows.blocks.sum(products).T[kept])
-        lengths = np.sqrt(rows.blocks.sum(lambda block: np.square(block.times(some.T)).sum(axis=1)))
-        return np.asarray(lengths <= _ROUNDING * (norms @ np.abs(rows.restore(some[None])[0])))
+        some[others] -= factorization.solve(coding.fold(rows.blocks.sum(products)).T[others])
+        refined = coding.expand(some.T)
+        lengths = np.sqrt(rows.blocks.sum(lambda block: np.square(block.times(refined)).sum(axis=1)))
+        return np.asarray(lengths <= _ROUNDING * (norms @ np.abs(coding.restore(some[None])[0])))
 
     count = directions.shape[1]
-    if count > _FEW_SUSPECTS and test(_random_mix(rows, directions, norms)).all():
-        return np.ones(count, bool)
+    if count > 4:
+        # Nested factors alias levels by the hundred. If a random mix of the directions vanishes, they all do.
+        mix = np.random.default_rng(0).uniform(1, 2, count) / (norms @ np.abs(coding.restore(directions[None])[0]))
+        if test(directions @ mix[:, None]).all():
+            return np.ones(count, bool)
     starts = range(0, count, _DIRECTIONS_AT_ONCE)
     return np.concatenate([test(directions[:, at : at + _DIRECTIONS_AT_ONCE]) for at in starts])
-
-
-def _random_mix(rows: Rows, directions: Array, norms: Array) -> Array:
-    """Nested factors alias levels by the hundred. If a random mix of the directions vanishes, they all do."""
-    sizes = norms @ np.abs(rows.restore(directions[None])[0])
-    return np.asarray(directions @ (np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes)[:, None])

@@ -42,8 +42,8 @@ class Purpose(NamedTuple):
 
     @property
     def keeps_bare_na(self) -> bool:
-        variables = self.model.file.encoding.variables if self.model else []
-        return self.as_written or any(v.kind == "factor" and v.lenient and "NA" in v.index for v in variables)
+        factors = self.model.file.encoding.factors.values() if self.model else []
+        return self.as_written or any(factor.lenient and "NA" in factor.index for factor in factors)
 
 
 @dataclass(slots=True)

@@ -68,7 +68,7 @@ class ModelEntry(BaseModel):
     progress: Progress
     error: str | None = Field(description="Why the fit failed.")
     errors: list[Fault] = Field(description="The cells at fault, if any.")
-    summary: Headline | None
+    summary: Headline | None  # type: ignore[valid-type]
     parent: str | None = Field(description="The model that this one updates.")
     dataset: str | None
     created_at: datetime
@@ -79,7 +79,7 @@ class ModelEntry(BaseModel):
 class ModelDocument(ModelEntry):
     """A training job and its model."""
 
-    summary: Summary | None  # type: ignore[assignment]
+    summary: Summary | None
 
 
 class ExportedModel(BaseModel):

@@ -1,0 +1,112 @@
+"""From a request and its rows to problems: which columns have a coefficient, and what holds them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glm_engine.blocks.training_set import TrainingSet
+from glm_engine.data.columns import Array
+from glm_engine.design.constraints import Constraints
+from glm_engine.design.encoder import Encoder
+from glm_engine.design.listing import coefficient_columns
+from glm_engine.design.slots import Roles, Slots
+from glm_engine.errors import InputError
+from glm_engine.families.base import Family, SettledBy
+from glm_engine.selection.cross_validation import ElasticNet
+from glm_engine.solvers.firth import FirthProblem
+from glm_engine.solvers.inequalities import Inequalities
+from glm_engine.solvers.problem import Problem
+from glm_engine.solvers.rank import Rank, settle_rank
+
+# A column whose mean is this many standard deviations would cost Newton's method five digits.
+_OFF_CENTRE = 200
+
+
+def slots_for(encoder: Encoder, constraints: Constraints, rows: int) -> Slots:
+    spec, encoding, family = encoder.spec, encoder.encoding, encoder.family
+    if not family.has_likelihood:
+        return Slots.plain(encoding)
+    factored = constraints.terms + [placed for placed in encoding.placed if placed.term.is_curve]
+    if constraints.rules and spec.penalty and spec.penalty.l1_ratio:
+        factored = encoding.placed  # The lasso's own signs then become constraints.
+    unreported = [p for p in encoding.placed if not p.term.needs_errors or (spec.penalty and p.term.is_listed)]
+    starts = ({placed.start for placed in terms} for terms in (factored, unreported))
+    # The gradient rules step on each of the blocks' columns, so those must be the model's.
+    return Slots.planned(encoding, rows, Roles(*starts, family.predictors, merge=spec.solver.method == "newton"))
+
+
+@dataclass(frozen=True)
+class Problems:
+    """One for each value of a family's own parameter, and of alpha."""
+
+    encoder: Encoder
+    constraints: Constraints
+    rows: TrainingSet
+    sample: TrainingSet
+    columns: Array
+    """Marks those whose coefficient is estimated."""
+    rank: Rank | None
+
+    @staticmethod
+    def of(encoder: Encoder, constraints: Constraints, rows: TrainingSet, sample: TrainingSet) -> "Problems":
+        spec, encoding, given = encoder.spec, encoder.encoding, rows
+        order = _estimated_columns(encoder, constraints, rows)
+        columns, (mean, spread, _) = np.bincount(order, minlength=rows.width) > 0, rows.scales
+        # Centring copies the columns, so Newton's method does it only for those whose digits it saves.
+        is_far = np.abs(mean) > (_OFF_CENTRE if spec.solver.method == "newton" else 0) * spread
+        rows = rows.centred(mean * is_far * bool(columns[0] or encoding.spanning_terms))
+        sample = rows if sample is given else rows.like(sample)
+        is_penalised = encoding.marks(encoding.listed_terms if spec.penalty else ())
+        for penalty in encoding.penalties:
+            is_penalised[penalty.columns[:, penalty.pattern.diagonal()]] = True
+        rank = None
+        if (order := order[~is_penalised[order]]).any() or not is_penalised.any():
+            rank = settle_rank(rows, sample, order)
+            columns[rank.aliased] = False
+            rows, sample = rank.rows, sample if rank.rows is rows else rank.rows
+        if not columns.any() and not constraints.fixed:
+            raise InputError(
+                "Every column of the model is all zeros, so there is nothing to fit. Keep the `intercept`."
+            )
+        return Problems(encoder, constraints, rows, sample, columns, rank)
+
+    def problem(self, family: Family) -> Problem:
+        """With no penalty yet."""
+        spec, encoding, constraints = self.encoder.spec, self.encoder.encoding, self.constraints
+        rows = self.rows if family == self.encoder.family else self.rows.for_family(family)
+        kind, settled_by = FirthProblem if spec.firth else Problem, self._settled_by()
+        free, fixed = Problem.table_of(rows, family, self.columns, settled_by)
+        if settled_by:
+            # `penalty` settles only the listed coefficients. In the other terms, a first class is still the reference.
+            plain, own = Problem.table_of(rows, family, self.columns)[0], ~encoding.marks(encoding.listed_terms)
+            free[:, own] = plain[:, own]
+        fixed[0, list(constraints.fixed)] = list(constraints.fixed.values())
+        problem = kind.laid_out(rows, family, free, fixed)
+        if not constraints.rules:
+            return problem
+        layout, matrix = problem.layout, rows.coding.pull_back(constraints.matrix).tocsc()
+        in_theta = matrix[:, layout.columns] * (layout.index[0] == 0)
+        return replace(problem, inequalities=Inequalities(in_theta.tocsr(), constraints.low - matrix @ fixed[0]))
+
+    def elastic_net(self, problem: Problem) -> ElasticNet:
+        assert self.encoder.spec.penalty is not None
+        encoding = self.encoder.encoding
+        return ElasticNet.of(
+            problem, self.encoder.spec.penalty, encoding.marks(encoding.listed_terms), self.rows.given.spread
+        )
+
+    def _settled_by(self) -> SettledBy:
+        return "penalty" if self.encoder.spec.penalty else None
+
+
+def _estimated_columns(encoder: Encoder, constraints: Constraints, rows: TrainingSet) -> Array:
+    """In the order in which they are kept if some are aliased: absorbed factors first, then as in the formula."""
+    encoding, large = encoder.encoding, rows.coding.large
+    order, is_kept = coefficient_columns(encoding, encoder.spec), np.ones(rows.width, bool)
+    is_kept[list(constraints.fixed)] = False
+    # Absorbed factors share a constant, which the largest holds. Conjugate gradients do better if all keep theirs.
+    absorbed = sorted(encoding.spanning_terms, key=lambda placed: placed.cells)
+    for placed in absorbed[:-1]:
+        is_kept[placed.start] = bool(large and large.iterative and placed.start in large.columns[: large.partner_width])
+    order = order[is_kept[order]]
+    return order[np.argsort(~encoding.marks(absorbed)[order], kind="stable")] if absorbed else order

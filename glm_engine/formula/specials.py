@@ -1,0 +1,95 @@
+"""Terms that stand alone: smooths, random effects and absorbed factors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from glm_engine.formula.arithmetic import arithmetic
+from glm_engine.formula.calls import TRUTHS, Call, read_call, tidy
+from glm_engine.formula.tokens import Tokens
+
+CORRELATED, INDEPENDENT, ABSORBED = "|", "||", "after |"
+
+
+@dataclass(frozen=True)
+class Special:
+    function: str
+    """A function's name, or one of the three above."""
+    name: str
+    numbers: tuple[Call, ...] = ()
+    by: Call | None = None
+    groups: tuple[Call, ...] = ()
+    """The factors whose combinations are the groups."""
+    intercept: bool = True
+    products: tuple[tuple[Call, ...], ...] = ()
+    """A random effect's slopes."""
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    def calls(self) -> Iterator[Call]:
+        yield from (*self.numbers, *([self.by] if self.by else []), *self.groups)
+        for product in self.products:
+            yield from product
+
+
+def read_function(tokens: Tokens) -> Special:
+    """Such as `s(x, k=20)`. Its kind of term judges the arguments."""
+    function, numbers, by, arguments = tokens.name(), [], None, {}
+    tokens.expect("(")
+    while True:
+        if tokens.next.kind == "name" and tokens.all[tokens.at + 1].text == "=":
+            keyword = tokens.next.text
+            tokens.at += 2
+            if keyword == "by":
+                by = read_call(tokens)
+            else:
+                arguments[keyword] = _value(tokens)
+        else:
+            numbers.append(_calculation(tokens, function))
+        if not tokens.take(","):
+            break
+    tokens.expect(")")
+    if not numbers:
+        raise tokens.error(f"{function}() needs a column", back=1)
+    name = f"{function}({', '.join(call.name for call in numbers)})"
+    if arguments.get("bs") != "re":
+        return Special(function, name, tuple(numbers), by, arguments=arguments)
+    if len(numbers) > 1 or by or numbers[0].expression.op != "column":
+        raise tokens.error('bs="re" takes one column; write a slope as (0 + x | g), and cells as (1 | a:b)', back=1)
+    return Special(CORRELATED, name, groups=(Call.of(numbers[0].name, "C"),))
+
+
+def read_groups(tokens: Tokens, *signs: str) -> tuple[Call, ...]:
+    """Factors joined by one of these signs. A column of numbers is taken as labels."""
+    groups = []
+    while True:
+        call = read_call(tokens)
+        if call.function not in (None, "C", "cut"):
+            raise tokens.error("groups are named by a column, or by cut()", back=1)
+        groups.append(call if call.function else Call.of(call.name, "C"))
+        if not tokens.take(*signs):
+            return tuple(dict.fromkeys(groups))
+
+
+def joined(groups: tuple[Call, ...]) -> str:
+    return ":".join(call.name for call in groups)
+
+
+def _calculation(tokens: Tokens, function: str) -> Call:
+    start, expression = tokens.next.start, arithmetic(tokens)
+    if not any(True for _ in expression.columns()):
+        raise tokens.error(f"{function}() takes columns, and then named arguments such as k=20", back=1)
+    written = tidy(tokens.text[start : tokens.all[tokens.at - 1].end])
+    return Call(expression.column if expression.op == "column" else written, expression, "I")
+
+
+def _value(tokens: Tokens, may_be_list: bool = True) -> Any:
+    if tokens.next.kind in ("text", "single"):
+        return tokens.advance().text
+    if tokens.next.text in TRUTHS:
+        return TRUTHS[tokens.advance().text]
+    if not (may_be_list and tokens.next.text in ("c", "[")):
+        return tokens.number()
+    r_style = tokens.next.text == "c"
+    tokens.at += r_style
+    tokens.expect("(" if r_style else "[")
+    return tokens.several(lambda: _value(tokens, may_be_list=False), ")" if r_style else "]")

@@ -1,0 +1,150 @@
+"""The REML criterion of a problem's quadratic model, and its minimum in ρ.
+
+With A = H + S, P the least penalised loss and M the number of unpenalised coefficients, the criterion is
+
+    P / φ + ½ log |A| − ½ log |S|₊ + ½ (n − M) log φ + uᵀθ,
+
+where uᵀθ stands for the change of ½ log |A| with θ. It is minimised by average-information steps, which need only
+solves with A and those entries of A⁻¹ at which S is not 0 (Gilmour, Thompson and Cullis, 1995).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.linalg.factorization import Factorization
+from glm_engine.selection.priors import Priors
+from glm_engine.solvers.problem import Point
+from glm_engine.solvers.strengths import Strengths
+from glm_engine.terms.penalties import Precision
+
+# Twice what a further step would gain. ρ is then within a thousandth of its standard error.
+_SETTLED = 1e-6
+# The criterion is far from quadratic in ρ, so a step changes a strength by a factor of about e⁵ at most.
+_LONGEST_STEP = 5.0
+# Where a penalty is all but infinite the criterion is flat. A slope above this still says that it should be weaker.
+_FAINT_SLOPE = 1e-10
+_STEPS, _HALVINGS = 100, 12
+
+
+class Trial(NamedTuple):
+    """The quadratic model's optimum at some ρ."""
+
+    parameters: Array
+    precisions: list[Precision]
+    strengths: Strengths
+    """The priors' and the problem's own together."""
+    factorization: Factorization
+    theta: Array
+    loss: float
+    """P"""
+
+
+@dataclass
+class WorkingModel:
+    point: Point
+    own: Strengths
+    """The request's `penalty`, which stays as it is."""
+    priors: Priors
+    moving: Array
+    """Marks the entries that are integrated out: not the shape parameters, nor those that a lasso has set to 0."""
+    free_observations: float | None
+    """n − M, if the dispersion is estimated."""
+    drift: Array | None = None
+    """u"""
+
+    def at(self, parameters: Array) -> Trial:
+        point, moving, precisions = self.point, self.moving, self.priors.precisions(parameters)
+        assert point.hessian is not None
+        strengths = self.own + self.priors.strengths(precisions)
+        factorization = strengths.added_to(point.hessian).subset(moving).forced()
+        gradient = point.gradient + strengths.times(point.theta) + strengths.lasso * np.sign(point.theta)
+        step = self.solve(factorization, -gradient)
+        theta = point.theta + step
+        loss = point.loss + (point.gradient + 0.5 * (point.hessian @ step)) @ step
+        loss += (0.5 * strengths.times(theta) + strengths.lasso * np.sign(point.theta)) @ theta
+        return Trial(parameters, precisions, strengths, factorization, theta, float(loss))
+
+    def solve(self, factorization: Factorization, targets: Array) -> Array:
+        solved = np.zeros(targets.shape)
+        solved[self.moving] = factorization.solve(targets[self.moving])
+        return solved
+
+    def dispersion(self, trial: Trial) -> float:
+        # What rounding leaves of an exact fit may be below 0.
+        least = 1e-16 * abs(self.point.loss) + 1e-300
+        return 2 * max(trial.loss, least) / self.free_observations if self.free_observations else 1.0
+
+    def criterion(self, trial: Trial) -> float:
+        parts = zip(self.priors.parts, trial.precisions, strict=True)
+        prior = sum(len(part.positions) * precision.log_determinant for part, precision in parts)
+        fit = 0.5 * self.free_observations * np.log(self.dispersion(trial)) if self.free_observations else trial.loss
+        drift = 0.0 if self.drift is None else self.drift @ trial.theta
+        return float(fit + 0.5 * (trial.factorization.log_determinant() - prior) + drift)
+
+    def minimise(self, trial: Trial) -> Trial:
+        (low, high), value, last = self.priors.bounds, self.criterion(trial), None
+        for _ in range(_STEPS):
+            gradient, information = self._derivatives(trial)
+            if last is not None:
+                information = _with_secant(information, trial.parameters - last[0], gradient - last[1])
+            held = ((trial.parameters <= low) & (gradient > 0)) | ((trial.parameters >= high) & (gradient < 0))
+            step = _damped_step(information, gradient, ~held)
+            weakening = (gradient > _FAINT_SLOPE) & (step < -1)
+            if -gradient @ step < _SETTLED and not weakening.any():
+                break
+            for halving in range(_HALVINGS):
+                new = self.at(np.clip(trial.parameters + step / 2**halving, low, high))
+                if (new_value := self.criterion(new)) <= value + _SETTLED * weakening.any():
+                    break
+            else:
+                break
+            trial, value, last = new, new_value, (trial.parameters, gradient)
+        return trial
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array]:
+        """The priors' pairs, as positions among the moving entries."""
+        position, (first, second) = np.cumsum(self.moving) - 1, self.priors.pairs
+        return position[first], position[second]
+
+    def _derivatives(self, trial: Trial) -> tuple[Array, Array]:
+        """The criterion's gradient in ρ, and the average information."""
+        priors, theta, dispersion, count = self.priors, trial.theta, self.dispersion(trial), len(trial.parameters)
+        inverses = np.split(trial.factorization.inverse_at(*self._pairs), np.cumsum(priors.sizes)[:-1])
+        pulls, traces, information = np.zeros((len(theta), count)), np.empty(count), np.zeros((count, count))
+        for part, own, inverse, pattern in zip(priors.parts, trial.precisions, inverses, priors.patterns, strict=True):
+            copies, used = len(part.positions), pattern.diagonal()
+            explained = inverse.reshape(copies, -1).sum(axis=0) - copies * own.inverse[pattern]
+            traces[part.parameters] = own.slopes[:, pattern] @ explained
+            pull = part.of(theta) @ own.slopes  # Sⱼθ, as parameters × copies × coefficients
+            pulls[part.positions[:, used].ravel(), part.parameters] = pull[:, :, used].reshape(len(pull), -1).T
+            information[part.parameters, part.parameters] = np.einsum("jcq,kcq->jk", pull @ own.inverse, pull)
+        shifts, squares = self.solve(trial.factorization, pulls), theta @ pulls / (2 * dispersion)
+        gradient = squares + 0.5 * traces - (0 if self.drift is None else self.drift @ shifts)
+        information = (information - pulls.T @ shifts) / (2 * dispersion)
+        if self.free_observations:
+            information -= 2 * np.outer(squares, squares) / self.free_observations
+        return gradient, information
+
+
+def _with_secant(information: Array, moved: Array, changed: Array) -> Array:
+    """The average information is only near the Hessian. A short step has shown the true curvature along it (BFGS)."""
+    pushed = information @ moved
+    if np.abs(moved).max() > 1 or moved @ changed <= 0 or moved @ pushed <= 0:
+        return information
+    return np.asarray(
+        information - np.outer(pushed, pushed) / (moved @ pushed) + np.outer(changed, changed) / (moved @ changed)
+    )
+
+
+def _damped_step(information: Array, gradient: Array, free: Array) -> Array:
+    """Damping each parameter by its own slope bounds its step, and fades as the optimum nears."""
+    values, vectors = np.linalg.eigh(information[np.ix_(free, free)])
+    damping = np.abs(gradient[free]) / _LONGEST_STEP + _FAINT_SLOPE
+    step = np.zeros(len(gradient))
+    step[free] = -np.linalg.solve((vectors * np.abs(values)) @ vectors.T + np.diag(damping), gradient[free])
+    return np.asarray(step / max(np.abs(step).max() / _LONGEST_STEP, 1))

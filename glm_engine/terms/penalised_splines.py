@@ -1,0 +1,111 @@
+"""The bases of smooths, as mgcv defines them, each turned so that its roughness penalty is diagonal.
+
+A basis then runs from its smoothest function to its roughest. Wood, Generalized Additive Models (2017), chapter 5.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.terms.basis import Basis
+from glm_engine.terms.surfaces import ThinPlate, thin_plate_kernel
+
+Means = Callable[[Basis | ThinPlate], Array]
+"""The mean of each of a basis's columns over the training rows."""
+
+
+class Spline(NamedTuple):
+    basis: Basis
+    roughness: Array
+    """Of each column: ∫ f″², up to a common factor."""
+
+
+def natural_spline(knots: Array, size: int, means: Means | None) -> Spline:
+    """The `size` smoothest directions of the natural cubic splines on these knots: a thin plate regression spline.
+
+    With as many knots as that, it is the cubic regression spline. With `means`, the constant is left out and the other
+    columns are centred.
+    """
+    scale = knots[-1] - knots[0]
+    places = (knots - knots[0]) / scale
+    gaps = places[:, None] - places
+    weights = _leading_weights(np.abs(gaps) ** 3, np.column_stack([np.ones(len(knots)), places]), size)
+    # Σ weight · |x − knot|³ and its derivatives, just right of each knot.
+    side = np.where(gaps >= 0, 1.0, -1.0)
+    wiggles = np.stack([side * gaps**3, 3 * side * gaps**2, 3 * side * gaps, side], axis=1) @ weights
+    lines = np.zeros((len(knots), 4, 2))
+    lines[:, 0, 0], lines[:, 0, 1], lines[:, 1, 1] = 1, places, 1
+    pieces = np.concatenate([lines, wiggles], axis=2)
+    # Beyond both ends it goes on straight.
+    pieces = np.concatenate([pieces[:1], pieces])
+    pieces[[0, -1], 2:] = 0
+    raw = Basis.of(knots, np.append(knots[0], knots), scale, pieces)
+    return _diagonalised(raw, knots, _roughness_root(pieces[1:-1, :, 2:], np.diff(places)), means)
+
+
+def cyclic_spline(knots: Array, means: Means | None) -> Spline:
+    """Cubic splines that repeat, so that the last knot is the first again."""
+    from scipy.interpolate import CubicSpline
+
+    period = knots[-1] - knots[0]
+    places, values = (knots - knots[0]) / period, np.eye(len(knots), len(knots) - 1)
+    values[:, 0] = 1
+    pieces = CubicSpline(places, values, bc_type="periodic").c[::-1].transpose(1, 0, 2)
+    raw = Basis.of(knots[1:-1], knots[:-1], period, pieces, cyclic=True)
+    return _diagonalised(raw, knots[:-1], _roughness_root(pieces[:, :, 1:], np.diff(places)), means)
+
+
+def thin_plate(knots: Array, size: int, means: Means | None) -> tuple[ThinPlate, Array]:
+    """The thin plate regression spline of two numbers, and its columns' roughness. `knots` has two rows."""
+    origin = knots.mean(axis=1)
+    knots = knots - origin[:, None]
+    kernel, planes = thin_plate_kernel(knots, knots), np.column_stack([np.ones(knots.shape[1]), knots.T])
+    weights = _leading_weights(kernel, planes, size)
+    weights = np.block([[np.eye(3), np.zeros((3, size - 3))], [np.zeros((len(weights), 3)), weights]])
+    raw = ThinPlate(origin=origin.tolist(), knots=knots.tolist(), weights=weights.tolist())
+    root = np.linalg.cholesky(weights[3:, 3:].T @ kernel @ weights[3:, 3:]).T
+    mix, roughness = _smoothest_first(np.hstack([planes, kernel]) @ weights, root, means(raw) if means else None)
+    return ThinPlate(origin=raw.origin, knots=raw.knots, weights=(weights @ mix).tolist()), roughness
+
+
+def _leading_weights(kernel: Array, polynomials: Array, size: int) -> Array:
+    """Weights of the knots from the kernel's leading eigenvectors, that are orthogonal to the polynomials."""
+    values, vectors = np.linalg.eigh(kernel)
+    leading = vectors[:, np.argsort(-np.abs(values))[:size]]
+    return np.asarray(leading @ np.linalg.qr(leading.T @ polynomials, "complete").Q[:, polynomials.shape[1] :])
+
+
+def _roughness_root(pieces: Array, lengths: Array) -> Array:
+    """R, with RᵀR = ∫ f″ f″ᵀ. On each piece f″ is a line: the sum of its mean and its tilt, which are orthogonal."""
+    lengths = lengths[:, None]
+    mean, rise = 2 * pieces[:, 2] + 3 * pieces[:, 3] * lengths, 6 * pieces[:, 3] * lengths
+    return np.asarray(np.linalg.qr(np.vstack([mean * np.sqrt(lengths), rise * np.sqrt(lengths / 12)]), "r"))
+
+
+def _diagonalised(raw: Basis, knots: Array, root: Array, means: Means | None) -> Spline:
+    mix, roughness = _smoothest_first(raw.evaluate(knots).T, root, means(raw) if means else None)
+    return Spline(raw.mixed(mix), roughness)
+
+
+def _smoothest_first(values: Array, root: Array, means: Array | None) -> tuple[Array, Array]:
+    """Mixes of the columns that are orthogonal at the knots and under the penalty too; and the roughness of each.
+
+    The first column is the constant, and `root` covers the last ones: those that have any roughness. Each mix has a
+    mean square of 1 at the knots.
+    """
+    count, size = values.shape
+    mix = np.eye(size)
+    if means is not None:
+        mix[0] -= means
+        mix = mix[:, 1:]
+    flat, rough = np.split(mix, [mix.shape[1] - len(root)], axis=1)
+    at_knots, triangle = np.linalg.qr(values @ flat)
+    flat = flat @ np.linalg.inv(triangle)
+    rough = (rough - flat @ (at_knots.T @ values @ rough)) @ np.linalg.inv(root)
+    _, sizes, turn = np.linalg.svd(values @ rough, full_matrices=False)
+    mix = np.hstack([flat, rough @ turn.T / sizes]) * np.sqrt(count)
+    # Signs are arbitrary, so they are fixed by the last knot, which keeps them from depending on rounding.
+    mix *= np.where(values[-1] @ mix < 0, -1, 1)
+    return mix, np.append(np.zeros(flat.shape[1]), np.square(sizes[0] / sizes))

@@ -1,0 +1,112 @@
+"""The penalties that terms put on their own coefficients. REML chooses their parameters ρ."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+
+# Against the data's information, a penalty this much stronger is infinite to eight digits, and this much weaker is 0.
+_STRONGEST, _WEAKEST = 1e8, 1e-12
+
+
+class Precision(NamedTuple):
+    """The prior precision S of one copy of the coefficients."""
+
+    matrix: Array
+    slopes: Array
+    """Its derivative in each parameter."""
+    inverse: Array
+    """The pseudo-inverse."""
+    log_determinant: float
+    """Over the directions that are penalised."""
+
+
+class TermPenalty(Protocol):
+    """θᵀSθ / 2 on each row of `columns`."""
+
+    @property
+    def columns(self) -> Array:
+        """Copies × coefficients, among the model's columns. A random effect has a copy for each level."""
+
+    @property
+    def pattern(self) -> Array:
+        """Marks the entries of S that may be other than 0."""
+
+    @property
+    def bounds(self) -> Array:
+        """The least and the greatest of each parameter, as two rows."""
+
+    def calibrated(self, information: Array) -> Self:
+        """Scaled so that ρ = 0 is about as strong as a copy's mean information."""
+
+    def at(self, parameters: Array) -> Precision: ...
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """S = Σⱼ exp(ρⱼ) diag(weights[j])"""
+
+    columns: Array
+    weights: Array
+    information: Array | None = None
+
+    @property
+    def pattern(self) -> Array:
+        return np.diag(self.weights.any(axis=0))
+
+    @property
+    def bounds(self) -> Array:
+        ratios = self._ratios(self.information)
+        return np.log([_WEAKEST * np.nanmin(ratios, axis=1), _STRONGEST * np.nanmax(ratios, axis=1)])
+
+    def calibrated(self, information: Array) -> Self:
+        # A term with no rows has no information, and any strength will do for it.
+        diagonal = np.where(information.diagonal() > 0, information.diagonal(), 1)
+        strengths = np.nanmedian(self._ratios(diagonal), axis=1, keepdims=True)
+        return replace(self, weights=self.weights * strengths, information=diagonal)
+
+    def at(self, parameters: Array) -> Precision:
+        parts = np.exp(parameters)[:, None] * self.weights
+        total, unit = parts.sum(axis=0), np.eye(parts.shape[1])
+        inverse = np.divide(1, total, out=np.zeros(len(total)), where=total > 0)
+        return Precision(unit * total, unit * parts[:, None], unit * inverse, float(np.log(total[total > 0]).sum()))
+
+    def _ratios(self, information: Array | None) -> Array:
+        return np.asarray(information / np.where(self.weights > 0, self.weights, np.nan))
+
+
+@dataclass(frozen=True)
+class Unstructured:
+    """Any covariance: S = B L diag(exp(ρ)) Lᵀ Bᵀ, where the last parameters fill L below its unit diagonal."""
+
+    columns: Array
+    base: Array | None = None
+
+    @property
+    def pattern(self) -> Array:
+        return np.ones((self.columns.shape[1],) * 2, bool)
+
+    @property
+    def bounds(self) -> Array:
+        size = self.columns.shape[1]
+        below = np.full(size * (size - 1) // 2, np.sqrt(_STRONGEST))
+        return np.array([[*[np.log(_WEAKEST)] * size, *-below], [*[np.log(_STRONGEST)] * size, *below]])
+
+    def calibrated(self, information: Array) -> Self:
+        """The base makes the search independent of the slopes' origins and units."""
+        padding = np.where(information.diagonal() > 0, 1e-12 * information.diagonal(), 1)
+        return replace(self, base=np.linalg.cholesky(information + np.diag(padding)))
+
+    def at(self, parameters: Array) -> Precision:
+        assert self.base is not None
+        size = len(self.base)
+        strengths, below, lower = np.exp(parameters[:size]), np.tril_indices(size, -1), np.eye(size)
+        lower[below] = parameters[size:]
+        root = self.base @ lower
+        by_strength = np.einsum("k,ik,jk->kij", strengths, root, root)
+        half = np.einsum("ip,jp->pij", self.base[:, below[0]], (root * strengths)[:, below[1]])
+        slopes, inverse_root = np.concatenate([by_strength, half + half.swapaxes(1, 2)]), np.linalg.inv(root)
+        log_determinant = float(parameters[:size].sum() + 2 * np.log(self.base.diagonal()).sum())
+        return Precision(by_strength.sum(axis=0), slopes, inverse_root.T / strengths @ inverse_root, log_determinant)

@@ -1,0 +1,358 @@
+"""The kinds of variable, with all that training learned about them."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from glm_engine.data.columns import MISSING, Array, Labels, as_labels, plain_label
+from glm_engine.data.table import Table
+from glm_engine.data.times import TIME, parse_time
+from glm_engine.errors import InputError, quote, suggestion
+from glm_engine.formula.expression import Expression
+from glm_engine.spec import Level
+from glm_engine.stored import Stored
+from glm_engine.terms.basis import Basis
+from glm_engine.terms.levels import UNSEEN, LevelIndex, level_name
+from glm_engine.terms.surfaces import Tensor, ThinPlate, row_tensor
+
+Reader = Callable[[str], Array]
+INTERCEPT = "(intercept)"
+_USE_AVERAGE = 'To predict with the average effect, set `unseen` to "average".'
+_ONE_TYPE = ({str}, {int}, {float})
+FILL_IN = 'Fill it in, or train with `missing` set to "impute" (or to "drop", for training rows).'
+
+
+class Variable(Stored):
+    """One factor of a term: some columns of numbers, or a code for each row."""
+
+    name: str
+
+    is_coded: ClassVar[bool] = False
+
+    @property
+    def size(self) -> int:
+        """Its columns, or its codes."""
+        raise NotImplementedError
+
+    @property
+    def leaves(self) -> "Sequence[Number | Factor]":
+        """The plain numbers and the factors from which it is worked out."""
+        raise NotImplementedError
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for leaf in self.leaves for column in leaf.expression.columns()))
+
+    @property
+    def work(self) -> int:
+        """About how many multiplications a row takes."""
+        return self.size
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        return [f"[{at + 1}]" for at in range(self.size)]
+
+    def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
+        """Codes, or one row for each of its columns. With `spare`, an unseen level gets the code after the last."""
+        raise NotImplementedError
+
+
+class Number(Variable):
+    kind: Literal["number"] = "number"
+    expression: Expression
+    basis: Basis | None = None
+    support: list[float] | None = Field(None, exclude=True, description="Its distinct values in training, if few.")
+
+    @property
+    def size(self) -> int:
+        return self.basis.width if self.basis else 1
+
+    @property
+    def leaves(self) -> "Sequence[Number | Factor]":
+        return [self]
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        return super().suffixes if self.basis else [""]
+
+    def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
+        x = calculate(self.name, self.expression, table, read)
+        return self.basis.evaluate(x) if self.basis else x[None]
+
+    def places(self, table: Table, read: Reader) -> Array:
+        """Of training rows in `support`."""
+        labels = as_labels(calculate(self.name, self.expression, table, read))
+        return np.searchsorted(self.support or [], np.array(labels.levels, float)).take(labels.codes)
+
+    def at_support(self) -> Array:
+        assert self.basis is not None
+        return self.basis.evaluate(np.array(self.support))
+
+
+class Surface(Variable):
+    """A basis of several numbers."""
+
+    kind: Literal["surface"] = "surface"
+    calculations: list[Expression]
+    basis: Tensor | ThinPlate = Field(discriminator="kind")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.calculations) != self.basis.arity:
+            raise ValueError("a surface needs one number for each of its dimensions")
+        return self
+
+    @property
+    def size(self) -> int:
+        return self.basis.width
+
+    @property
+    def work(self) -> int:
+        return self.basis.work
+
+    @cached_property
+    def leaves(self) -> "Sequence[Number | Factor]":
+        """With the margins' bases, if it has any."""
+        margins = self.basis.margins if isinstance(self.basis, Tensor) else [None] * self.basis.arity
+        pairs = zip(self.calculations, margins, strict=True)
+        return [Number(name=self.name, expression=expression, basis=margin) for expression, margin in pairs]
+
+    def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
+        return self.basis.evaluate(*(calculate(self.name, own, table, read) for own in self.calculations))
+
+
+class Factor(Variable):
+    """A column of labels or, with `breaks`, a number cut into bands. The first level is the reference."""
+
+    kind: Literal["factor"] = "factor"
+    expression: Expression
+    breaks: list[float] | None = None
+    levels: list[Level | None] = Field(min_length=1)
+    counts: list[int] = Field(description="The training rows at each level.")
+    lenient: bool = Field(
+        True,
+        description="Whether training took labels as format 1 did: long ids rounded to floats, each spelling of a time "
+        "a level, and a bare NA or a space after a comma kept. Such a factor goes on matching the same rows.",
+    )
+
+    is_coded = True
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not len(self.counts) == len(self.levels) == len(set(self.levels)):
+            raise ValueError("a factor needs distinct levels, and one count for each")
+        if self.expression.op != "column" if self.breaks is None else self.breaks != sorted(set(self.breaks)):
+            raise ValueError("a factor needs a column, or increasing breaks")
+        return self
+
+    @cached_property
+    def index(self) -> LevelIndex:
+        return LevelIndex(self.levels, self.lenient)
+
+    @cached_property
+    def _index_of_times(self) -> LevelIndex:
+        """A typed time has no spelling of its own, so it matches any."""
+        return LevelIndex(self.levels)
+
+    @cached_property
+    def bands(self) -> "Bands | None":
+        return None if self.breaks is None else Bands(self.breaks)
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    @property
+    def leaves(self) -> "Sequence[Number | Factor]":
+        return [self]
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        return [f"[{level_name(level)}]" for level in self.levels]
+
+    def encode(self, table: Table, read: Reader, spare: bool = False, is_open: bool = False) -> Array:
+        """With `is_open`, an unseen level is treated as with `spare`, but a missing value is not."""
+        if not self.bands and (cells := table.few(self.expression.column)) and set(map(type, cells)) in _ONE_TYPE:
+            known = list(map(self.index.get, cells))
+            if None not in known:
+                return np.array(known, np.int32)
+        if self.bands:
+            codes = self.index.codes(self.bands.cut(calculate(self.name, self.expression, table, read)))
+        else:
+            values = table[self.expression.column]
+            typed_times = not isinstance(values, Labels) and values.dtype == TIME
+            codes = (self._index_of_times if typed_times else self.index).codes(as_labels(values))
+        if len(codes) and (codes[0] if len(codes) == 1 else codes.min()) < 0:
+            column = next(self.expression.columns())
+            if (codes == MISSING).any() and None not in self.levels and not spare:
+                remedy = f'{FILL_IN} If no training row lacked it, predict with `unseen` set to "average".'
+                raise table.refuse(column, codes == MISSING, "must have a value", remedy)
+            if not (spare or is_open):
+                raise self._unseen(table, column, codes < 0)
+            codes[codes < 0] = self.size
+        return codes
+
+    def _unseen(self, table: Table, column: str, bad: Array) -> InputError:
+        first = table.value(column, int(bad.argmax()))
+        levels = (level for level in self.levels if level is not None)
+        nearest = "" if self.bands or parse_time(first) else suggestion(first, levels)
+        rule = f"must lie in a band of {quote(self.name)}" if self.bands else "must hold a level"
+        remedy = f"{nearest} {_USE_AVERAGE}"
+        return table.refuse(column, bad, f"{rule} that was seen in training", remedy.strip())
+
+
+class Group(Variable):
+    """The combinations of some factors' levels that training saw."""
+
+    kind: Literal["group"] = "group"
+    parts: list[Factor] = Field(min_length=1, max_length=12)
+    cells: list[int] | None = Field(None, description="The combinations, numbered. None if there is one part.")
+    counts: list[int] = Field(min_length=1, description="The training rows of each.")
+    is_open: bool = Field(description="Whether it has a last code of its own for any other group.")
+
+    is_coded = True
+    MOST_CELLS: ClassVar[int] = 2**53
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        possible = math.prod(part.size for part in self.parts)
+        cells = self.cells if len(self.parts) > 1 else range(possible)
+        if (
+            not cells
+            or len(cells) != len(self.counts)
+            or not 0 <= min(cells) <= max(cells) < possible < self.MOST_CELLS
+        ):
+            raise ValueError("a group needs combinations of its levels, and one count for each")
+        if len(self.parts) > 1 and (np.diff(cells) <= 0).any():
+            raise ValueError("a group's combinations must increase")
+        return self
+
+    @property
+    def size(self) -> int:
+        return len(self.counts) + self.is_open
+
+    @property
+    def leaves(self) -> "Sequence[Number | Factor]":
+        return self.parts
+
+    @cached_property
+    def labels(self) -> list[Level | None]:
+        """Of the groups that training saw."""
+        if len(self.parts) == 1:
+            return self.parts[0].levels
+        places = np.unravel_index(self._cells, [part.size for part in self.parts], order="F")
+        names = [[level_name(part.levels[at]) for at in own] for part, own in zip(self.parts, places, strict=True)]
+        return list(map(":".join, zip(*names, strict=True)))
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        return [f"[{level_name(label)}]" for label in self.labels] + ["[(unseen)]"] * self.is_open
+
+    def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
+        codes = [part.encode(table, read, spare, self.is_open) for part in self.parts]
+        if len(codes) == 1:
+            return codes[0]
+        cells = combined(codes, [part.size for part in self.parts])
+        for part, own in zip(self.parts, codes, strict=True):
+            cells[own == part.size] = UNSEEN
+        found = self._cells.searchsorted(cells)
+        unseen = self._cells.take(found, mode="clip") != cells
+        if unseen.any() and not (spare or self.is_open):
+            rule = f"must make a combination of {quote(self.name)} that was seen in training"
+            raise table.refuse(self.columns[-1], unseen, rule, _USE_AVERAGE)
+        return np.where(unseen, len(self._cells), found)
+
+    @cached_property
+    def _cells(self) -> Array:
+        return np.array(self.cells, np.int64)
+
+
+class Slopes(Variable):
+    """The columns on which a random effect's groups have coefficients. A factor among them gives indicators."""
+
+    kind: Literal["slopes"] = "slopes"
+    intercept: bool
+    products: list[Annotated[list[Annotated[Number | Factor, Field(discriminator="kind")]], Field(min_length=1)]]
+
+    @property
+    def size(self) -> int:
+        return self.intercept + sum(math.prod(part.size - first for part, first in own) for own in self.coded_products)
+
+    @property
+    def leaves(self) -> "Sequence[Number | Factor]":
+        return [part for product in self.products for part in product]
+
+    @cached_property
+    def coded_products(self) -> list[list[tuple[Number | Factor, int]]]:
+        """Each part, and the first of its columns that is used. With no intercept, one factor keeps its first level."""
+        whole = None if self.intercept else next((part for part in self.leaves if part.is_coded), None)
+        return [
+            [(part, int(part.is_coded and (part is not whole or len(own) > 1))) for part in own]
+            for own in self.products
+        ]
+
+    @cached_property
+    def names(self) -> list[str]:
+        parts = (
+            [[part.name + end for end in part.suffixes[first:]] for part, first in own] for own in self.coded_products
+        )
+        return [INTERCEPT] * self.intercept + [name for own in parts for name in product_names(own)]
+
+    def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
+        def columns(part: Number | Factor, first: int) -> Array:
+            found = part.encode(table, read, spare)
+            return (found == np.arange(first, part.size)[:, None]) * 1.0 if part.is_coded else found
+
+        products = [reduce(row_tensor, (columns(*part) for part in own)) for own in self.coded_products]
+        return np.concatenate([np.ones((int(self.intercept), table.rows)), *products])
+
+
+AnyVariable = Annotated[Number | Surface | Slopes | Factor | Group, Field(discriminator="kind")]
+
+
+class Bands:
+    """Intervals that are closed on the right, as in R, with both ends open."""
+
+    def __init__(self, breaks: list[float]) -> None:
+        self.breaks = np.array(breaks)
+        edges = ["-Inf", *map(plain_label, breaks), "Inf"]
+        self.names = [f"({edges[at]},{edges[at + 1]}]" for at in range(len(breaks) + 1)]
+
+    def cut(self, x: Array) -> Labels:
+        return Labels(self.breaks.searchsorted(x), self.names)
+
+
+def combined(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
+    """One number for each combination of codes, the first running fastest."""
+    cell = codes[-1] if len(codes) == 1 else codes[-1].astype(np.int64)
+    for own, size in zip(codes[-2::-1], sizes[-2::-1], strict=True):
+        cell = cell * size + own
+    return cell
+
+
+def product_names(parts: Sequence[list[str]]) -> list[str]:
+    return reduce(lambda faster, slower: [f"{one}:{two}" for two in slower for one in faster], parts)
+
+
+def calculate(name: str, expression: Expression, table: Table, read: Reader) -> Array:
+    x: Array = expression.evaluate(read)
+    if expression.op != "column" and not all_finite(x):
+        columns = list(expression.columns())
+        for column in columns:
+            require_finite(table, column, read(column))
+        raise table.refuse(columns[0], ~np.isfinite(x), f"must give a finite {quote(name)}", "Change the term.")
+    return x
+
+
+def all_finite(values: Array) -> bool:
+    return bool(np.count_nonzero(finite := np.isfinite(values)) == finite.size)
+
+
+def require_finite(table: Table, column: str, values: Array, remedy: str = FILL_IN) -> None:
+    if not all_finite(values):
+        remedy = remedy if np.isnan(values).any() else "Correct the value."
+        raise table.refuse(column, ~np.isfinite(values), "must hold a finite number", remedy)
