@@ -96,6 +96,7 @@ def mebibytes(server):
 
 def run(server, seconds, pause):
     train_models(server)
+    served = {model["id"] for model in server.client.get("/models").json()["models"]}
     row, counts, sizes = calls.native(RNG.normal(size=(1, 20))), Counter(), []
     with ThreadPoolExecutor(1) as thread, contextlib.ExitStack() as stack:
         idle = thread.submit(wrk, server.client, row, _IDLE_SECONDS).result()
@@ -109,7 +110,7 @@ def run(server, seconds, pause):
             while not load.done():
                 time.sleep(1)
                 sizes.append(mebibytes(server))
-        workload.verify()
+        workload.verify(served)
     busy, fifths = load.result(), [round(statistics.median(part)) for part in np.array_split(sizes, 5)]
     print(f"wrk alone: {idle.rate:,.0f} requests/s, p99 {idle.p99_ms:.2f} ms")
     print(f"With the others: {busy.rate:,.0f} requests/s, p99 {busy.p99_ms:.2f} ms")

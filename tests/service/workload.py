@@ -48,8 +48,8 @@ class Workload:
         for loop in loops:
             loop.result()
 
-    def verify(self):
-        """Every acknowledged job has its right result, and nothing else is there."""
+    def verify(self, others=frozenset()):
+        """Every acknowledged job has its right result, and nothing else is there but the `others`."""
         client, versions = self._clients[0], set()
         for model_id, (seed, solver) in self._jobs.items():
             model = final(client, model_id)
@@ -69,7 +69,7 @@ class Workload:
         while path:
             page = client.get(path).json()
             listed, path = listed | {model["id"] for model in page["models"]}, page["next"]
-        assert listed == self._jobs.keys() - self._deleted
+        assert listed - others == self._jobs.keys() - self._deleted
         for dataset in self._datasets:
             assert client.get(f"/datasets/{dataset}").json()["rows"] == 200
         self.counts["jobs"] = len(self._jobs)
