@@ -1,4 +1,4 @@
-"""Time our server beside KServe and MLServer. Usage: python -m benchmarks.serving DATA_FOLDER
+"""Time our server beside Triton, KServe and MLServer. Usage: python -m benchmarks.serving DATA_FOLDER
 
 It needs Linux, two cores and wrk. A ratio above 1 is in our favour, and a target is the least ratio that we aim for.
 """
@@ -25,7 +25,18 @@ import pyarrow.parquet
 from benchmarks.environments import environment
 from benchmarks.servers import calls
 from benchmarks.servers.calls import Array, Call
-from benchmarks.servers.launch import ENVIRONMENT, HERE, KSERVE, MLSERVER, OURS, Server, peer_pythons, running
+from benchmarks.servers.launch import (
+    ENVIRONMENT,
+    HERE,
+    KSERVE,
+    MLSERVER,
+    OURS,
+    TRITON,
+    TRITON_BATCHING,
+    Server,
+    peer_pythons,
+    running,
+)
 from benchmarks.servers.load import Load, repeating, wrk
 from glm_engine import Model
 from service.jobs.results import fitted
@@ -44,6 +55,8 @@ FORMS = {
     OURS: (calls.native, calls.v2),
     KSERVE: (calls.v1, calls.v2),
     MLSERVER: (calls.v2,),
+    TRITON: (calls.v2,),
+    TRITON_BATCHING: (calls.v2,),
 }
 
 
@@ -128,7 +141,8 @@ def measure(servers: dict[str, Server], cases: dict[Any, tuple[str, Call]]) -> d
 def throughput(folder: Path, policies: Path, theta: Array) -> Iterator[Result]:
     rows = Problem.seeded(1000).rows
     forms = [(name, form, count) for name in FORMS for form in FORMS[name] for count in (1, 1000)]
-    forms += [(OURS, calls.binary, 1000), (OURS, calls.arrow, 1000), (KSERVE, calls.binary, 1000)]
+    forms += [(name, calls.binary, 1000) for name in (OURS, KSERVE, TRITON, TRITON_BATCHING)]
+    forms.append((OURS, calls.arrow, 1000))
     cases: dict[Any, tuple[str, Call]] = {
         (name, form, count): (name, form(rows[:count])) for name, form, count in forms
     }
@@ -150,24 +164,24 @@ def throughput(folder: Path, policies: Path, theta: Array) -> Iterator[Result]:
         if count == 1:
             yield Result(f"{work}, p99", "ms", ours.p99_ms, peer, loads[best].p99_ms, 1)
 
-    yield from against_fastest("1 row", calls.native, 1, 3)
-    yield from against_fastest("1 row, v2 protocol", calls.v2, 1, 3)
-    yield from against_fastest("1,000 rows, JSON", calls.native, 1000, 2)
-    yield from against_fastest("1,000 rows, JSON, v2 protocol", calls.v2, 1000, 2)
-    yield from against_fastest("1,000 rows, binary tensor", calls.binary, 1000, 8)
-    yield from against_fastest("1,000 rows, Arrow", calls.arrow, 1000, 8)
+    yield from against_fastest("1 row", calls.native, 1, 1.5)
+    yield from against_fastest("1 row, v2 protocol", calls.v2, 1, 1.5)
+    yield from against_fastest("1,000 rows, JSON", calls.native, 1000, 3.1)
+    yield from against_fastest("1,000 rows, JSON, v2 protocol", calls.v2, 1000, 3.1)
+    yield from against_fastest("1,000 rows, binary tensor", calls.binary, 1000, 2.5)
+    yield from against_fastest("1,000 rows, Arrow", calls.arrow, 1000, 1.5)
     plain = loads[OURS, calls.native, 1].rate
     yield Result("1 named row with factors, splines and exposure", RATE, loads["named"].rate, "our 1 row", plain, 0.5)
 
 
 def start_up(folder: Path) -> Iterator[Result]:
     row = Problem.seeded(1).rows
-    seconds: dict[str, list[float]] = {name: [] for name in FORMS}
+    seconds: dict[str, list[float]] = {name: [] for name in FORMS if name != TRITON_BATCHING}
     for _ in range(ROUNDS):
-        for name, forms in FORMS.items():
-            with running(name, folder, forms[0](row)) as server:
-                seconds[name].append(server.start_seconds)
-    peer = min((KSERVE, MLSERVER), key=lambda name: median(seconds[name]))
+        for name, times in seconds.items():
+            with running(name, folder, FORMS[name][0](row)) as server:
+                times.append(server.start_seconds)
+    peer = min(seconds.keys() - {OURS}, key=lambda name: median(seconds[name]))
     yield Result("Start to first prediction", "s", median(seconds[OURS]), peer, median(seconds[peer]), 2)
 
 
@@ -209,7 +223,7 @@ def interference(server: Server, policies: Path) -> Iterator[Result]:
 def listing(client: httpx.Client, folder: Path, count: int = 10_000) -> Iterator[Result]:
     # One transaction fills the store in seconds, where as many imports would each wait for the disk.
     model = Fitted.of(fitted(Model.from_json(Call("/models/plain/export").send(client).content), None))
-    database = Database(f"sqlite:///{Folders(folder / 'store').database}")
+    database = Database(None, Folders(folder / "store").database)
     with database.write() as connection:
         for _ in range(count):
             insert(database, connection, model_id := secrets.token_hex(12), model.spec, status="ready")

@@ -14,9 +14,12 @@ from service.http.routes import predict
 from service.http.services import Services
 
 _HEAD_START_SECONDS = 0.05
+# More than a batch of requests holds. At the default of 700, the collector would search every batch for garbage.
+_OBJECTS_IN_FLIGHT = 10_000
 
 
 def create_app(services: Services) -> ASGIApp:
+    gc.set_threshold(_OBJECTS_IN_FLIGHT)
     api = _LateApi()
     router = Router(predict.ROUTES, redirect_slashes=False, default=api, lifespan=api.lifespan)
     return Gateway(router.app, services)

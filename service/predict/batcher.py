@@ -1,6 +1,6 @@
 """Quick predictions, on the event loop. The rows of those that wait together are checked and predicted as one batch.
 
-A batch is whatever has arrived by the end of the loop's turn, so a lone request waits for nothing.
+A batch closes as soon as a turn of the loop adds nothing to it. There is no timer, so a lone request waits for nothing.
 """
 
 import asyncio
@@ -22,6 +22,8 @@ from service.settings import MIB, Settings
 
 # Handing less than this to another process would cost the loop about as much as it frees.
 _BUDGET = Budget(body_bytes=MIB // 2, seconds=0.002)
+# A request takes two turns of the loop to get here from its socket. Those that are on their way join the batch.
+_MOST_TURNS = 3
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 
 
@@ -48,10 +50,16 @@ class Batcher:
                 self._arrow_is_loaded = True
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._answer_all)
+            loop.call_soon(self._gather, 0, _MOST_TURNS)
         answer: asyncio.Future[Answer | None] = loop.create_future()
         self._waiting.append(_Waiting(form, body, served, answer))
         return await answer
+
+    def _gather(self, seen: int, turns: int) -> None:
+        if turns and len(self._waiting) > seen:
+            asyncio.get_running_loop().call_soon(self._gather, len(self._waiting), turns - 1)
+        else:
+            self._answer_all()
 
     def _answer_all(self) -> None:
         waiting, self._waiting = self._waiting, []
