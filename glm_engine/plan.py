@@ -11,6 +11,7 @@ from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.families import FAMILIES, link_name
 from glm_engine.formula.calls import Call
 from glm_engine.formula.specials import Special
+from glm_engine.formula.target import counts_of
 from glm_engine.formula.terms import Formula, parse
 from glm_engine.spec import Cluster, Limits, Spec
 from glm_engine.terms import BY_FUNCTION
@@ -61,7 +62,8 @@ class Plan:
 def training_needs(spec: Spec, target: list[str], features: Needs) -> Needs:
     classes = target if len(target) == 1 and "classes" in FAMILIES[spec.family].target else []
     clusters = [spec.covariance.cluster] if isinstance(spec.covariance, Cluster) else []
-    return Needs(list(dict.fromkeys(features.columns + target + roles(spec))), features.labels + classes + clusters)
+    outcome = counts.columns if (counts := counts_of(spec)) else target
+    return Needs(list(dict.fromkeys(features.columns + outcome + roles(spec))), features.labels + classes + clusters)
 
 
 def needs(spec: Spec, names: Sequence[str], limits: Limits | None = None) -> Needs:
@@ -74,30 +76,51 @@ def roles(spec: Spec) -> list[str]:
 
 
 def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
-    if len(names) > limits.columns:
-        raise InputError(f"The data has {len(names)} columns; the limit is {limits.columns}. Leave unused ones out.")
-    resolved: dict[str, Any] = {"link": link_name(spec) if FAMILIES[spec.family].has_likelihood else None}
-    if spec.penalty and spec.penalty.alpha == 0:
-        resolved["penalty"] = None
-    if "power" in FAMILIES[spec.family].options and spec.power is None:
-        resolved["power"] = 1.5
+    _check_width(names, limits)
     taken = set(roles(spec))
     unused = [name for name in names if name not in taken]
+    resolved: dict[str, Any]
     if spec.formula is None:
         formula = _from_fields(spec, unused)
         require(spec.categorical, names)
-        resolved["features"] = [term[0].name for term in formula.terms]
+        resolved = {"features": [term[0].name for term in formula.terms]}
     elif spec.target is not None or spec.features is not None or spec.categorical:
         raise InputError("`formula` stands in place of `target`, `features` and `categorical`. Leave those out.")
     else:
         formula = parse(spec.formula, unused, limits.terms, BY_FUNCTION)
-        resolved["intercept"] = spec.intercept and formula.intercept is not False
-    plan = Plan(spec.model_copy(update=resolved), formula.target, formula.terms, formula.swept, formula.specials)
-    if conflict := conflict_in(plan.spec):
-        raise InputError(conflict)
-    _check_specials(plan)
-    _check_columns(plan, names)
+        resolved = {"intercept": spec.intercept and formula.intercept is not False}
+    spec = spec.model_copy(update=resolved | _defaults(spec))
+    plan = Plan(spec, _target_names(formula.target, spec), formula.terms, formula.swept, formula.specials)
+    _check(plan, names)
     return plan
+
+
+def check_stored(spec: Spec, target: list[str], features: list[str], limits: Limits) -> None:
+    """Refuse a stored model's request as training would have."""
+    plan = Plan(spec.model_copy(update=_defaults(spec)), target, [(Call.of(name),) for name in features], [], [])
+    _check_width(plan.needs.columns, limits)
+    _check(plan, plan.needs.columns)
+
+
+def _defaults(spec: Spec) -> dict[str, Any]:
+    family = FAMILIES[spec.family]
+    resolved: dict[str, Any] = {"link": link_name(spec) if family.has_likelihood else None}
+    if spec.penalty and spec.penalty.alpha == 0:
+        resolved["penalty"] = None
+    if "power" in family.options and spec.power is None:
+        resolved["power"] = 1.5
+    return resolved
+
+
+def _target_names(target: list[Call], spec: Spec) -> list[str]:
+    if counts := counts_of(spec):
+        return [counts.successes.name]
+    if calculated := [call.name for call in target if call.expression.op != "column"]:
+        raise InputError(
+            f"The target holds the calculation {quote(calculated[0])}, as only cbind(successes, failures) may. "
+            'For that, set `family` to "binomial".'
+        )
+    return [call.name for call in target]
 
 
 def _from_fields(spec: Spec, unused: list[str]) -> Formula:
@@ -107,7 +130,20 @@ def _from_fields(spec: Spec, unused: list[str]) -> Formula:
     features = [name for name in unused if name not in target] if spec.features is None else spec.features
     labels = set(spec.categorical)
     terms = [(Call.of(name, "C" if name in labels else None),) for name in dict.fromkeys(features)]
-    return Formula(target, list(terms), None, features if spec.features is None else [], [])
+    swept = features if spec.features is None else []
+    return Formula([Call.of(name) for name in target], list(terms), None, swept, [])
+
+
+def _check_width(names: Sequence[str], limits: Limits) -> None:
+    if len(names) > limits.columns:
+        raise InputError(f"The data has {len(names)} columns; the limit is {limits.columns}. Leave unused ones out.")
+
+
+def _check(plan: Plan, names: Sequence[str]) -> None:
+    if conflict := conflict_in(plan.spec):
+        raise InputError(conflict)
+    _check_specials(plan)
+    _check_columns(plan, names)
 
 
 def _check_specials(plan: Plan) -> None:
@@ -151,7 +187,14 @@ def conflict_in(spec: Spec) -> str | None:
     sandwich = spec.covariance != "model"
     needs_newton = spec.firth or (penalty and (penalty.l1_ratio > 0 or penalty.alpha == "cv" or literal))
     conflicts = [
-        ("trials" in family.options and spec.trials is None, "The binomial family needs `trials`, a column of totals."),
+        (
+            "trials" in family.options and spec.trials is None and not counts_of(spec),
+            "The binomial family needs `trials`, a column of totals, or the target cbind(successes, failures).",
+        ),
+        (
+            spec.trials is not None and counts_of(spec),
+            "The trials of cbind(successes, failures) are the sum of the two. Leave `trials` out.",
+        ),
         (
             not family.takes_offset and (spec.offset is not None or spec.exposure is not None),
             f"The {family.name} family takes no `offset` or `exposure`: it has no single mean to shift. Leave it out.",
@@ -195,7 +238,8 @@ def conflict_in(spec: Spec) -> str | None:
         ),
         (
             penalty and sandwich,
-            "A `penalty` biases the estimates more than robust errors could mend, so `covariance` does not apply. Leave it or `penalty` out.",
+            "A `penalty` biases the estimates more than robust errors could mend, so `covariance` does not apply. "
+            "Leave it or `penalty` out.",
         ),
         (
             spec.constraints and (perceptron or family.name in ("softmax", "dirichlet")),

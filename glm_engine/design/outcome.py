@@ -8,13 +8,15 @@ import numpy as np
 
 from glm_engine.data.columns import MISSING, Array, Label, as_labels, is_missing
 from glm_engine.data.table import Table
-from glm_engine.errors import listing
+from glm_engine.errors import listing, quote
 from glm_engine.families import FAMILIES
 from glm_engine.families.rowwise import log, rowwise
 from glm_engine.families.special import is_whole
+from glm_engine.formula.calls import Call
+from glm_engine.formula.target import counts_of
 from glm_engine.spec import Spec
 from glm_engine.terms.levels import LevelIndex
-from glm_engine.terms.variables import all_finite, require_finite
+from glm_engine.terms.variables import all_finite, calculate, require_finite
 
 _SHARE_TOLERANCE = 0.001 + 1e-12
 
@@ -45,6 +47,10 @@ def usable(table: Table, spec: Spec) -> tuple[Table, Dropped]:
     for name in (spec.weights, spec.trials):
         if name is not None:
             kept &= table.numbers(name) != 0
+    if counts := counts_of(spec):
+        with np.errstate(all="ignore"):
+            successes, failures = (call.expression.evaluate(table.numbers) for call in counts)
+        kept &= (successes != 0) | (failures != 0)
     if spec.missing == "drop":
         gaps = {name: gap for name in table.names if (gap := is_missing(table[name]) & kept).any()}
         incomplete = np.logical_or.reduce([np.zeros_like(kept), *gaps.values()])
@@ -55,6 +61,9 @@ def usable(table: Table, spec: Spec) -> tuple[Table, Dropped]:
 def read_outcome(table: Table, spec: Spec, target: list[str], classes: Sequence[Label] | None) -> Outcome:
     weight = _ones(table.rows) if spec.weights is None else _at_least_zero(table, spec.weights, spec, "weights")
     offset, trials = read_offset(table, spec, zero_exposure=False), read_trials(table, spec)
+    if counts := counts_of(spec):
+        successes, failures = (_count(table, call, role, spec) for role, call in counts._asdict().items())
+        return Outcome(successes / (successes + failures), weight, offset, successes + failures)
     family = FAMILIES[spec.family]
     if family.target == "shares":
         y = _shares(table, target, spec)
@@ -101,6 +110,14 @@ def read_trials(table: Table, spec: Spec) -> Array | None:
     if not (whole := is_whole(trials)).all():
         raise table.refuse(spec.trials, ~whole, "must hold whole numbers of trials", "Put fractions in `weights`.")
     return trials
+
+
+def _count(table: Table, call: Call, role: str, spec: Spec) -> Array:
+    values = calculate(call.name, call.expression, table, lambda name: _finite(table, name, spec))
+    if (bad := (values < 0) | ~is_whole(values)).any():
+        rule = f"must give a whole number of {role}, 0 or more, as {quote(call.name)}"
+        raise table.refuse(next(call.expression.columns()), bad, rule, "The target is cbind(successes, failures).")
+    return values
 
 
 def _share_of_trials(table: Table, name: str, successes: Array, trials: Array) -> Array:

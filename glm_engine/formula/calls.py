@@ -60,12 +60,21 @@ def read_call(tokens: Tokens) -> Call:
     return Call(tidy(written), inner, function, arguments)
 
 
+def read_calculation(tokens: Tokens, if_constant: str) -> Call:
+    """A number that is worked out from columns. `if_constant` is the problem with one that has none."""
+    start, expression = tokens.next.start, arithmetic(tokens)
+    if not any(True for _ in expression.columns()):
+        raise tokens.error(if_constant, back=1)
+    written = tidy(tokens.text[start : tokens.all[tokens.at - 1].end])
+    return Call(expression.column if expression.op == "column" else written, expression, "I")
+
+
 def _arguments(tokens: Tokens, function: str) -> dict[str, Any]:
     names = _ARGUMENTS.get(function, ())
     arguments: dict[str, Any] = {}
     while tokens.take(","):
         free = [name for name in names if name not in arguments]
-        keyword = tokens.next.kind == "name" and tokens.all[tokens.at + 1].text == "="
+        keyword = tokens.next_is_keyword
         name = tokens.next.text if keyword else next(iter(free), "")
         if name not in free:
             raise tokens.error(f"{function}() takes a column{''.join(f', `{name}`' for name in names)} and no more")

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from glm_engine.formula.arithmetic import arithmetic
-from glm_engine.formula.calls import TRUTHS, Call, read_call, tidy
+from glm_engine.formula.calls import TRUTHS, Call, read_calculation, read_call
 from glm_engine.formula.tokens import Tokens
 
 CORRELATED, INDEPENDENT, ABSORBED = "|", "||", "after |"
@@ -36,7 +35,7 @@ def read_function(tokens: Tokens) -> Special:
     function, numbers, by, arguments = tokens.name(), [], None, {}
     tokens.expect("(")
     while True:
-        if tokens.next.kind == "name" and tokens.all[tokens.at + 1].text == "=":
+        if tokens.next_is_keyword:
             keyword = tokens.next.text
             tokens.at += 2
             if keyword == "by":
@@ -44,7 +43,7 @@ def read_function(tokens: Tokens) -> Special:
             else:
                 arguments[keyword] = _value(tokens)
         else:
-            numbers.append(_calculation(tokens, function))
+            numbers.append(read_calculation(tokens, f"{function}() takes columns, then named arguments such as k=20"))
         if not tokens.take(","):
             break
     tokens.expect(")")
@@ -72,14 +71,6 @@ def read_groups(tokens: Tokens, *signs: str) -> tuple[Call, ...]:
 
 def joined(groups: tuple[Call, ...]) -> str:
     return ":".join(call.name for call in groups)
-
-
-def _calculation(tokens: Tokens, function: str) -> Call:
-    start, expression = tokens.next.start, arithmetic(tokens)
-    if not any(True for _ in expression.columns()):
-        raise tokens.error(f"{function}() takes columns, and then named arguments such as k=20", back=1)
-    written = tidy(tokens.text[start : tokens.all[tokens.at - 1].end])
-    return Call(expression.column if expression.op == "column" else written, expression, "I")
 
 
 def _value(tokens: Tokens, may_be_list: bool = True) -> Any:

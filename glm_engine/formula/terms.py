@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from glm_engine.errors import InputError, quote
 from glm_engine.formula.calls import Call, read_call
 from glm_engine.formula.specials import ABSORBED, CORRELATED, INDEPENDENT, Special, joined, read_function, read_groups
+from glm_engine.formula.target import read_target
 from glm_engine.formula.tokens import Tokens
 
 _MAX_LENGTH = 200_000
@@ -15,7 +16,7 @@ Product = frozenset[Any]
 
 
 class Formula(NamedTuple):
-    target: list[str]
+    target: list[Call]
     terms: list[tuple[Call, ...]]
     intercept: bool | None
     swept: list[str]
@@ -42,8 +43,9 @@ class _Parser:
         self.with_reference: dict[Call, Call] = {}
 
     def formula(self) -> Formula:
-        target = self._target()
-        self.unused = [name for name in self.unused if name not in target]
+        target = read_target(self.tokens)
+        explained = {name for call in target for name in call.expression.columns()}
+        self.unused = [name for name in self.unused if name not in explained]
         self.tokens.expect("~")
         terms, intercept = self._sum()
         specials = [part for term in terms for part in term if isinstance(part, Special)]
@@ -68,15 +70,6 @@ class _Parser:
             found.append(read_groups(self.tokens, ":", "^"))
             self._count(len(found), 1)
         return [Special(ABSORBED, joined(groups), groups=groups) for groups in dict.fromkeys(found)]
-
-    def _target(self) -> list[str]:
-        if self.tokens.next.text == "cbind" and self.tokens.all[self.tokens.at + 1].text == "(":
-            self.tokens.at += 2
-            return self.tokens.several(self.tokens.name, ")")
-        name = self.tokens.name()
-        if self.tokens.next.text == "(":
-            raise self.tokens.error("the target must be a column; use a `link`, or transform the column beforehand")
-        return [name]
 
     def _sum(self) -> tuple[list[Product], bool | None]:
         """Also says whether the intercept was asked for or left out."""
@@ -121,8 +114,7 @@ class _Parser:
     def _atom(self) -> list[Product]:
         if self.tokens.take("("):
             return self.tokens.nested(self._parenthesis)
-        is_call = self.tokens.next.kind == "name" and self.tokens.all[self.tokens.at + 1].text == "("
-        if is_call and self.tokens.next.text in self.functions:
+        if self.tokens.next_is_call(*self.functions):
             return [frozenset([read_function(self.tokens)])]
         if self.tokens.take("."):
             self._count(len(self.unused), len(self.unused))

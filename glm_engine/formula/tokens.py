@@ -45,6 +45,13 @@ class Tokens:
     def next(self) -> Token:
         return self.all[self.at]
 
+    def next_is_call(self, *functions: str) -> bool:
+        return self.next.kind == "name" and self.next.text in functions and self.all[self.at + 1].text == "("
+
+    @property
+    def next_is_keyword(self) -> bool:
+        return self.next.kind == "name" and self.all[self.at + 1].text == "="
+
     def advance(self) -> Token:
         self.at += 1
         return self.all[self.at - 1]

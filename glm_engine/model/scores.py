@@ -48,7 +48,9 @@ def evaluate(predictor: Predictor, table: Table, options: PredictOptions) -> dic
     if "classes" in family.target:
         scores |= {"classes": file.classes} | _of_classes(outcome, mean, own[0] if not family.has_likelihood else mean)
     else:
-        miss = (mean - outcome.y.T).reshape(table.rows, -1) * np.reshape(_or_ones(outcome.trials), (-1, 1))
+        miss = (mean - outcome.y.T).reshape(table.rows, -1)
+        if spec.trials is not None:  # Then a count is predicted, and not a probability.
+            miss *= table.numbers(spec.trials)[:, None]
         scores["rmse"] = finite(np.sqrt(np.average(np.square(miss).mean(axis=1), weights=outcome.weight)))
         scores["mae"] = finite(np.average(np.abs(miss).mean(axis=1), weights=outcome.weight))
     if family.has_likelihood and mean.ndim == 1:
