@@ -159,6 +159,8 @@ def _from_objects(name: str, values: Sequence[Any]) -> Column:
         return _coded(values, bool)
     if kinds == {"time"}:
         return np.array([in_utc(value) if isinstance(value, datetime.date) else value for value in values], TIME)
+    if kinds == {"duration"}:
+        return _from_numpy(name, np.array(values, "timedelta64[us]"))
     return _numbers(name, values, types)
 
 
@@ -192,12 +194,14 @@ def _kind(kind: type) -> str | None:
         return "text"
     if issubclass(kind, datetime.date | np.datetime64):
         return "time"
+    if issubclass(kind, datetime.timedelta):
+        return "duration"
     return "number" if issubclass(kind, Real | Decimal) else "other"
 
 
 def _mixed(name: str, values: Sequence[Any]) -> InputError:
     kinds = [_kind(type(value)) for value in values]
-    usual = max(("number", "text", "boolean", "time"), key=kinds.count)
+    usual = max(("number", "text", "boolean", "time", "duration"), key=kinds.count)
     odd = [row for row, kind in enumerate(kinds) if kind not in (usual, None)]
     return InputError(
         f"Column {quote(name)} must hold only numbers, only text, only booleans or only times, "
@@ -302,5 +306,5 @@ def _categorical(codes: Array, categories: Column, ordered: bool) -> Labels:
 
 def _unusable(name: str, kind: object) -> InputError:
     return column_error(
-        name, f"has the type {quote(str(kind))}. Turn it into numbers or text, or leave it out with `features`."
+        name, f"has the type {quote(str(kind))}. Make it numbers or text, or leave it out of `features` or `formula`."
     )

@@ -150,7 +150,10 @@ class Table:
         else:
             days = to_days(column) if column.dtype == TIME else np.full(self.rows, np.nan)
         if (bad := np.isnan(days) & ~is_missing(column)).any():
-            remedy = "Write it in ISO form, such as 2024-01-31 or 2024-01-31T08:30:00. Send null for a missing one."
+            remedy = (
+                "Write it in ISO form, such as 2024-01-31T08:30:00, or send null if it is missing. "
+                "If the column holds labels, train with it in `categorical` or in C()."
+            )
             raise self.refuse(name, bad, "must hold dates or instants", remedy)
         return days
 

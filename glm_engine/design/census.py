@@ -154,7 +154,7 @@ def _check_size(census: Census, plan: Plan, limits: Limits) -> None:
             raise column_error(
                 name,
                 f"has more levels than the limit of {limits.levels}. "
-                "If it is an id, leave it out with `features`; otherwise merge rare levels.",
+                "If it is an id, leave it out of `features` or `formula`; otherwise merge rare levels.",
             )
 
 
@@ -171,7 +171,7 @@ def _refuse_id(name: str, census: Census) -> None:
         raise column_error(
             name,
             "looks like an id: nearly every row has its own value, so it would only memorise the rows. "
-            "List the columns to use in `features` (with this one, if you do mean it).",
+            "Name the columns to use in `features` or `formula` (with this one, if you do mean it).",
         )
 
 

@@ -25,6 +25,8 @@ _SKETCH = 2**20
 
 def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encoding:
     fills = {name: total / count for name, (total, count) in census.sums.items() if count and name not in plan.target}
+    if empty := [name for name in census.sums if name not in fills and name not in plan.target]:
+        raise column_error(empty[0], "has no values to impute from. Leave it out of `features` or `formula`.")
     cuts = [call for call in plan.calls if call.function == "cut"]
     decimals = sorted({name for call in cuts for name in call.expression.columns()} - census.times)
     inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
@@ -113,7 +115,7 @@ def _learn(call: Call, tables: Shards[Table], census: Census, inputs: Encoding, 
         levels = _reference_first(call, census.levels(name))
         missing = [None] if None in counts and impute else []
         if not levels:
-            raise column_error(name, "has no values. Leave it out with `features`.")
+            raise column_error(name, "has no values. Leave it out of `features` or `formula`.")
         return _factor(call, [*levels, *missing], counts)
     if call.function in (None, "I"):
         return Number(name=name, expression=expression)

@@ -84,8 +84,24 @@ def test_a_time_will_not_do_for_a_number(cell):
 
 
 def test_a_stray_among_dates_does_not_make_them_labels():
-    with pytest.raises(InputError, match="row 5 holds 'unknown'"):
-        gaussian({"day": [*map(str, DAYS[:5]), "unknown"], "y": TREND}, "y ~ day")
+    data = {"day": [*map(str, DAYS[:5]), "unknown"], "y": TREND}
+    with pytest.raises(InputError, match=r"row 5 holds 'unknown'.* in C\(\)"):
+        gaussian(data, "y ~ day")
+    assert "day[unknown]" in estimates(gaussian(data, "y ~ C(day)"))
+
+
+@pytest.mark.parametrize("holder", [list, pd.Series, pa.array])
+def test_a_duration_counts_days(holder):
+    durations = holder([datetime.timedelta(hours=hours) for hours in (12, 48, 72)])
+    assert estimates(gaussian({"x": durations, "y": [0.5, 2, 3]}, "y ~ x"))["x"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("cells", [[None] * 30, [f"P{at}" for at in range(30)], np.ones(30, complex)])
+def test_a_column_that_cannot_be_used_can_be_left_out_of_a_formula(cells):
+    data = {"bad": cells, "x": np.arange(30) % 4, "y": np.arange(30) % 7}
+    with pytest.raises(InputError, match=r"'bad'.*`formula`"):
+        gaussian(data, "y ~ .", missing="impute")
+    assert list(estimates(gaussian(data, "y ~ . - bad", missing="impute"))) == ["(intercept)", "x"]
 
 
 def in_parquet(frame, folder):

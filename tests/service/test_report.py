@@ -137,7 +137,7 @@ def test_the_list_shows_each_status_and_links_to_the_reports(start_server):
     assert failed["detail"][:40] in page.text
     assert MARKUP in page.text
     assert not page.tags["script"]
-    assert [link for link in page.values("href") if "report" in link] == [f"/models/{ready['id']}/report"]
+    assert [link for link in page.values("href") if "report" in link] == [f"models/{ready['id']}/report"]
     assert "claims" not in Page(client.get("/?after=1", headers=BROWSER)).text.replace("--target claims", "")
     assert client.get("/").json() == {"status": "alive"}
     refused(client.get(f"/models/{running}/report"), 409, "running")
