@@ -5,7 +5,7 @@ import pyarrow as pa
 from glm_engine import InputError, Model, Needs, Table
 from service.formats.cells import Surveyed, conversion_for
 from service.formats.options import FileLimits, ReadOptions
-from service.formats.readers import open_file
+from service.formats.readers import arrow, open_file
 from service.formats.readers.contents import NO_ROWS, Contents, Decoding, Purpose
 from service.formats.readers.file_bytes import FileBytes
 from service.formats.totals import refuse_totals
@@ -13,6 +13,10 @@ from service.formats.totals import refuse_totals
 
 def read(body: bytes, options: ReadOptions, limits: FileLimits, needs: Needs, model: Model | None = None) -> Table:
     """Rows to predict. An empty one keeps its place."""
+    if not (needs.labels or options.model_fields_set) and (floats := arrow.float_matrix(body)):
+        limits.check_shape(*floats[0].shape)
+        limits.check_bytes(floats[0].nbytes)
+        return Table.from_matrix(*floats)
     contents = open_file(FileBytes(body, limits), options, Purpose(needs.columns, model, every_row=True))
     return _table(contents, options, needs, model, labelled=False)
 
