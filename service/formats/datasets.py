@@ -18,12 +18,12 @@ from glm_engine import Files, InputError, Model, Needs, Table
 from glm_engine.data import arrow
 from glm_engine.data.text.conversion import Conversion
 from glm_engine.data.text.survey import CellFormat, Survey
+from glm_engine.data.text.totals import refuse_totals
 from service.formats.cells import Surveyed, conversion_for
 from service.formats.options import ColumnType, Description, FileLimits, ReadOptions
 from service.formats.readers import open_file, parquet
 from service.formats.readers.contents import NO_ROWS, Decoding, Purpose, gathered
 from service.formats.readers.file_bytes import FileBytes
-from service.formats.totals import refuse_totals
 
 FORMAT_VERSION = 2
 _SURVEY_KEY = b"glm-service.survey"

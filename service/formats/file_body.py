@@ -3,12 +3,12 @@
 import pyarrow as pa
 
 from glm_engine import InputError, Model, Needs, Table
+from glm_engine.data.text.totals import refuse_totals
 from service.formats.cells import Surveyed, conversion_for
 from service.formats.options import FileLimits, ReadOptions
 from service.formats.readers import arrow, open_file
 from service.formats.readers.contents import NO_ROWS, Contents, Decoding, Purpose
 from service.formats.readers.file_bytes import FileBytes
-from service.formats.totals import refuse_totals
 
 
 def read(body: bytes, options: ReadOptions, limits: FileLimits, needs: Needs, model: Model | None = None) -> Table:

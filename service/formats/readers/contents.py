@@ -98,7 +98,3 @@ class Decoding:
         if isinstance(error, _COMPLAINTS) and not isinstance(error, MemoryError):
             cause = str(error).partition("\n")[0][:160].rstrip(".")
             raise InputError(f"The file cannot be read as {self.what}: {cause}. Save it again.") from None
-
-    def each(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        with self:
-            yield from batches

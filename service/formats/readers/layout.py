@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from glm_engine import InputError, listing, quote
 from glm_engine.data.text import spelling
+from glm_engine.data.text.totals import totals_refusal
 from service.formats.options import ReadOptions
 from service.formats.readers.encoding import BOM, undecodable
 from service.formats.readers.file_bytes import FileBytes
-from service.formats.totals import totals_refusal
 
 _LOOKED_AT = 30
 _TITLE_ROWS = 5

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from glm_engine import Fault, InputError, Needs, listing
+from glm_engine.data.text.conversion import Conversion
 from glm_engine.data.text.survey import CellFormat
-from service.formats.cells import conversion_for
+from glm_engine.errors import Fault, InputError, listing
 
 _COLUMNS_TRIED = 50
 _FIRST_ROWS = 1000
@@ -28,7 +28,7 @@ def refuse_totals(
     terms = {}
     for name in [name for name, cells in formats.items() if cells.type == "number"][:_COLUMNS_TRIED]:
         with suppress(InputError):  # A stray cell is refused when its column is used.
-            convert = conversion_for(ends.schema, formats, Needs([name], []), None, list)
+            convert = Conversion(ends.schema, formats, [name], (), None, list)
             *above, total = convert(ends, 0).column(name).to_numpy(zero_copy_only=False)
             if (
                 above
