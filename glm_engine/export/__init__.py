@@ -11,7 +11,7 @@ def to_sql(model: Model) -> str:
     from glm_engine.export.sql import query
     from glm_engine.export.walk import means
 
-    return query(means(model.file), model.needs.columns, model.summary.classes)
+    return query(means(model.file), model.needs.columns, model.file.classes)
 
 
 def to_onnx(model: Model) -> bytes:
@@ -21,4 +21,4 @@ def to_onnx(model: Model) -> bytes:
     from glm_engine.export.onnx import serialised
     from glm_engine.export.walk import means
 
-    return serialised(means(model.file), model.needs.columns, model.summary.classes)
+    return serialised(means(model.file), model.needs.columns, model.file.classes)

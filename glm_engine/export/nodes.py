@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from glm_engine.data.columns import Label
@@ -19,7 +20,8 @@ class Numbers(NamedTuple):
     """Whether it holds times, which count days since 1970."""
 
 
-class Levels(NamedTuple):
+@dataclass(frozen=True)
+class Levels:
     column: str
     codes: dict[Label, int]
     """By each spelling of a level. Either all are text, or none."""
@@ -29,12 +31,31 @@ class Levels(NamedTuple):
     def text(self) -> bool:
         return isinstance(next(iter(self.codes), ""), str)
 
+    @cached_property
+    def is_flag(self) -> bool:
+        return self.codes.keys() <= {0, 1}
+
+    @cached_property
+    def spellings(self) -> dict[int, list[Label]]:
+        """By code."""
+        found: dict[int, list[Label]] = {}
+        for label, code in self.codes.items():
+            found.setdefault(code, []).append(label)
+        return found
+
 
 class Intervals(NamedTuple):
     breaks: list[float]
     closed_right: bool
     codes: Sequence[int]
     """One more than the breaks; negative for an interval that has no value."""
+
+
+class Combinations(NamedTuple):
+    sizes: list[int]
+    """How many codes each of the combined keys has."""
+    cells: list[int]
+    """By code, the number of each combination that has one. The first key runs fastest."""
 
 
 @dataclass(eq=False, slots=True)
@@ -46,6 +67,10 @@ class Node:
     readable                a number                        whether its cell is finite, or may be filled
     level                                       Levels      a key
     interval                x                   Intervals   a key
+    combination             keys                Combinations a key
+    open                    a key                           with a last code for all else; no output is made of it
+    present                 a level                         whether its cell has a label
+    otherwise               x, y                            x, or y if x has no value
     lookup                  keys                an array with one axis for each key
     dot                     values              their weights
     cases                   condition, value, …             the value after the first true condition, or none

@@ -11,7 +11,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from glm_engine.data.columns import Label
 from glm_engine.errors import InputError, quote
-from glm_engine.export.nodes import LARGEST, Intervals, Levels, Node, ordered
+from glm_engine.export.nodes import LARGEST, Combinations, Intervals, Levels, Node, ordered
 
 _OPSETS = {"": 18, "ai.onnx.ml": 4}
 _IR_VERSION = 9
@@ -106,6 +106,12 @@ class _Graph:
                 return self._level(node.data)
             case "interval":
                 return self._interval(operands[0], node.data)
+            case "combination":
+                return self._combination(operands, node.data)
+            case "present":
+                return self._present(node.operands[0].data)
+            case "otherwise":
+                return self.op("Where", self.op("IsNaN", operands[0]), operands[1], operands[0])
             case "lookup":
                 return self._lookup(operands, node.data)
             case "dot":
@@ -143,11 +149,27 @@ class _Graph:
             and codes.setdefault("" if levels.text else math.nan, levels.missing) != levels.missing
         ):
             raise _refusal(f"a missing value of {column}, because the empty text is one of its levels")
-        x = self._input(levels.column, TensorProto.STRING if levels.text else TensorProto.DOUBLE)
+        return self._encoded(self._labels(levels), codes, math.nan)
+
+    def _present(self, levels: Levels) -> str:
+        if not levels.text:
+            return self._is_finite(self._labels(levels))
+        is_empty = self._encoded(self._labels(levels), {"": int("" not in levels.codes)}, 0)
+        return self.op("Less", is_empty, self.array(1.0))
+
+    def _labels(self, levels: Levels) -> str:
+        return self._input(levels.column, TensorProto.STRING if levels.text else TensorProto.DOUBLE)
+
+    def _combination(self, keys: list[str], combinations: Combinations) -> str:
+        codes: dict[Label, int] = {cell: code for code, cell in enumerate(combinations.cells)}
+        return self._encoded(self._cell(keys[::-1], combinations.sizes[::-1]), codes, math.nan)
+
+    def _encoded(self, x: str, codes: dict[Label, int], default: float) -> str:
+        is_text = isinstance(next(iter(codes), ""), str)
         tensors = {
-            "keys_tensor": np.array(list(codes), object if levels.text else float),
+            "keys_tensor": np.array(list(codes), object if is_text else float),
             "values_tensor": np.array(list(codes.values()), float),
-            "default_tensor": np.array([math.nan]),
+            "default_tensor": np.array([default], float),
         }
         attributes = {name: numpy_helper.from_array(values) for name, values in tensors.items()}
         return self._new("LabelEncoder", [x], domain="ai.onnx.ml", **attributes)
@@ -160,11 +182,15 @@ class _Graph:
         codes = [code if code >= 0 else math.nan for code in intervals.codes]
         return self.op("Gather", self.array([*codes, math.nan]), count)
 
-    def _lookup(self, keys: list[str], table: Any) -> str:
-        """A key is a code held as a double, so that an unseen level can be NaN."""
+    def _cell(self, keys: list[str], sizes: Sequence[int]) -> str:
+        """The last key runs fastest. A key is a code held as a double, so that an unseen level can be NaN."""
         cell = keys[0]
-        for key, size in zip(keys[1:], table.shape[1:], strict=True):
+        for key, size in zip(keys[1:], sizes[1:], strict=True):
             cell = self.op("Sum", self.op("Mul", cell, self.array(float(size))), key)
+        return cell
+
+    def _lookup(self, keys: list[str], table: Any) -> str:
+        cell = self._cell(keys, table.shape)
         cell = self.op("Where", self.op("IsNaN", cell), self.array(float(table.size)), cell)
         return self.op("Gather", self.array(np.append(table, math.nan)), self.op("Cast", cell, to=TensorProto.INT64))
 

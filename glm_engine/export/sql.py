@@ -5,6 +5,7 @@ PostgreSQL and DuckDB end the whole query at a value outside a function's domain
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ _TEMPLATES = {
     "/": "({0} / NULLIF({1}, 0))",
     "<": "{0} < {1}",
     "<=": "{0} <= {1}",
+    "otherwise": "coalesce({0}, {1})",
     "abs": "abs({0})",
     "round": "round({0})",
     "log": "CASE WHEN {0} > 0 THEN ln({0}) END",
@@ -41,7 +43,7 @@ def query(means: list[Node], columns: list[str], classes: Sequence[Label] | None
     _require_distinct(columns)
     written: dict[Node, Sql] = {}
     for node in ordered(means):
-        written[node] = "" if node.op in ("level", "interval") else _translate(node, written)
+        written[node] = "" if node.op in ("level", "interval", "combination") else _translate(node, written)
     names = [_quoted(f"mean[{label}]", '"') for label in classes] if classes and len(means) > 1 else ["mean"]
     return statement({name: Fragment([written[mean]], 0) for name, mean in zip(names, means, strict=True)}, columns)
 
@@ -57,6 +59,8 @@ def _translate(node: Node, written: dict[Node, Sql]) -> Sql:
             return _number(node.data)
         case "readable":
             return _readable(node.operands[0].data)
+        case "present":
+            return _present(node.operands[0].data)
         case "lookup":
             return _lookup(node.operands, node.data, written)
         case "dot":
@@ -102,31 +106,54 @@ def _lookup(keys: Sequence[Node], table: Any, written: dict[Node, Sql]) -> Sql:
     if not keys:
         return _literal(table)
     key, values = keys[0], [_lookup(keys[1:], part, written) for part in table]
+    if key.op == "combination":
+        return _by_combination(key.operands, key.data.sizes, dict(zip(key.data.cells, values, strict=True)), written)
+    return _by_key(key, dict(enumerate(values)), written)
+
+
+def _by_combination(keys: Sequence[Node], sizes: list[int], values: dict[int, Sql], written: dict[Node, Sql]) -> Sql:
+    """One CASE within another, with branches only for the combinations that have a value."""
+    if len(keys) > 1:
+        within: dict[int, dict[int, Sql]] = defaultdict(dict)
+        for cell, value in values.items():
+            within[cell % sizes[0]][cell // sizes[0]] = value
+        values = {code: _by_combination(keys[1:], sizes[1:], own, written) for code, own in within.items()}
+    return _by_key(keys[0], values, written)
+
+
+def _by_key(key: Node, values: dict[int, Sql], written: dict[Node, Sql]) -> Sql:
     if key.op == "interval":
         return _by_interval(written[key.operands[0]], key.data, values)
     return _by_level(key.data, values)
 
 
-def _by_interval(x: Sql, intervals: Intervals, values: list[Sql]) -> Sql:
+def _by_interval(x: Sql, intervals: Intervals, values: dict[int, Sql]) -> Sql:
     sign = "<=" if intervals.closed_right else "<"
     tests: list[Sql] = [Fragment([x, f" {sign} {_literal(edge)}"], 0) for edge in intervals.breaks]
-    chosen = [values[code] if code >= 0 else "NULL" for code in intervals.codes]
+    chosen = [values.get(code, "NULL") for code in intervals.codes]
     return _case(["CASE"], list(zip([*tests, "TRUE"], chosen, strict=True)), _OR_NULL)
 
 
-def _by_level(levels: Levels, values: list[Sql]) -> Sql:
+def _by_level(levels: Levels, values: dict[int, Sql]) -> Sql:
     subject = column = _column(levels.column)
     if levels.text:
         # A column's collation may take north for NORTH. In SQLite, any operator sheds it.
         subject = f"CAST({column} AS TEXT) " + _by_database(sqlite="|| ''", others='COLLATE "C"')
-    elif levels.codes.keys() <= {0, 1}:
+    elif levels.is_flag:
         subject = _flag(column)
-    branches = [(_label(label), values[code]) for label, code in levels.codes.items()]
+    branches = [(_label(label), value) for code, value in values.items() for label in levels.spellings.get(code, ())]
     found = _case([f"CASE {subject}"], branches, _OR_NULL) if branches else "NULL"
-    if levels.missing is None:
+    if levels.missing not in values:
         return found
     missing = f"{column} IS NULL" if levels.text else _is_missing(column)
     return _case(["CASE"], [(missing, values[levels.missing]), ("TRUE", found)], _OR_NULL)
+
+
+def _present(levels: Levels) -> str:
+    column = _column(levels.column)
+    if levels.text:
+        return f"{column} IS NOT NULL"
+    return _readable(Numbers(levels.column, flag=levels.is_flag))
 
 
 def _number(source: Numbers) -> str:

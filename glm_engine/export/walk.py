@@ -1,19 +1,16 @@
 """A model's prediction, with every check that it makes of a row, as a graph of nodes."""
 
-from unicodedata import normalize
-
 import numpy as np
 
-from glm_engine.data.columns import Array, Label, Labels
-from glm_engine.data.times import parse_time
-from glm_engine.design.encoding import Placed
+from glm_engine.data.columns import Array
+from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.errors import InputError, quote
-from glm_engine.export.nodes import LARGEST, Intervals, Levels, Node, Numbers, call, cases, largest, node, polynomial
+from glm_engine.export.inputs import Inputs, lookup, piecewise
+from glm_engine.export.nodes import LARGEST, Node, Numbers, call, cases, largest, node
 from glm_engine.export.responses import response
-from glm_engine.formula.expression import Expression
 from glm_engine.model.file import ModelFile
-from glm_engine.terms.basis import Basis
-from glm_engine.terms.variables import Factor
+from glm_engine.terms.surfaces import Tensor, ThinPlate
+from glm_engine.terms.variables import Number, Surface, Variable
 
 MAX_NUMBERS = 500_000
 _LOG_OF_ZERO = -1e300
@@ -21,153 +18,88 @@ _LOG_OF_ZERO = -1e300
 
 def means(file: ModelFile) -> list[Node]:
     """One node, or one for each class or share."""
-    walk, spec = _Walk(file), file.spec
-    offsets = [] if spec.offset is None else [walk.number(Numbers(spec.offset))]
+    inputs, spec = Inputs(file), file.spec
+    terms = _Terms(file.encoding, inputs)
+    offsets = [] if spec.offset is None else [inputs.number(Numbers(spec.offset))]
     if spec.exposure is not None:
-        exposure = walk.amount(spec.exposure)
+        exposure = inputs.amount(spec.exposure)
         offsets.append(cases((exposure <= 0, _LOG_OF_ZERO), (exposure <= LARGEST, call("log", exposure))))
-    eta = [call("+", *walk.terms(np.array(row)), *offsets) for row in file.coefficients]
+    eta = [call("+", *terms.parts(np.array(row)), *offsets) for row in file.coefficients]
     if file.undetermined:
-        walk.conditions.append(abs(call("+", *walk.terms(np.array(file.undetermined.probe), sparse=True))) <= 1)
+        inputs.conditions.append(abs(call("+", *terms.parts(np.array(file.undetermined.probe), sparse=True))) <= 1)
     found = response(file.family, eta, file.shape)
     if spec.trials is not None:
-        trials = walk.amount(spec.trials)
-        walk.conditions.append(abs(trials - call("round", trials)) <= largest([trials, node(1)]) * 1e-7)
+        trials = inputs.amount(spec.trials)
+        inputs.conditions.append(abs(trials - call("round", trials)) <= largest([trials, node(1)]) * 1e-7)
         found = [found[0] * trials]
-    if not walk.conditions:
+    if not inputs.conditions:
         return found
-    valid = call("all", *walk.conditions)
+    valid = call("all", *inputs.conditions)
     return [cases((valid, mean)) for mean in found]
 
 
-class _Walk:
-    def __init__(self, file: ModelFile) -> None:
-        self.encoding = encoding = file.encoding
-        self.conditions: list[Node] = []
-        self._numbers: dict[Numbers, Node] = {}
-        self._columns: dict[int, list[Node]] = {}
+class _Terms:
+    """Writes any term from its variables alone, so that a new kind of term needs nothing here.
+
+    A `table` holds a term's coefficients. It has an axis for each of the term's factors, then one for each number.
+    """
+
+    def __init__(self, encoding: Encoding, inputs: Inputs) -> None:
+        self._encoding, self._inputs = encoding, inputs
         self._room = MAX_NUMBERS
-        ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
-        # Booleans leave no trace in a model but their range.
-        self._flags = {name for name, low, high in ranges if {low, high} <= {0, 1}} - {
-            name for v in encoding.variables if v.kind == "factor" and v.bands for name in v.expression.columns()
-        }
-        self._values = [self._key(v) if v.kind == "factor" else self._value(v.expression) for v in encoding.variables]
-        self._pieces = {at: _pieces(self._values[at], basis) for at, basis in self._bases.items()}
 
-    def number(self, source: Numbers) -> Node:
-        if source not in self._numbers:
-            self._numbers[source] = Node("number", data=source)
-            self.conditions.append(call("readable", self._numbers[source]))
-        return self._numbers[source]
-
-    def amount(self, column: str) -> Node:
-        value = self.number(Numbers(column))
-        self.conditions.append(value >= 0)
-        return value
-
-    def terms(self, coefficients: Array, sparse: bool = False) -> list[Node]:
+    def parts(self, coefficients: Array, sparse: bool = False) -> list[Node]:
         """They sum to xᵀθ. Unless `sparse`, a factor with no effect stays, so that an unseen level has no value."""
         plain: dict[Node, float] = {}
         others = []
-        for placed in self.encoding.placed:
+        for placed in self._encoding.placed:
             if not coefficients[placed.span].any() and (sparse or not placed.factors):
                 continue
-            layout = placed.factors + placed.numbers
-            table = coefficients[placed.span].reshape(list(map(self.encoding.size_of, layout)), order="F")
-            if len(layout) == 1 and placed.numbers and placed.numbers[0] not in self._pieces:
-                plain[self._values[layout[0]]] = plain.get(self._values[layout[0]], 0) + table.item()
-            else:
-                others.append(self._effect(placed, placed.numbers, table))
+            layout = [self._encoding.variables[at] for at in placed.factors + placed.numbers]
+            table = coefficients[placed.span].reshape([variable.size for variable in layout], order="F")
+            match layout:
+                case [Number(basis=None) as number]:
+                    value = self._inputs.value(number)
+                    plain[value] = plain.get(value, 0) + table.item()
+                case _:
+                    others.append(self._effect(placed, layout[len(placed.factors) :], table))
         dot = [Node("dot", tuple(plain), list(plain.values()))] if plain else []
         return [*dot, node(coefficients[0]), *others]
 
-    def _effect(self, placed: Placed, numbers: list[int], table: Array) -> Node:
-        """`table` has an axis for each of the term's factors, then one for each of these numbers."""
-        keys = [self._values[at] for at in placed.factors]
-        if not numbers:
-            self._spend(placed, table.size)
-            return _lookup(keys, table)
-        *rest, last = numbers
-        if rest or last not in self._pieces:
-            parts = [self._effect(placed, rest, table[..., j]) * x for j, x in enumerate(self._basis_columns(last))]
-            return call("+", *parts)
-        # Summed over its columns beforehand, a spline is one polynomial on each piece.
-        piece, local, polynomials = self._pieces[last]
-        self._spend(placed, table[..., 0].size * polynomials[..., 0].size)
-        return _piecewise([*keys, piece], local, np.tensordot(table, polynomials, (-1, -1)))
+    def _effect(self, placed: Placed, numbers: list[Variable], table: Array) -> Node:
+        match numbers:
+            case []:
+                return lookup(self._keys(placed, table.size), table)
+            case [Number(basis=basis) as number] if basis:
+                # Summed over its columns beforehand, a spline is one polynomial on each piece.
+                piece, local, polynomials = self._inputs.pieces(number)
+                keys = self._keys(placed, table[..., 0].size * polynomials[..., 0].size)
+                return piecewise([*keys, piece], local, np.tensordot(table, polynomials, (-1, -1)))
+            case [*rest, Surface(basis=Tensor() as tensor) as surface]:
+                return self._tensor(placed, [*rest], list(surface.leaves), tensor, table)
+            case [*_, Surface(basis=ThinPlate() as plate)]:
+                table = np.tensordot(table, plate.weights, (-1, -1))
+        *others, last = numbers
+        columns = enumerate(self._inputs.columns(last))
+        return call("+", *(self._effect(placed, others, table[..., at]) * column for at, column in columns))
 
-    def _basis_columns(self, at: int) -> list[Node]:
-        if at not in self._pieces:
-            return [self._values[at]]
-        if at not in self._columns:
-            piece, local, polynomials = self._pieces[at]
-            self._columns[at] = [_piecewise([piece], local, own) for own in np.moveaxis(polynomials, -1, 0)]
-        return self._columns[at]
+    def _tensor(
+        self, placed: Placed, rest: list[Variable], margins: list[Variable], tensor: Tensor, table: Array
+    ) -> Node:
+        """It is the interaction of its margins, less a constant."""
+        constant = []
+        if tensor.means is not None:
+            constant = [self._effect(placed, rest, -(table @ tensor.means))]
+            table = np.insert(table, 0, 0, axis=-1)
+        by_margin = table.reshape([*table.shape[:-1], *(margin.size for margin in margins)], order="F")
+        return call("+", self._effect(placed, rest + margins, by_margin), *constant)
 
-    def _spend(self, placed: Placed, numbers: int) -> None:
+    def _keys(self, placed: Placed, numbers: int) -> list[Node]:
+        """Those of a table of so many numbers, if there is still room for it."""
         self._room -= numbers
         if self._room < 0:
             raise InputError(
                 f"With the term {quote(placed.name)}, the model takes more than {MAX_NUMBERS} numbers to write out. "
                 "Export it as JSON."
             )
-
-    @property
-    def _bases(self) -> dict[int, Basis]:
-        return {at: v.basis for at, v in enumerate(self.encoding.variables) if v.kind == "number" and v.basis}
-
-    def _value(self, expression: Expression) -> Node:
-        value = self._calculate(expression)
-        if expression.op != "column":
-            self.conditions.append(abs(value) <= LARGEST)
-        return value
-
-    def _calculate(self, expression: Expression) -> Node:
-        if expression.op == "column":
-            name = expression.column
-            fill, time = self.encoding.fills.get(name), name in self.encoding.times
-            return self.number(Numbers(name, fill, name in self._flags and not time, time))
-        if expression.op == "number":
-            return node(expression.number)
-        return call(expression.op, *map(self._calculate, expression.operands))
-
-    def _key(self, factor: Factor) -> Node:
-        if not factor.bands:
-            return Node("level", data=_levels(factor))
-        codes = factor.index.lookup(Labels(np.empty(0), factor.bands.names))[:-1]
-        steps = np.flatnonzero(np.diff(codes))  # Neighbouring bands that training never saw become one.
-        intervals = Intervals(factor.bands.breaks[steps].tolist(), True, [*codes[steps].tolist(), int(codes[-1])])
-        return Node("interval", (self._value(factor.expression),), intervals)
-
-
-def _levels(factor: Factor) -> Levels:
-    labels: list[Label] = [level for level in factor.levels if level is not None]
-    if any(isinstance(label, str) for label in labels):
-        labels = [text for label in labels for text in _spellings(str(label))]
-    codes = {label: code for label in labels if (code := factor.index[label]) >= 0}
-    return Levels(factor.expression.column, codes, factor.index[None] if None in factor.levels else None)
-
-
-def _spellings(level: str) -> list[str]:
-    """Of a time, those that the databases and JSON use for it in UTC."""
-    if time := parse_time(level):
-        spaced, joined = time.isoformat(" "), time.isoformat()
-        return [level, spaced, f"{spaced}+00", joined, f"{joined}Z"]
-    return [level, normalize("NFC", level), normalize("NFD", level)]
-
-
-def _pieces(x: Node, basis: Basis) -> tuple[Node, Node, Array]:
-    """The piece on which x lies, its place there, and the polynomials as pieces × powers × columns."""
-    piece = Node("interval", (x,), Intervals(basis.breaks, False, range(len(basis.origins))))
-    return piece, (x - _lookup([piece], np.array(basis.origins))) / basis.scale, np.array(basis.coefficients)
-
-
-def _piecewise(keys: list[Node], local: Node, table: Array) -> Node:
-    return polynomial(local, [_lookup(keys, power) for power in np.moveaxis(table, -1, 0)])
-
-
-def _lookup(keys: list[Node], table: Array) -> Node:
-    if keys and keys[-1].op == "interval" and list(keys[-1].data.codes) == [0]:
-        return _lookup(keys[:-1], table[..., 0])
-    return Node("lookup", tuple(keys), table) if keys else node(table.item())
+        return [self._inputs.key(self._encoding.variables[at]) for at in placed.factors]

@@ -57,7 +57,36 @@ DESIGNS = {
     "textbook": _poisson("x + region", solver={"method": "sgd", "learning_rate": 0.001, "epochs": 2}),
     "robust": _poisson("x + region", weights="tries", covariance={"cluster": "zone"}),
 }
-SPECS = FAMILIES | DESIGNS
+
+
+def _wavy(terms, **more):
+    return {"family": "gaussian", "formula": f"wavy ~ {terms}"} | more
+
+
+TERMS = {
+    "smooths": _wavy('s(x) + s(log(age), bs="cr", k=5) + s(shift, bs="cc", k=5) + region'),
+    "smooth by": _wavy("region + s(x, by=region, k=5) + s(age, by=shift, k=4)"),
+    "thin plate": _wavy("s(rate, zone, k=6)"),
+    "thin plate by": _wavy("s(age, zone, k=6, by=town) + town"),
+    "tensor smooths": _wavy('te(x, shift, k=c(4, 3)) + ti(age, years, k=4, bs=c("cc", "cr"), by=town)'),
+    "tensor of three": _wavy("te(x, shift, age, k=3, by=years)"),
+    "random intercepts": _poisson("x + (1 | shop) + (1 | zone)", exposure="years"),
+    "nested": _wavy(
+        "x + (1 | region/shop) + (1 | member:zone:town) + (1 | cut(age, [10, 30, 50]):kind)", missing="impute"
+    ),
+    "random slopes": _wavy("x + (x + town | shop) + (0 + region:shift + poly(age, 2) || zone)"),
+    "absorbed": _poisson("x | shop + zone"),
+    "absorbed cells": _wavy("s(x, k=5) | region:town + cut(age, [40]):zone"),
+    "constrained": _wavy(
+        "s(age, k=5) + x + shift + region + C(zone)",
+        constraints={"age": {"monotone": "increasing"}, "zone": {"monotone": "decreasing"}}
+        | {"x": {"max": 0}, "region[north]": {"fixed": 0.1}},
+    ),
+    "softmax with groups": {"family": "softmax", "formula": "grade ~ s(x, k=4) + (1 | shop)"},
+    "ordinal with groups": {"family": "ordinal", "formula": "grade ~ s(x, k=4) + (1 | shop)"},
+    "ridge": _wavy("x + region + (1 | shop)", penalty={"alpha": 0.1}),
+}
+SPECS = FAMILIES | DESIGNS | TERMS
 
 
 @cache
@@ -89,6 +118,12 @@ def training(rows=400, seed=0):
         "half": (half := (1 - share) * random.beta(3, 3, rows)),
         "rest": 1 - share - half,
     }
+    shop = random.integers(0, 12, rows)
+    columns["shop"] = np.char.add("shop ", shop.astype(str))
+    bumps = (
+        np.sin(4 * x) * (1 + np.cos(columns["age"] / 10)) + np.sin(shop) * x + np.cos(6 * shift) + columns["zone"] / 3
+    )
+    columns["wavy"] = random.normal(20 + bumps, 0.3)
     return {name: values.tolist() for name, values in columns.items()}
 
 

@@ -22,7 +22,11 @@ def test_every_family_link_and_term(exported, name):
     model, data, expected = _expected(name)
     assert np.isfinite(expected[:30]).all()
     assert np.isnan(expected).any()
-    assert_same(exported(model, data), expected)
+    found = exported(model, data)
+    # A million units from its knots, a thin plate is a small difference of huge numbers, in `predict` too.
+    far = np.abs(expected) > 1e5 if name.startswith("thin plate") else np.zeros(len(expected), bool)
+    assert_same(found[~far], expected[~far])
+    np.testing.assert_allclose(found[far], expected[far], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -45,6 +49,24 @@ def test_far_tails_keep_their_digits(exported, family, link):
 def test_an_empty_cell_has_no_mean(exported):
     found = exported(samples.model("empty cell"), {"region": ["east", "east"], "town": ["small", "large"]})
     assert np.isnan(found).tolist() == [False, True]
+
+
+def test_an_unseen_group_has_no_effect_but_a_missing_one_has_no_mean(exported):
+    model = samples.model("random intercepts")
+    data = {"x": [1.0] * 3, "shop": ["new", None, "new"], "zone": [99, 99, None], "years": [1.0] * 3}
+    fixed = sum(row.estimate for row in model.summary.coefficients)
+    assert_same(exported(model, data), np.array([np.exp(fixed), np.nan, np.nan]))
+
+
+def test_a_combination_that_was_not_absorbed_has_no_mean(exported):
+    data = {"x": [1.0] * 2, "region": ["east"] * 2, "town": ["small", "large"], "age": [30] * 2, "zone": [1] * 2}
+    assert np.isnan(exported(samples.model("absorbed cells"), data)).tolist() == [False, True]
+
+
+def test_a_thin_plate_at_its_knots(exported):
+    model = fit(samples.training(40), family="gaussian", formula="wavy ~ s(x, shift)")
+    data = {name: samples.training(40)[name][:20] for name in ("x", "shift")}
+    assert_same(exported(model, data), model.predict(data).mean)
 
 
 def test_trials_must_be_whole(exported):

@@ -123,6 +123,14 @@ def test_a_term_that_multiplies_out_is_refused(export):
         export(Model.from_json(json.dumps(document)))
 
 
+@pytest.mark.parametrize("export", [to_sql, to_onnx])
+@pytest.mark.parametrize(("name", "term"), [("random intercepts", "(1 | shop)"), ("absorbed", "shop")])
+def test_too_many_groups_are_refused_by_name(export, name, term, monkeypatch):
+    monkeypatch.setattr("glm_engine.export.walk.MAX_NUMBERS", 10)
+    with pytest.raises(InputError, match=re.escape(f"the term '{term}'")):
+        export(samples.model(name))
+
+
 def test_onnx_and_scikit_learn_are_optional():
     script = """
 import sys

@@ -1,0 +1,181 @@
+"""Each kind of variable as nodes, and the conditions that a row must meet to be read."""
+
+from collections.abc import Callable
+from functools import reduce, wraps
+from typing import Any, NamedTuple, TypeVar
+from unicodedata import normalize
+
+import numpy as np
+
+from glm_engine.data.columns import Array, Label, Labels
+from glm_engine.data.times import parse_time
+from glm_engine.export.nodes import LARGEST, Combinations, Intervals, Levels, Node, Numbers, call, node, polynomial
+from glm_engine.formula.expression import Expression
+from glm_engine.model.file import ModelFile
+from glm_engine.terms.surfaces import ThinPlate
+from glm_engine.terms.variables import Factor, Group, Number, Slopes, Surface, Variable
+
+V = TypeVar("V", bound=Variable)
+T = TypeVar("T")
+# Added to a squared distance, it makes r² log r² come out as 0 at a knot.
+_TINY = 1e-300
+
+
+class Pieces(NamedTuple):
+    piece: Node
+    """The key of the interval in which the number lies."""
+    local: Node
+    """Its place there."""
+    polynomials: Array
+    """Pieces × powers × columns."""
+
+
+def _once(method: Callable[["Inputs", V], T]) -> Callable[["Inputs", V], T]:
+    """The terms that share a variable share its nodes. A variable holds lists, so it cannot be a key itself."""
+
+    @wraps(method)
+    def remembered(inputs: "Inputs", variable: V) -> T:
+        if (key := (method, id(variable))) not in inputs.made:
+            inputs.made[key] = method(inputs, variable)
+        found: T = inputs.made[key]
+        return found
+
+    return remembered
+
+
+class Inputs:
+    def __init__(self, file: ModelFile) -> None:
+        self._encoding = encoding = file.encoding
+        self.conditions: list[Node] = []
+        self.made: dict[Any, Any] = {}
+        ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
+        banded = {name for leaf in encoding.leaves if leaf.is_coded for name in leaf.columns}
+        # Booleans leave no trace in a model but their range.
+        self._flags = {name for name, low, high in ranges if {low, high} <= {0, 1}} - banded
+        for leaf in encoding.leaves:
+            if isinstance(leaf, Number):  # It is checked even if its coefficient is 0.
+                self.value(leaf)
+
+    def number(self, source: Numbers) -> Node:
+        if source not in self.made:
+            self.made[source] = Node("number", data=source)
+            self.conditions.append(call("readable", self.made[source]))
+        found: Node = self.made[source]
+        return found
+
+    def amount(self, column: str) -> Node:
+        value = self.number(Numbers(column))
+        self.conditions.append(value >= 0)
+        return value
+
+    @_once
+    def value(self, leaf: Number | Factor) -> Node:
+        value = self._calculate(leaf.expression)
+        if leaf.expression.op != "column":
+            self.conditions.append(abs(value) <= LARGEST)
+        return value
+
+    @_once
+    def pieces(self, number: Number) -> Pieces:
+        basis, x = number.basis, self.value(number)
+        assert basis is not None
+        if basis.cyclic:
+            x = x - call("round", (x - basis.middle) / basis.scale) * basis.scale
+        piece = Node("interval", (x,), Intervals(basis.breaks, False, range(len(basis.origins))))
+        local = (x - lookup([piece], np.array(basis.origins))) / basis.scale
+        return Pieces(piece, local, np.array(basis.coefficients))
+
+    @_once
+    def columns(self, variable: Variable) -> list[Node]:
+        """A factor's are its indicators. A thin plate's are those to which its `weights` apply."""
+        match variable:
+            case Number(basis=None):
+                return [self.value(variable)]
+            case Number():
+                piece, local, polynomials = self.pieces(variable)
+                return [piecewise([piece], local, own) for own in np.moveaxis(polynomials, -1, 0)]
+            case Surface(basis=ThinPlate() as plate):
+                return _thin_plate_columns(plate, *map(self.value, variable.leaves))
+            case Slopes():
+                products = ([self.columns(part)[first:] for part, first in own] for own in variable.coded_products)
+                return [node(1)] * variable.intercept + [x for own in products for x in reduce(_products, own)]
+        return [lookup([self.key(variable)], indicator) for indicator in np.eye(variable.size)]
+
+    @_once
+    def key(self, variable: Variable) -> Node:
+        if isinstance(variable, Group):
+            return self._group_key(variable)
+        assert isinstance(variable, Factor)
+        if not variable.bands:
+            return Node("level", data=_levels(variable))
+        codes = variable.index.lookup(Labels(np.empty(0), variable.bands.names))[:-1]
+        steps = np.flatnonzero(np.diff(codes))  # Neighbouring bands that training never saw become one.
+        intervals = Intervals(variable.bands.breaks[steps].tolist(), True, [*codes[steps].tolist(), int(codes[-1])])
+        return Node("interval", (self.value(variable),), intervals)
+
+    def _group_key(self, group: Group) -> Node:
+        parts = tuple(map(self.key, group.parts))
+        key = parts[0]
+        if len(parts) > 1:
+            key = Node("combination", parts, Combinations([part.size for part in group.parts], group.cells or []))
+        if not group.is_open:
+            return key
+        # A label that is missing is not one that is unseen.
+        self.conditions += [call("present", part) for part in parts if part.op == "level" and part.data.missing is None]
+        return Node("open", (key,))
+
+    def _calculate(self, expression: Expression) -> Node:
+        if expression.op == "column":
+            name = expression.column
+            fill, time = self._encoding.fills.get(name), name in self._encoding.times
+            return self.number(Numbers(name, fill, name in self._flags and not time, time))
+        if expression.op == "number":
+            return node(expression.number)
+        return call(expression.op, *map(self._calculate, expression.operands))
+
+
+def lookup(keys: list[Node], table: Array) -> Node:
+    """The entry of a table that has an axis for each key."""
+    for axis, key in enumerate(keys):
+        before, after = keys[:axis], keys[axis + 1 :]
+        if key.op == "open":
+            seen = lookup([*before, *key.operands, *after], np.delete(table, -1, axis))
+            return call("otherwise", seen, lookup(before + after, table.take(-1, axis)))
+    if keys and keys[-1].op == "interval" and list(keys[-1].data.codes) == [0]:
+        return lookup(keys[:-1], table[..., 0])
+    return Node("lookup", tuple(keys), table) if keys else node(table.item())
+
+
+def piecewise(keys: list[Node], local: Node, table: Array) -> Node:
+    """The polynomial in `local` whose coefficients lie along the table's last axis."""
+    return polynomial(local, [lookup(keys, power) for power in np.moveaxis(table, -1, 0)])
+
+
+def _products(faster: list[Node], slower: list[Node]) -> list[Node]:
+    return [one * two for two in slower for one in faster]
+
+
+def _thin_plate_columns(plate: ThinPlate, x: Node, z: Node) -> list[Node]:
+    x, z = x - plate.origin[0], z - plate.origin[1]
+    columns = [node(1), x, z]
+    for knot in zip(*plate.knots, strict=True):
+        across, up = x - knot[0], z - knot[1]
+        square = across * across + up * up
+        columns.append(square * call("log", square + _TINY))
+    return columns
+
+
+def _levels(factor: Factor) -> Levels:
+    labels: list[Label] = [level for level in factor.levels if level is not None]
+    if any(isinstance(label, str) for label in labels):
+        labels = [text for label in labels for text in _spellings(str(label))]
+    codes = {label: code for label in labels if (code := factor.index[label]) >= 0}
+    return Levels(factor.expression.column, codes, factor.index[None] if None in factor.levels else None)
+
+
+def _spellings(level: str) -> list[str]:
+    """Of a time, those that the databases and JSON use for it in UTC."""
+    if time := parse_time(level):
+        spaced, joined = time.isoformat(" "), time.isoformat()
+        return [level, spaced, f"{spaced}+00", joined, f"{joined}Z"]
+    return [level, normalize("NFC", level), normalize("NFD", level)]
