@@ -18,7 +18,7 @@ from glm_engine.errors import InputError
 from glm_engine.families import FAMILIES, family_for
 from glm_engine.families.base import Family
 from glm_engine.model.summary import ConstraintKind, Statistics, Variance
-from glm_engine.plan import Needs, plan_for, training_needs
+from glm_engine.plan import Needs, check_stored, training_needs
 from glm_engine.spec import Level, Limits, Spec
 from glm_engine.stored import Stored
 
@@ -165,9 +165,7 @@ class ModelFile(Stored):
         if (classes := len(self.classes or ())) > limits.classes:
             raise InputError(f"The model has {classes} classes; the limit is {limits.classes}.")
         check_size(encoding, predictors, limits)
-        columns = self.training_needs(spec).columns
-        fields = {"formula": None, "target": self.target, "features": encoding.columns, "categorical": []}
-        plan_for(spec.model_copy(update=fields), columns, limits)
+        check_stored(spec, self.target, encoding.columns, limits)
         # To give an unseen level the average effect, each factor gets one more level.
         spare = (p.width * math.prod(encoding.size_of(at) + 1 for at in p.factors) for p in encoding.placed)
         _require(sum(spare) * predictors <= _MAX_WIDTH, "encoding")

@@ -50,13 +50,13 @@ def mean_name(model: Model) -> str:
         return "Share"
     if classes:
         return f"Share with {target} = {label(classes[-1], 16)}"
-    per = spec.exposure or spec.trials
+    per = spec.exposure or spec.trials or ("trials" if spec.family == "binomial" else None)
     return f"{target} / {label(per, 20)}" if per else target
 
 
 def weight_name(model: Model) -> str:
     spec = model.spec
-    return "exposure" if spec.exposure else "trials" if spec.trials else "weight" if spec.weights else "rows"
+    return "exposure" if spec.exposure else "trials" if spec.family == "binomial" else "weight" if spec.weights else "rows"
 
 
 def class_names(model: Model, shown: list[int]) -> list[str]:

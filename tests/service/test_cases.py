@@ -9,14 +9,16 @@ import pytest
 CASES = sorted((Path(__file__).parents[1] / "cases").glob("*/*.json"))
 
 
-def agree(got, want, rtol):
+def agree(got, want, rtol, atol=1e-7):
     """None becomes NaN, which matches only itself."""
-    np.testing.assert_allclose(np.array(got, float), np.array(want, float), rtol=rtol, atol=1e-7, strict=True)
+    np.testing.assert_allclose(np.array(got, float), np.array(want, float), rtol=rtol, atol=atol, strict=True)
 
 
 def find(document, path):
     for key in path.split("."):
-        document = document[int(key) if isinstance(document, list) else key]
+        if isinstance(document, list):
+            document = {entry.get("name", str(at)): entry for at, entry in enumerate(document)}
+        document = document[key]
     return document
 
 
@@ -48,10 +50,12 @@ def test_case(client, path):
         agree(find(summary, name), want, rtol)
     for name, want in expect.get("scores", {}).items():
         agree(find(client.post(f"{model}/evaluate", json=rows).json(), name), want, rtol)
+    if want := expect.get("std_devs"):
+        agree(sorted(effect["std_dev"] for effect in summary["random_effects"]), want, rtol, case.get("atol", 1e-7))
 
     table = {f"{c['class']}/{c['name']}".removeprefix("None/"): c for c in summary["coefficients"]}
     for name, want in expect.get("coefficients", {}).items():
-        agree([table[name]["estimate"], table[name]["std_error"]][: len(want)], want, 10 * rtol)
+        agree([table[name]["estimate"], table[name]["std_error"]][: len(want)], want, min(10 * rtol, 0.05))
 
     for code, word in expect.get("findings", {}).items():
         found = [json.dumps(finding) for finding in summary["findings"] if finding["code"] == code]
@@ -62,4 +66,7 @@ def test_case(client, path):
         body = {"content": (path.parent / asked).read_bytes()} if isinstance(asked, str) else {"json": {"data": asked}}
         reply = client.post(f"{model}/predict", **body)
         assert reply.status_code == 200, reply.text
-        agree(reply.json()["mean"], expect["mean"], rtol)
+        if "within" in expect:
+            assert (np.abs(np.subtract(reply.json()["mean"], expect["mean"])) <= expect["within"]).all()
+        else:
+            agree(reply.json()["mean"], expect["mean"], rtol)
