@@ -56,10 +56,11 @@ def read_only(tmp_path, monkeypatch):
 
 def test_the_library_fits_with_no_folder_for_its_kernels(read_only):
     script = (
-        "import glm_engine; print(glm_engine.fit([[0], [1], [2]], [1, 3, 5], family='gaussian').to_json().decode())"
+        "import glm_engine\n"
+        "model = glm_engine.fit([[0], [1], [2]], [1, 3, 5], family='gaussian')\n"
+        "print(model.predict([[3]]).mean[0])"
     )
-    coefficients = json.loads(python(script))["summary"]["coefficients"]
-    assert [coefficient["estimate"] for coefficient in coefficients] == pytest.approx([1, 2])
+    assert float(python(script)) == pytest.approx(7)
 
 
 def test_the_server_fits_and_draws_with_only_its_data_directory(read_only, start_server):

@@ -72,13 +72,14 @@ for route in ("infer", "infer_version"):
     seen[route] = call(route, body=models.InferRequest.from_dict({"inputs": tensors})).outputs[0].data
 seen["predict_v1"] = call("predict_v1", body=models.V1Request.from_dict({"instances": [ROW]})).predictions
 
-endless = training.to_dict() | {"name": None, "solver": {"method": "sgd", "learning_rate": 1e-9, "epochs": 10**9}}
-call("cancel", id=call("train", body=models.TrainingRequest.from_dict(endless)).id)
 call("get_family", name="poisson")
 call("get_dataset", id=dataset)
-for route in sorted(routes.keys() - called - {"update", "delete_model", "delete_dataset"}):
+for route in sorted(routes.keys() - called - {"update", "cancel", "delete_model", "delete_dataset"}):
     call(route)
 call("delete_model", id=call("update", body=file(csv), wait=180).id)
 call("delete_dataset", id=dataset)
+solver = {"method": "sgd", "learning_rate": 1e-9, "epochs": 10**9}
+endless = {"family": "gaussian", "X": [[0], [1], [2]], "y": [1, 3, 4], "solver": solver}
+call("cancel", id=call("train", body=models.TrainingRequest.from_dict(endless)).id)
 
 print(json.dumps(seen | {"called": sorted(called)}))
