@@ -14,7 +14,7 @@ import polars
 import pyarrow as pa
 
 import glm_engine
-from benchmarks.fitting.once import best_time
+from benchmarks.timing import best_time
 
 RESULTS = Path(__file__).resolve().parent / "results" / "operations.json"
 SIZES = (1000, 300_000)

@@ -8,7 +8,6 @@ import tempfile
 import time
 import tracemalloc
 import warnings
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -18,9 +17,10 @@ import pandas as pd
 
 from benchmarks.environments import environment
 from benchmarks.fitting import contenders
-from benchmarks.fitting.once import best_time
-from benchmarks.fitting.problems import BY_NAME, PROBLEMS, logistic, motor
+from benchmarks.fitting.catalogue import BENCHMARKS
+from benchmarks.fitting.problems import logistic, motor
 from benchmarks.memory import peak_bytes
+from benchmarks.timing import best_time
 from tests.engine.cluster import cluster
 
 RESULTS = Path(__file__).resolve().parent / "results" / "scale.json"
@@ -79,10 +79,10 @@ def streaming(data):
 
 def extra_memory(data, name):
     """What a fit adds to the peak, and its input's size. A fit of a few rows has loaded the code before."""
-    problem = BY_NAME[name](Path(data))
+    problem = BENCHMARKS[name].build(Path(data))
     per_row = [part for part in ("X", "y", "weights", "exposure") if getattr(problem, part) is not None]
     fit = contenders.ours(problem)[0]
-    contenders.ours(replace(problem, **{part: getattr(problem, part)[::40].copy() for part in per_row}))[0]()
+    contenders.ours(problem.sample())[0]()
     size = sum(pd.DataFrame(getattr(problem, part)).memory_usage(index=False).sum() for part in per_row)
     tracemalloc.start()
     fit()
@@ -90,7 +90,7 @@ def extra_memory(data, name):
 
 
 def first_fit(data, name):
-    fit = contenders.ours(BY_NAME[name](Path(data)))[0]
+    fit = contenders.ours(BENCHMARKS[name].build(Path(data)))[0]
     started = time.perf_counter()
     fit()
     return time.perf_counter() - started
@@ -106,7 +106,7 @@ def first_fits(data):
 
 
 def title(name):
-    return PROBLEMS[BY_NAME[name]][0]
+    return BENCHMARKS[name].title
 
 
 def on_dask(_):
@@ -151,7 +151,7 @@ def main(data):
     results = []
     for name in ("logistic", "softmax", "motor", "motor_tweedie", "motor_cv"):
         extra, size = in_process(sys.executable, "--memory", data, name)
-        results.append(row(f"Extra memory: {title(name)}", "MB", extra, "the input", size, 1))
+        results.append(row(f"Extra memory: {title(name)}", "MB", extra, "the input", size))
     results += [*streaming(data), in_process(peer, "--dask", data), *first_fits(data)]
     for result in results:
         print(*result.values(), sep="\t")

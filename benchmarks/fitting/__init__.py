@@ -1,1 +1,1 @@
-"""Fitting, beside the fastest peers: python -m benchmarks.fitting DATA_FOLDER [PROBLEM ...]"""
+"""Fitting, beside the fastest peers: python -m benchmarks.fitting DATA_FOLDER [PROBLEM ...] [--ours]"""

@@ -1,7 +1,8 @@
-"""How each tool fits a problem.
+"""How each tool fits a problem with plain columns.
 
 A contender prepares its best form of the input, outside the timer. It returns the fit to time, and a function that
-reads the arguments of `Problem.objective` off the fitted model. It returns None if it cannot solve the problem.
+reads the answer off the fitted model: here, the objective. `tightening` multiplies a peer's default tolerance. We
+always run with our defaults.
 """
 
 from functools import partial
@@ -10,16 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-PLAIN_GLMS = ("gaussian", "poisson", "tweedie", "gamma", "bernoulli")
+from benchmarks.fitting.r import in_r
 
 
-def one_hot(problem):
+def one_hot(problem, X):
     """Sparse where there are factors. Only a penalised fit keeps every level."""
-    if isinstance(problem.X, np.ndarray) or not len(problem.X.select_dtypes("category").columns):
-        return np.ascontiguousarray(problem.X)
-    factors = problem.X.select_dtypes("category")
+    if isinstance(X, np.ndarray) or not len(X.select_dtypes("category").columns):
+        return np.ascontiguousarray(X)
+    factors = X.select_dtypes("category")
     dummies = pd.get_dummies(factors, drop_first=not problem.alpha, sparse=True, dtype=float).sparse.to_coo()
-    return sparse.hstack([dummies, problem.X.drop(columns=factors.columns).to_numpy()], "csr")
+    return sparse.hstack([dummies, X.drop(columns=factors.columns).to_numpy()], "csr")
 
 
 def as_rate(problem):
@@ -29,7 +30,15 @@ def as_rate(problem):
     return problem.y / problem.exposure, problem.exposure, problem.alpha / problem.exposure.mean()
 
 
-def ours(problem):
+def _roles(problem):
+    return {name: getattr(problem, name) for name in ("weights", "exposure") if getattr(problem, name) is not None}
+
+
+def _our_rows(problem):
+    return problem.X if isinstance(problem.X, np.ndarray) else problem.X.assign(y=problem.y, **_roles(problem))
+
+
+def ours(problem, tightening=1):
     import glm_engine
 
     spec = {"family": problem.family}
@@ -38,82 +47,76 @@ def ours(problem):
     if problem.family == "perceptron":
         spec["solver"] = {"learning_rate": 1, "epochs": 5}
     if isinstance(problem.X, np.ndarray):
-        data, fit = problem.X, partial(glm_engine.fit, problem.X, problem.y, **spec)
+        fit = partial(glm_engine.fit, problem.X, problem.y, **spec)
     else:
-        roles = {name: getattr(problem, name) for name in ("weights", "exposure") if getattr(problem, name) is not None}
-        data = problem.X.assign(y=problem.y, **roles)
-        fit = partial(
-            glm_engine.fit, data, formula=problem.formula or "y ~ .", **{name: name for name in roles}, **spec
-        )
+        roles = {name: name for name in _roles(problem)}
+        fit = partial(glm_engine.fit, _our_rows(problem), formula=problem.formula or "y ~ .", **roles, **spec)
 
     def read(model):
-        eta = model.predict(data, include=["eta"]).eta
+        judged = problem.judged
+        eta = model.predict(_our_rows(judged), include=["eta"]).eta
         slopes = [row.estimate for row in model.summary.coefficients if row.name != "(intercept)"]
         shape = next(iter(model.summary.parameters.values()), None)
-        return eta if problem.exposure is None else eta - problem.offset, slopes, shape
+        return judged.objective(eta if judged.exposure is None else eta - judged.offset, slopes, shape)
 
     return fit, read
 
 
-def glum(problem):
-    if problem.family not in PLAIN_GLMS:
-        return None
+def glum(problem, tightening):
     import glum
     import tabmat
 
     names = {"gaussian": "normal", "bernoulli": "binomial", "tweedie": glum.TweedieDistribution(1.5)}
     options = {"family": names.get(problem.family, problem.family), "l1_ratio": problem.l1_ratio}
-    X = problem.X
-    if isinstance(X, pd.DataFrame):
-        X = tabmat.from_pandas(X, drop_first=not problem.alpha, sparse_threshold=0, cat_threshold=2)
+    options["gradient_tol"] = 1e-4 * tightening
+
+    def matrix(X):
+        if isinstance(X, np.ndarray):
+            return X
+        return tabmat.from_pandas(X, drop_first=not problem.alpha, sparse_threshold=0, cat_threshold=2)
+
     if problem.alpha == "cv":
         model = glum.GeneralizedLinearRegressorCV(
             cv=5, n_alphas=30, min_alpha_ratio=1e-4, scale_predictors=True, **options
         )
     else:
         model = glum.GeneralizedLinearRegressor(alpha=problem.alpha, **options)
-    fit = partial(model.fit, X, problem.y, sample_weight=problem.weights, offset=problem.offset)
-    return fit, lambda model: (model.linear_predictor(X), model.coef_)
+    fit = partial(model.fit, matrix(problem.X), problem.y, sample_weight=problem.weights, offset=problem.offset)
+    judged = problem.judged
+    return fit, lambda model: judged.objective(model.linear_predictor(matrix(judged.X)), model.coef_)
 
 
-def scikit_learn(problem, solver, tol=1e-4):
+def scikit_learn(problem, tightening, solver=None):
     from sklearn import linear_model
 
-    if problem.l1_ratio or problem.family not in (*PLAIN_GLMS, "softmax", "perceptron"):
-        return None
-    X, (y, weights, alpha) = one_hot(problem), as_rate(problem)
-    options = {"solver": solver, "tol": tol, "max_iter": 1000}
+    X, (y, weights, alpha) = one_hot(problem, problem.X), as_rate(problem)
+    options = {"solver": solver, "tol": 1e-4 * tightening, "max_iter": 1000}
     if problem.family == "perceptron":
         model = linear_model.Perceptron(max_iter=5, tol=None, shuffle=False)
     elif problem.family == "gaussian":
-        model = linear_model.Ridge(alpha * len(y), solver="lsqr" if solver == "lbfgs" else "sparse_cg", tol=tol)
+        model = linear_model.Ridge(alpha * len(y), **options)
     elif problem.family in ("bernoulli", "softmax"):
         model = linear_model.LogisticRegression(C=np.inf, **options)
     else:
         power = {"poisson": 1, "tweedie": 1.5, "gamma": 2}[problem.family]
         model = linear_model.TweedieRegressor(power=power, alpha=alpha, link="log", **options)
     fit = partial(model.fit, X, y, sample_weight=weights)
-    return fit, lambda model: (np.squeeze(X @ model.coef_.T + model.intercept_), model.coef_)
+    return fit, lambda model: problem.objective(np.squeeze(X @ model.coef_.T + model.intercept_), model.coef_)
 
 
-def skglm(problem):
-    """Its Poisson loss takes neither weights nor an offset, which rules out the motor problems."""
-    if problem.family not in ("gaussian", "bernoulli", "gamma"):
-        return None
+def skglm(problem, tightening):
     from skglm import GeneralizedLinearEstimator, datafits, penalties, solvers
 
-    X = one_hot(problem)
+    X = one_hot(problem, problem.X)
     X, y = X.tocsc() if sparse.issparse(X) else np.asfortranarray(X), problem.y
     datafit = {"gaussian": datafits.Quadratic, "bernoulli": datafits.Logistic, "gamma": datafits.Gamma}[problem.family]
-    solver = (solvers.AndersonCD if problem.family == "gaussian" else solvers.ProxNewton)(fit_intercept=True)
+    solver = (solvers.AndersonCD if problem.family == "gaussian" else solvers.ProxNewton)(tol=1e-4 * tightening)
     model = GeneralizedLinearEstimator(datafit(), penalties.L1_plus_L2(problem.alpha, 0.0), solver)
-    return partial(model.fit, X, y), lambda model: (X @ model.coef_.ravel() + model.intercept_, model.coef_)
+    fit = partial(model.fit, X, y)
+    return fit, lambda model: problem.objective(X @ model.coef_.ravel() + model.intercept_, model.coef_)
 
 
-def rustystats(problem):
-    """It always drops a factor's first level, so its penalised problems are not the same ones."""
-    if problem.alpha or problem.family not in (*PLAIN_GLMS, "negative_binomial"):
-        return None
+def rustystats(problem, tightening):
     import polars
     import rustystats
 
@@ -127,14 +130,13 @@ def rustystats(problem):
 
     def read(model):
         eta = np.asarray(model.linear_predictor)
-        return eta if problem.exposure is None else eta - problem.offset, (), getattr(model, "theta", None)
+        eta = eta if problem.exposure is None else eta - problem.offset
+        return problem.objective(eta, shape=getattr(model, "theta", None))
 
-    return lambda: rustystats.glm_dict("y", terms, table, family=family, **options).fit(), read
+    return lambda: rustystats.glm_dict("y", terms, table, family=family, **options).fit(tol=1e-8 * tightening), read
 
 
-def statsmodels(problem, method):
-    if problem.family not in ("beta", "ordinal", "negative_binomial"):
-        return None
+def statsmodels(problem, tightening, method):
     from statsmodels.discrete.discrete_model import NegativeBinomial
     from statsmodels.miscmodels.ordinal_model import OrderedModel
     from statsmodels.othermod.betareg import BetaModel
@@ -149,19 +151,49 @@ def statsmodels(problem, method):
             "negative_binomial": 1 / rest,
             "ordinal": np.cumsum([rest[0], *np.exp(rest[1:])]),
         }
-        return X @ slopes, (), shapes[problem.family]
+        return problem.objective(X @ slopes, shape=shapes[problem.family])
 
-    return lambda: build[problem.family](problem.y, X).fit(method=method, maxiter=500, disp=False), read
+    tolerance = {"gtol": 1e-5 * tightening} if method == "bfgs" else {"tol": 1e-8 * tightening}
+    return lambda: build[problem.family](problem.y, X).fit(method=method, maxiter=500, disp=False, **tolerance), read
+
+
+def _as_arrays(X, prefix=""):
+    parts = (
+        dict(zip(("rows", "columns", "values"), sparse.find(X), strict=True)) if sparse.issparse(X) else {"values": X}
+    )
+    return {prefix + name: values for name, values in (parts | {"shape": X.shape}).items()}
+
+
+def r_function(problem, tightening, name):
+    arrays = {"y": problem.y, "weights": problem.weights, "offset": problem.offset}
+    arrays |= _as_arrays(one_hot(problem, problem.X))
+    if problem.alpha == "cv":
+        name = f"cv_{name}"
+        arrays |= _as_arrays(one_hot(problem, problem.held_out.X), "held_out_")
+    options = {"family": problem.family, "alpha": problem.alpha, "l1_ratio": problem.l1_ratio, "tightening": tightening}
+    fit, results = in_r(name, arrays, options)
+
+    def read(_):
+        found, judged = results(), problem.judged
+        eta = np.squeeze(found["eta"].reshape(len(judged.y), -1))
+        return judged.objective(eta, found.get("coefficients", ()), found.get("shape"))
+
+    return fit, read
 
 
 CONTENDERS = {
     "glm-service": ours,
     "glum": glum,
+    "scikit-learn": scikit_learn,
     "scikit-learn (lbfgs)": partial(scikit_learn, solver="lbfgs"),
-    "scikit-learn (lbfgs, tol 1e-6)": partial(scikit_learn, solver="lbfgs", tol=1e-6),
     "scikit-learn (newton-cholesky)": partial(scikit_learn, solver="newton-cholesky"),
+    "scikit-learn (lsqr)": partial(scikit_learn, solver="lsqr"),
+    "scikit-learn (sparse_cg)": partial(scikit_learn, solver="sparse_cg"),
     "skglm": skglm,
     "rustystats": rustystats,
     "statsmodels (newton)": partial(statsmodels, method="newton"),
     "statsmodels (bfgs)": partial(statsmodels, method="bfgs"),
+    "glmnet": partial(r_function, name="glmnet"),
+    "polr": partial(r_function, name="polr"),
+    "glm.nb": partial(r_function, name="glm_nb"),
 }

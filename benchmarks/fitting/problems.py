@@ -1,4 +1,4 @@
-"""The problems, and the one objective by which every contender's answer is judged."""
+"""Problems with plain columns, and the one objective by which every contender's answer is judged."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+
+# A warm-up fits one row in this many, so that a tool has loaded and compiled its code before it is timed.
+WARM_UP_STEP = 20
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,23 @@ class Problem:
     l1_ratio: float = 0.0
     formula: str | None = None
     """The same model, where X holds interactions that are ready crossed for the peers."""
+    held_out: "Problem | None" = None
 
     @property
     def offset(self):
         return None if self.exposure is None else np.log(self.exposure)
+
+    @property
+    def judged(self):
+        """The problem whose objective judges a fit of this one."""
+        return self.held_out or self
+
+    def on(self, rows):
+        parts = {name: getattr(self, name) for name in ("X", "y", "weights", "exposure")}
+        return replace(self, **{name: part[rows].copy() for name, part in parts.items() if part is not None})
+
+    def sample(self):
+        return self.on(slice(None, None, WARM_UP_STEP))
 
     def objective(self, eta, coefficients=(), shape=None):
         """The mean loss and the penalty. `eta` leaves the offset out."""
@@ -85,7 +101,9 @@ def motor_lasso(folder):
 
 
 def motor_cv(folder):
-    return replace(motor(folder), alpha="cv", l1_ratio=1.0)
+    base = motor(folder)
+    tenth = np.arange(len(base.y)) % 10 == 0
+    return replace(base.on(~tenth), alpha="cv", l1_ratio=1.0, held_out=base.on(tenth))
 
 
 def lectures(_):
@@ -136,21 +154,3 @@ def ordinal(_):
 def negative_binomial(_):
     X, eta, random = _correlated(100_000, 10)
     return Problem("negative_binomial", X, random.negative_binomial(2, 2 / (2 + np.exp(1 + eta / 2))).astype(float))
-
-
-# Each problem's title, and how many times faster than the fastest peer we mean to be.
-PROBLEMS = {
-    motor: ("freMTPL2, Poisson", 6),
-    motor_tweedie: ("freMTPL2, Tweedie, ridge, interactions", 8),
-    motor_lasso: ("freMTPL2, Poisson, lasso, interactions", 5),
-    motor_cv: ("freMTPL2, lasso, 5 folds × 30 alphas", 8),
-    lectures: ("InstEval, ridge, 4,128 levels", 3),
-    logistic: ("Logistic, 1,000,000 × 50", 3),
-    softmax: ("Softmax, 200,000 × 40, 8 classes", 3),
-    perceptron: ("Perceptron, 1,000,000 × 50, 5 epochs", 2),
-    housing: ("Housing, gamma, 21,613 × 10", 2),
-    beta: ("Beta, 100,000 × 10", 10),
-    ordinal: ("Ordinal, 100,000 × 10, 5 classes", 10),
-    negative_binomial: ("Negative binomial, 100,000 × 10", 10),
-}
-BY_NAME = {build.__name__: build for build in PROBLEMS}
