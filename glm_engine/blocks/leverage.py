@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glm_engine.blocks.block import Block
-from glm_engine.data.columns import Array, frozen
+from glm_engine.data.columns import Array
 from glm_engine.design.layout import Layout
 from glm_engine.linalg.compiling import kernel
 from glm_engine.linalg.factorization import Factorization
@@ -38,38 +38,31 @@ class RowVariance(NamedTuple):
     def at(self, block: Block) -> Array:
         dense, codes, values = block.design
         first = 1 + dense.shape[1]
-        top = self.tall[:first, :first]
-        variance: Array = top[0, 0] + np.einsum("ij,ij->i", dense @ top[1:, 1:] + 2 * top[0, 1:], dense)
+        # A coded column meets each dense one twice: as a row of H⁻¹, and as a column.
+        reached = block.times(self.tall[:, :first].T * np.where(np.arange(len(self.tall)) < first, 1, 2))
+        variance: Array = reached[0] + np.einsum("jn,nj->n", reached[1:], dense)
         if len(codes):
-            _add_coded(frozen(dense), codes, values, *self, variance)
+            _add_pairs(codes, values, first, *self, variance)
         return variance
 
 
 @kernel
-def _add_coded(
-    dense: Array, codes: Array, values: Array, tall: Array, lead: Array, lead_slots: Array, variance: Array
+def _add_pairs(
+    codes: Array, values: Array, first: int, tall: Array, lead: Array, lead_slots: Array, variance: Array
 ) -> None:
-    first, width, slots = 1 + dense.shape[1], tall.shape[1], len(codes)
-    columns, entries, numbers = np.empty(slots, np.uint64), np.ones(slots), np.ones(first)
-    for row in range(len(variance)):
-        for at in range(first - 1):
-            numbers[1 + at] = dense[row, at]
-        for slot in range(slots):
-            columns[slot] = first + codes[slot, row]
-        for slot in range(len(values)):
-            entries[slot] = values[slot, row]
-        total = 0.0
-        for slot in range(slots):
-            column, across = columns[slot], 0.0
-            for at in range(first):
-                across += tall[column, at] * numbers[at]
-            for other in range(slot):
-                low, high = min(column, columns[other]), max(column, columns[other])
-                across += tall[high, low] * entries[other] if low < width else 0.0
-            own = tall[column, column] if column < width else 0.0
-            total += entries[slot] * (2 * across + own * entries[slot])
-        for one in range(len(lead_slots)):
-            level = np.int64(columns[lead_slots[0]]) - width
-            for two in range(len(lead_slots)):
-                total += lead[level, one, two] * entries[lead_slots[one]] * entries[lead_slots[two]]
-        variance[row] += total
+    """The part of each pair of slots, and of each slot with itself."""
+    shift, place = np.uint64(first), np.full(len(codes), -1)
+    for at in range(len(lead_slots)):
+        place[lead_slots[at]] = at
+    for one in range(len(codes)):
+        for two in range(one + 1):
+            # The largest factor's columns are only among the rows of `tall`.
+            upper, lower = (codes[two], codes[one]) if place[two] >= 0 else (codes[one], codes[two])
+            within_lead, times = place[one] >= 0 and place[two] >= 0, 1.0 if one == two else 2.0
+            for row in range(len(variance)):
+                if within_lead:
+                    entry = lead[first + codes[lead_slots[0], row] - tall.shape[1], place[one], place[two]]
+                else:
+                    entry = tall[shift + upper[row], shift + lower[row]]
+                entry *= values[one, row] if one < len(values) else 1.0
+                variance[row] += times * (entry * values[two, row] if two < len(values) else entry)

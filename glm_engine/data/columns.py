@@ -20,6 +20,8 @@ Label = str | int | float
 MISSING = -1
 # From here on a float cannot hold every whole number, so ids that differ would merge.
 LONG = 2**53
+# Whole numbers within this range, or one as wide as they are many, are coded by subtraction.
+_NARROW_RANGE = 256
 _NONE = type(None)
 _MAY_BE_NAN = (float, np.floating, datetime.date, np.datetime64)
 
@@ -129,7 +131,7 @@ def frozen(array: Array) -> Array:
 def _small_integers(column: Array) -> Labels | None:
     """Code whole numbers of a narrow range without sorting them."""
     low, high = column.min().item(), column.max().item()
-    if not (high - low < 256 and abs(low) < 2**31):
+    if not (high - low < max(_NARROW_RANGE, len(column)) and abs(low) < 2**31):
         return None
     whole = column.astype(np.int64, copy=False)
     if column.dtype.kind == "f" and not np.array_equal(whole, column):
@@ -294,13 +296,16 @@ def _from_dictionary(name: str, values: Any) -> Labels:
 
 def _categorical(codes: Array, categories: Column, ordered: bool) -> Labels:
     entries = as_labels(categories)
+    if isinstance(entries.levels, range) and len(entries.levels) > len(entries.codes):
+        used, places = np.unique(entries.codes, return_inverse=True)  # The numbers between are no categories.
+        entries = Labels(places, (used + entries.levels.start).tolist())
     codes = codes.astype(np.int32) if codes.dtype.kind == "u" else codes
     order = entries.levels
     if not np.array_equal(entries.codes, np.arange(len(order))):
         codes = np.append(entries.codes, MISSING)[codes]
         order = [entries.levels[code] for code in dict.fromkeys(entries.codes.tolist()) if code != MISSING]
     # Where nobody has chosen an order, libraries sort.
-    chosen = ordered or any(map(operator.gt, order, order[1:]))
+    chosen = ordered or (not isinstance(order, range) and any(map(operator.gt, order, order[1:])))
     return Labels(codes, entries.levels, order if chosen else ())
 
 

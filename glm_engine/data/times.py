@@ -63,10 +63,14 @@ def spell_times(times: NDArray[Any]) -> list[str]:
 
 def one_spelling(labels: Iterable[Any]) -> dict[Any, Any]:
     """Each label's spelling as a level. Months have only one already, and keep it."""
-    times = {label: parse_time(label) for label in labels}
-    if not all(times.values()) or all(len(label) == _MONTH_LENGTH for label in times):
+    times = {}
+    for label in labels:
+        if not (time := parse_time(label)):
+            return {}
+        times[label] = time
+    if all(len(label) == _MONTH_LENGTH for label in times):
         return {}
-    return {label: spell_time(time) for label, time in times.items() if time}
+    return {label: spell_time(time) for label, time in times.items()}
 
 
 def to_days(times: NDArray[Any]) -> NDArray[np.float64]:

@@ -3,23 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from glm_engine.data.columns import MISSING, Array, Column, Label, Labels, as_labels, plain_label, take
+from glm_engine.data.columns import MISSING, Array, Column, Label, as_labels, plain_label, take
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Kind, Table
 from glm_engine.data.times import one_spelling
 from glm_engine.design.outcome import Dropped, usable
+from glm_engine.design.tally import Counts, LevelTally
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.families import FAMILIES
 from glm_engine.plan import Plan
 from glm_engine.spec import Limits
 from glm_engine.terms.levels import LevelIndex, sort_levels
 
-Tally = Counter[Label | None]
 _TINY_TABLE = 20
 _ID_SAMPLE = 100_000
 # Real tables repeat some rows, so a column is an id already if this share of its values is distinct.
@@ -34,8 +34,8 @@ _ID_NAME = re.compile(
 class Census:
     rows: int
     dropped: Dropped
-    tallies: dict[str, Tally]
-    """For each column of labels, the rows at each level. None counts the missing."""
+    tallies: dict[str, LevelTally]
+    """Of each column of labels."""
     texts: set[str]
     """The features that are labels by their type."""
     times: set[str]
@@ -47,9 +47,13 @@ class Census:
     ids: dict[str, Array]
     """The first values of each swept-in number that is named like an id."""
 
+    counts: dict[str, Counts] = field(default_factory=dict)
+    """The tallies, once they are complete."""
+
     def levels(self, name: str) -> list[Label]:
         """Those that occur, in order."""
-        return sort_levels((level for level in self.tallies[name] if level is not None), self.orders.get(name, ()))
+        levels = [level for level in self.counts[name] if level is not None]
+        return sort_levels(levels, self.orders.get(name, ()))
 
 
 def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
@@ -58,23 +62,19 @@ def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
     _check_size(census, plan, limits)
     if not census.rows:
         raise InputError("No row is left to fit: each has a weight of 0, no trials, or a missing value.")
-    for name in census.tallies.keys() - census.orders.keys() - set(plan.target):
-        census.tallies[name] = _by_instant(census.tallies[name])
+    for name, tally in census.tallies.items():
+        is_as_given = name in census.orders or name in plan.target
+        census.counts[name] = tally.counted() if is_as_given else _by_instant(tally.counted())
     for name in plan.swept:
         _refuse_id(name, census)
     return census
 
 
-def tally(labels: Labels) -> Tally:
-    counts = np.bincount(np.add(labels.codes, 1, dtype=np.intp), minlength=len(labels.levels) + 1).tolist()
-    return Counter({level: count for level, count in zip((None, *labels.levels), counts, strict=True) if count})
-
-
-def _by_instant(counts: Tally) -> Tally:
+def _by_instant(counts: Counts) -> Counts:
     """Spellings of one instant are one level."""
     if not (spellings := one_spelling(level for level in counts if level is not None)):
         return counts
-    merged: Tally = Counter()
+    merged: Counts = Counter()
     for level, count in counts.items():
         merged[spellings.get(level)] += count
     return merged
@@ -93,7 +93,7 @@ def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
     return Census(
         table.rows,
         dropped,
-        {name: tally(column) for name, column in labels.items()},
+        {name: LevelTally(column) for name, column in labels.items()},
         texts,
         times,
         booleans,
@@ -127,8 +127,8 @@ def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:
     for name, order in part.orders.items():
         if (known := total.orders.setdefault(name, order)) is not order and known != order:
             total.orders[name] = _joined_order(known, order)
-    for name, counts in part.tallies.items():
-        total.tallies.setdefault(name, Counter()).update(counts)
+    for name, tally in part.tallies.items():
+        total.tallies[name] = total.tallies[name] + tally if name in total.tallies else tally
     for name, sums in part.sums.items():
         total.sums[name] = total.sums.get(name, 0) + sums
     for name, values in part.ids.items():
@@ -162,8 +162,8 @@ def _refuse_id(name: str, census: Census) -> None:
     if name in census.ids:
         values = census.ids[name].tolist()
         rows, distinct = len(values), len(set(values)) * all(value % 1 == 0 for value in values)
-    elif name in census.tallies and not re.fullmatch(r"x\d+", name):
-        counts = census.tallies[name]
+    elif name in census.counts and not re.fullmatch(r"x\d+", name):
+        counts = census.counts[name]
         rows, distinct = census.rows - counts[None], len(counts) - (None in counts)
     else:
         return

@@ -108,7 +108,7 @@ def learn(tables: Shards[Table], plan: Plan, limits: Limits) -> tuple[Encoder, C
         positive = classes[-1] if len(classes) == 2 and "positive_class" in family_for(spec, 2).options else None
         spec = spec.model_copy(update={"classes": classes, "positive_class": positive})
     if isinstance(spec.covariance, Cluster):
-        clusters = [level for level in census.tallies[spec.covariance.cluster] if level is not None]
+        clusters = [level for level in census.counts[spec.covariance.cluster] if level is not None]
         if len(clusters) < 2:
             raise column_error(spec.covariance.cluster, "must name at least two clusters.")
     encoder = Encoder(spec, plan.target, classes, encoding, clusters)

@@ -229,7 +229,7 @@ class Encoding(Stored):
             cell, parts = (column - placed.start) % placed.cells, []
             for factor in (self.variables[at] for at in placed.factors):
                 cell, level = divmod(cell, factor.size)
-                parts.append(factor.name + factor.suffixes[level])
+                parts.append(factor.name + factor.suffix(level))
             names.append(":".join(parts))
         return list(dict.fromkeys(names))
 

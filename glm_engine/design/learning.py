@@ -10,8 +10,9 @@ import numpy as np
 from glm_engine.data.columns import Array, Label, as_labels
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
-from glm_engine.design.census import Census, Tally, tally
+from glm_engine.design.census import Census
 from glm_engine.design.encoding import Encoding
+from glm_engine.design.tally import Counts, LevelTally
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.formula.calls import Call
 from glm_engine.plan import Plan
@@ -102,7 +103,7 @@ def _with_contrasts(terms: list[list[int]], factors: set[int], intercept: bool) 
 
 
 def _boolean_factor(call: Call, tables: Shards[Table], impute: bool) -> Factor:
-    counts = tables.sum(lambda table: tally(as_labels(table[call.name])))
+    counts = tables.sum(lambda table: LevelTally(as_labels(table[call.name]))).counted()
     levels: list[Label | None] = [0, 1, None] if impute else [0, 1]
     return _factor(call, [level for level in levels if level in counts] or [0], counts)
 
@@ -111,7 +112,7 @@ def _learn(call: Call, tables: Shards[Table], census: Census, inputs: Encoding, 
     """`inputs` says how the numeric columns are read and filled."""
     name, expression = call.name, call.expression
     if call.function == "C" or (call.function is None and name in census.texts and name not in census.times):
-        counts = census.tallies[name]
+        counts = census.counts[name]
         levels = _reference_first(call, census.levels(name))
         missing = [None] if None in counts and impute else []
         if not levels:
@@ -122,18 +123,18 @@ def _learn(call: Call, tables: Shards[Table], census: Census, inputs: Encoding, 
     values = tables.map(partial(_values, call=call, inputs=inputs))
     if call.function == "cut":
         bands = Bands(call.arguments["breaks"])
-        counts = values.sum(lambda x: tally(bands.cut(x)))
+        counts = values.sum(lambda x: LevelTally(bands.cut(x))).counted()
         return _factor(call, [band for band in bands.names if band in counts], counts)
     return Number(name=name, expression=expression, basis=_basis(call, values, census.rows))
 
 
-def _factor(call: Call, levels: list[Label | None], counts: Tally) -> Factor:
+def _factor(call: Call, levels: list[Label | None], counts: Counts) -> Factor:
     return Factor(
         name=call.name,
         expression=call.expression,
         breaks=call.arguments.get("breaks"),
         levels=levels,
-        counts=[counts[level] for level in levels],
+        counts=list(map(counts.__getitem__, levels)),
         lenient=False,
     )
 

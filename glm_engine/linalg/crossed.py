@@ -15,7 +15,7 @@ from scipy import sparse
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import on_threads
 from glm_engine.errors import FitError
-from glm_engine.linalg.compiling import kernel
+from glm_engine.linalg.compiling import add_four, kernel
 from glm_engine.linalg.cross import Cross, parts_of
 from glm_engine.machine import thread_count
 
@@ -93,8 +93,8 @@ class Crossed:
         if targets.ndim == 1:
             self._largest_target[0] = max(self._largest_target[0], sizes[0])
             enough = np.minimum(_SOLVED * self._largest_target[0], _REDUCED * sizes)
-        found = self._conjugate_gradients(head - self.link.T @ tail_alone, enough)
-        tail_alone -= (self.link @ found) * self._reciprocal[:, None]
+        found = self._conjugate_gradients(head - _by_columns(self.link.T, tail_alone), enough)
+        tail_alone -= _by_columns(self.link, found) * self._reciprocal[:, None]
         return np.concatenate([found, tail_alone]).reshape(targets.shape)
 
     def redundancy(self) -> tuple[int, Array]:
@@ -137,9 +137,11 @@ class Crossed:
         return _reciprocal(np.maximum(left, 0) + self._jitter[:, 0])[:, None]
 
     def _times_schur(self, vectors: Array) -> Array:
-        threads = thread_count() if self.link.nnz * vectors.shape[1] > _THREAD_ENTRIES else 1
-        loop = partial(_through_largest, *self._link_parts, self._reciprocal, vectors, threads)
-        return np.asarray(self.others @ vectors + self._jitter * vectors - sum(on_threads(loop, range(threads))))
+        (levels, count), threads = vectors.shape, thread_count() if self.link.nnz > _THREAD_ENTRIES else 1
+        by_four = np.pad(vectors, ((0, 0), (0, -count % 4))).reshape(levels, -1, 4).swapaxes(0, 1).copy()
+        loop = partial(_through_largest, *self._link_parts, self._reciprocal, by_four, threads)
+        through = np.hstack(list(np.sum(on_threads(loop, range(threads)), axis=0)))[:, :count]
+        return np.asarray(self.others @ vectors + self._jitter * vectors - through)
 
     def _conjugate_gradients(self, residual: Array, enough: Array) -> Array:
         """For all columns at once. One that has reached `enough` stays where it is."""
@@ -148,7 +150,7 @@ class Crossed:
         for _ in range(_STEPS_PER_LEVEL * len(residual) + 1):
             if not (going := size > enough).any():
                 return found
-            pushed = self._times_schur(np.ascontiguousarray(direction))
+            pushed = self._times_schur(direction)
             curvature = np.einsum("ij,ij->j", direction, pushed)
             going &= curvature > 0
             length = np.where(going, size / curvature, 0)
@@ -160,6 +162,12 @@ class Crossed:
         raise FitError("The large factors are too weakly connected to be told apart. Leave one of them out.")
 
 
+def _by_columns(matrix: Any, vectors: Array) -> Array:
+    """matrix @ vectors, with the vectors shared among the threads."""
+    threads = min(thread_count(), vectors.shape[1]) if matrix.nnz > _THREAD_ENTRIES else 1
+    return np.hstack(on_threads(matrix.__matmul__, np.array_split(vectors, max(threads, 1), axis=1)))
+
+
 def _reciprocal(diagonal: Array) -> Array:
     return np.asarray(np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-300))
 
@@ -168,28 +176,23 @@ def _reciprocal(diagonal: Array) -> Array:
 def _through_largest(
     starts: Array, columns: Array, values: Array, reciprocal: Array, vectors: Array, parts: int, part: int
 ) -> Array:
-    """linkᵀ diag(reciprocal) link vectors, over one of several parts of the link's rows."""
-    count, total, met = vectors.shape[1], np.zeros(vectors.shape), np.empty(vectors.shape[1])
-    for row in range(len(reciprocal) * part // parts, len(reciprocal) * (part + 1) // parts):
-        own_columns, own_values = columns[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
-        if count == 1:  # A loop over one column costs several times the work.
-            lone = 0.0
-            for at in range(len(own_columns)):
-                lone += own_values[at] * vectors[own_columns[at], 0]
-            for at in range(len(own_columns)):
-                total[own_columns[at], 0] += own_values[at] * (lone * reciprocal[row])
-            continue
-        for k in range(count):
-            met[k] = 0
-        for at in range(len(own_columns)):
-            column, value = own_columns[at], own_values[at] * reciprocal[row]
-            for k in range(count):
-                met[k] += value * vectors[column, k]
-        for at in range(len(own_columns)):
-            column, value = own_columns[at], own_values[at]
-            for k in range(count):
-                total[column, k] += value * met[k]
-    return total
+    """linkᵀ diag(reciprocal) link vectors, over one of several parts of the link's rows.
+
+    The vectors come as groups × levels × 4, since four cost little more than one.
+    """
+    totals = np.zeros(vectors.shape)
+    for group in range(len(vectors)):
+        four, total = vectors[group], totals[group]
+        for row in range(len(reciprocal) * part // parts, len(reciprocal) * (part + 1) // parts):
+            first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+            a = b = c = d = 0.0
+            for at in range(first, last):
+                column, value = columns[at], values[at] * reciprocal[row]
+                a, b = a + value * four[column, 0], b + value * four[column, 1]
+                c, d = c + value * four[column, 2], d + value * four[column, 3]
+            for at in range(first, last):
+                add_four(total, columns[at], (values[at] * a, values[at] * b, values[at] * c, values[at] * d))
+    return totals
 
 
 @kernel

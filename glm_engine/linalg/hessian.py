@@ -115,7 +115,8 @@ class Hessian:
         """Vectors that the matrix sends to 0. Each column of `mixes` gives one's entries at the dependent columns."""
         vectors = np.zeros((self.size, mixes.shape[1]))
         vectors[dependent] = mixes
-        vectors[~dependent] = -self.subset(~dependent).forced().solve((self @ vectors)[~dependent])
+        if (pushed := (self @ vectors)[~dependent]).any():
+            vectors[~dependent] = -self.subset(~dependent).forced().solve(pushed)
         return vectors
 
 

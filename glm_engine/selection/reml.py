@@ -13,13 +13,15 @@ from glm_engine.blocks.block import Block
 from glm_engine.blocks.leverage import RowVariance
 from glm_engine.data.columns import Array
 from glm_engine.errors import FitError, InputError
-from glm_engine.families.base import Derivatives, Information, Predictors
+from glm_engine.families.base import Derivatives, Predictors
 from glm_engine.linalg.factorization import Factorization
 from glm_engine.selection.priors import Priors
 from glm_engine.selection.working_model import Trial, WorkingModel
+from glm_engine.solvers.line_search import line_search, slope
 from glm_engine.solvers.problem import Point, Problem
+from glm_engine.solvers.quadratic import Quadratic
 from glm_engine.solvers.solve import solve
-from glm_engine.solvers.stopping import Control
+from glm_engine.solvers.stopping import ROUNDING_OF_LOSS, Control
 from glm_engine.solvers.strengths import Strengths
 from glm_engine.terms.penalties import TermPenalty
 
@@ -28,8 +30,8 @@ _SETTLED = 1e-6
 # If the rounds run out, a gain below this is still far inside the strengths' own uncertainty.
 _ACCEPTABLE = 1e-2
 _ROUNDS = 100
-# In standard errors: between two rounds θ need only follow roughly.
-_ROUGH = 0.3
+# The tolerance for θ before the first round. A quadratic model from further off could mislead.
+_ROUGH = 0.03
 # A quadratic model whose optimum has less than this share of its first loss has lost that many digits.
 _CANCELLED = 1e-6
 # For the curvature's derivative by differences, which need only a few digits.
@@ -65,7 +67,7 @@ def reml(
     dispersion, gain, share = 1.0, np.inf, 1.0
     for round_ in range(_ROUNDS):
         if round_ or not is_exact:
-            point = _followed(problem, point, control, min(_ROUGH, np.sqrt(gain)))
+            point = _after_step(problem, point, control) if round_ else _near_optimum(problem, point, control)
         model = _working_model(problem, point, own, priors, dispersion if round_ else None)
         first = model.at(parameters)
         if drifts and round_:
@@ -89,17 +91,26 @@ def reml(
     return problem, point, Smoothing(priors, parameters, dispersion)
 
 
-def _followed(problem: Problem, point: Point, control: Control, tolerance: float) -> Point:
-    """The optimum at the present strengths, roughly, with its Hessian."""
-    solution = solve(problem, point, control.rough(max(tolerance, control.tolerance)))
-    informations: tuple[Information, ...] = ("observed", "expected")
-    for information in informations:
-        point = problem.at(solution.theta, information)
-        if point.hessian is None:
-            return solution.point if solution.point.hessian else problem.at(solution.point.theta, "expected")
-        if (point.hessian.diagonal() >= 0).all():
-            break
-    return point
+def _near_optimum(problem: Problem, point: Point, control: Control) -> Point:
+    """With its Hessian."""
+    solution = solve(problem, point, replace(control.rough(_ROUGH), loosens_with_rows=True))
+    near = problem.at(solution.theta, "observed")
+    return _convex(problem, near if near.hessian else problem.at(solution.point.theta, "observed"))
+
+
+def _after_step(problem: Problem, point: Point, control: Control) -> Point:
+    """One iteration of Newton's method, which is all that θ needs to follow the strengths."""
+    model = Quadratic(problem, point, control)
+    step = model.step(point)
+    noise = ROUNDING_OF_LOSS * (abs(point.loss) + problem.least_scale)
+    found = line_search(problem, point, step, -slope(problem, point, point.theta, step), "observed", noise).point
+    return point if found is None else _convex(problem, found if found.hessian else problem.at(found.theta, "observed"))
+
+
+def _convex(problem: Problem, point: Point) -> Point:
+    """Where the observed information is not positive, the expected one stands in."""
+    assert point.hessian is not None
+    return point if problem.strengths.added_to(point.hessian).factorization else problem.at(point.theta, "expected")
 
 
 def _working_model(problem: Problem, point: Point, own: Strengths, priors: Priors, last: float | None) -> WorkingModel:

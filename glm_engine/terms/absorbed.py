@@ -16,5 +16,6 @@ class Absorbed(SpecialTerm):
 
     @classmethod
     def learn(cls, special: Special, learner: Learner) -> Self:
-        group = learn_group(special.groups, learner, is_open=False)
-        return cls(variables=[learner.position(group if len(group.parts) > 1 else group.parts[0])])
+        groups = special.groups
+        variable = learn_group(groups, learner, is_open=False) if len(groups) > 1 else learner.variable(groups[0])
+        return cls(variables=[learner.position(variable)])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from unicodedata import normalize
 
 import numpy as np
@@ -37,7 +38,8 @@ class LevelIndex(dict[Label | None, int]):
     """Level → code. The level None stands for a missing value."""
 
     def __init__(self, levels: Sequence[Label | None], lenient: bool = False) -> None:
-        super().__init__({None: MISSING} | {level: code for code, level in enumerate(levels)})
+        super().__init__({None: MISSING})
+        self.update(zip(levels, range(len(levels)), strict=True))
         self.lenient = lenient
 
     def __missing__(self, label: Label) -> int:
@@ -73,7 +75,23 @@ class LevelIndex(dict[Label | None, int]):
 
     def lookup(self, labels: Labels) -> Array:
         """Our code for each of the column's codes."""
-        return np.array([self[level] for level in (*labels.levels, None)], np.int32)
+        levels = labels.levels
+        if isinstance(levels, range) and (whole := self._whole_numbers) is not None:
+            lookup = np.append(np.full(len(levels), UNSEEN), self[None]).astype(np.int32)
+            numbers, codes = whole[:, slice(*whole[0].searchsorted([levels.start, levels.stop]))]
+            lookup[numbers - levels.start] = codes
+            return lookup
+        return np.fromiter(map(self.__getitem__, chain(levels, [None])), np.int32, len(levels) + 1)
+
+    @cached_property
+    def _whole_numbers(self) -> Array | None:
+        """The levels in order and their codes, as two rows, if all are whole numbers that have one spelling."""
+        levels = [level for level in self if level is not None]
+        if set(map(type, levels)) != {int} or not -LONG < min(levels) <= max(levels) < LONG:  # type: ignore[operator]
+            return None
+        numbers = np.array(levels)
+        codes = np.fromiter(map(self.__getitem__, levels), np.int64, len(levels))
+        return np.array([numbers, codes])[:, np.argsort(numbers, kind="stable")]
 
     def codes(self, labels: Labels) -> Array:
         lookup = self.lookup(labels)

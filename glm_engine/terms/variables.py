@@ -56,6 +56,9 @@ class Variable(Stored):
     def suffixes(self) -> list[str]:
         return [f"[{at + 1}]" for at in range(self.size)]
 
+    def suffix(self, at: int) -> str:
+        return self.suffixes[at]
+
     def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
         """Codes, or one row for each of its columns. With `spare`, an unseen level gets the code after the last."""
         raise NotImplementedError
@@ -172,7 +175,10 @@ class Factor(Variable):
 
     @cached_property
     def suffixes(self) -> list[str]:
-        return [f"[{level_name(level)}]" for level in self.levels]
+        return list(map(self.suffix, range(self.size)))
+
+    def suffix(self, at: int) -> str:
+        return f"[{level_name(self.levels[at])}]"
 
     def encode(self, table: Table, read: Reader, spare: bool = False, is_open: bool = False) -> Array:
         """With `is_open`, an unseen level is treated as with `spare`, but a missing value is not."""
