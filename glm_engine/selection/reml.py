@@ -25,8 +25,9 @@ from glm_engine.solvers.stopping import ROUNDING_OF_LOSS, Control
 from glm_engine.solvers.strengths import Strengths
 from glm_engine.terms.penalties import TermPenalty
 
-# What further rounds could still gain in log-likelihood.
-_SETTLED = 1e-6
+# What further rounds could still gain in log-likelihood. With many rows a round is dear, and the strengths are so well
+# known that the second, a twentieth of their standard error, changes nothing that is reported.
+_SETTLED, _SETTLED_ON_MANY_ROWS, _MANY_ROWS = 1e-6, 1e-3, 100_000
 # If the rounds run out, a gain below this is still far inside the strengths' own uncertainty.
 _ACCEPTABLE = 1e-2
 _ROUNDS = 100
@@ -64,6 +65,7 @@ def reml(
     problem = problem.penalised(own + priors.strengths(priors.precisions(parameters)))
     is_exact = family.quadratic and not own.lasso.any()
     drifts = drifts and family.predictors == 1 and not family.quadratic
+    settled = _SETTLED if problem.rows.count < _MANY_ROWS else _SETTLED_ON_MANY_ROWS
     dispersion, gain, share = 1.0, np.inf, 1.0
     for round_ in range(_ROUNDS):
         if round_ or not is_exact:
@@ -82,7 +84,7 @@ def reml(
         problem = problem.penalised(best.strengths if tilt is None else replace(best.strengths, tilt=tilt))
         control.record(best.loss)
         # The gains shrink geometrically, so the next is foreseen.
-        is_settled = round_ > drifts and gain * min(gain / before, 1) < _SETTLED if before > 0 else True
+        is_settled = round_ > 0 and gain * min(gain / before, 1) < settled if before > 0 else True
         if is_settled or (is_exact and best.loss > _CANCELLED * point.loss):
             break
     else:

@@ -42,20 +42,15 @@ def sample_of(rows: TrainingSet, drawn: Shards[Block], size: int) -> TrainingSet
 
 
 def constant_start(problem: Problem) -> Array:
-    """Intercepts that suit the target's moments, less what the offset already gives."""
-    family, profile = problem.family, problem.rows.profile
-    link, offset, shift = family.link, profile.offset, profile.offset.mean[0]
-    if np.isfinite(link.low) or np.isfinite(link.high):
-        shift = offset.low[0] if np.isfinite(link.low) else offset.high[0]
-    elif link.name == "log" and offset.low[0] < offset.high[0]:
-        shift = np.log(profile.exposure / profile.target.weight)
     table = problem.layout.fixed.copy()
-    table[: family.predictors, 0] = _typical(problem) - shift
+    table[: problem.family.predictors, 0] = _intercepts(problem)
     return np.asarray(table[problem.layout.index])
 
 
 def best_start(problem: Problem, constant: Array, rank: Rank | None) -> Array:
-    """The best of the constant and the least-squares guesses."""
+    """The best of the constant and the least-squares guesses, or of the constant and a large factor's means."""
+    if rank and rank.layout.ordinary < rank.layout.size and (by_level := _level_means(problem, constant)) is not None:
+        return min([constant, by_level], key=problem.loss)
     guesses = [constant, *(_least_squares(problem, rank) if rank else ())]
     if len(guesses) == 1:
         return constant
@@ -153,6 +148,22 @@ def _after_sample(problem: Problem, sample: TrainingSet, theta: Array, control: 
     return (point._replace(hessian=guide.scaled(1 / share)), False) if guide else (point, True)
 
 
+def _level_means(problem: Problem, constant: Array) -> Array | None:
+    """Each level of the largest factor at its own mean, drawn to the mean of all as by half a row."""
+    family, rows, layout, large = problem.family, problem.rows, problem.layout, problem.layout.coding.large
+    if not large or len(large.lead) > 1 or large.lead[0] < len(layout.coding.valued):
+        return None
+    if family.predictors > 1 or family.target == "classes" or not family.link.takes_zero:
+        return None
+    columns, target, table = large.columns[large.partner_width :], rows.profile.target, layout.table(constant)
+    half_row = 0.5 * target.weight / rows.count
+    sums = rows.level_sums(lambda block: block.weight * block.y[0])[columns] + half_row * target.mean[0]
+    effects = family.link.eta(sums / (rows.column_weights[columns] + half_row)) - _typical(problem)[0]
+    # With no intercept, the levels hold what it would.
+    table[0, columns] = effects + (0 if layout.free[0, 0] else _intercepts(problem)[0] - table[0, 0])
+    return np.asarray(table[layout.index])
+
+
 def _least_squares(problem: Problem, rank: Rank) -> Iterator[Array]:
     """Regress a rough η on the columns: each row's own and, where there is no intercept to hold it, the mean's."""
     family, target, coding = problem.family, problem.rows.profile.target, problem.layout.coding
@@ -172,6 +183,17 @@ def _least_squares(problem: Problem, rank: Rank) -> Iterator[Array]:
         table, columns = problem.layout.fixed.copy(), rank.layout.columns
         table[: family.predictors, columns] = rank.gram.forced().solve(coding.fold(total).T[columns]).T
         yield table[problem.layout.index]
+
+
+def _intercepts(problem: Problem) -> Array:
+    """Those that suit the target's moments, less what the offset already gives."""
+    link, profile = problem.family.link, problem.rows.profile
+    offset, shift = profile.offset, profile.offset.mean[0]
+    if np.isfinite(link.low) or np.isfinite(link.high):
+        shift = offset.low[0] if np.isfinite(link.low) else offset.high[0]
+    elif link.name == "log" and offset.low[0] < offset.high[0]:
+        shift = np.log(profile.exposure / profile.target.weight)
+    return np.asarray(_typical(problem) - shift)
 
 
 def _typical(problem: Problem) -> Array:
