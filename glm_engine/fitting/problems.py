@@ -29,7 +29,10 @@ def slots_for(encoder: Encoder, constraints: Constraints, rows: int) -> Slots:
     factored = constraints.terms + [placed for placed in encoding.placed if placed.term.is_curve]
     if constraints.rules and spec.penalty and spec.penalty.l1_ratio:
         factored = encoding.placed  # The lasso's own signs then become constraints.
-    unreported = [p for p in encoding.placed if not p.term.needs_errors or (spec.penalty and p.term.is_listed)]
+    # Penalised factors may go without errors too, but not beside absorbed ones, whose redundancy must be counted.
+    unreported = [placed for placed in encoding.placed if not placed.term.needs_errors]
+    if spec.penalty and not unreported:
+        unreported = encoding.listed_terms
     starts = ({placed.start for placed in terms} for terms in (factored, unreported))
     # The gradient rules step on each of the blocks' columns, so those must be the model's.
     return Slots.planned(encoding, rows, Roles(*starts, family.predictors, merge=spec.solver.method == "newton"))

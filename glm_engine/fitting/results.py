@@ -1,6 +1,7 @@
 """Put a fit and what is inferred from it together as a model."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def glm_model(
         "test": None if tested is None else "t" if df_test else "z",
         "df_test": df_test,
         "ratio": family.ratios.get(family.link.name),
-        "terms": TermTests(fit, encoding, estimates, tested, freedom.by_entry, df_test).rows(),
+        "terms": TermTests(fit, encoding, _testable(estimates, binding), tested, freedom.by_entry, df_test).rows(),
         "constraints": _constraints(encoder, binding),
         "findings": sorted(found, key=lambda finding: finding.code != "separation"),
         "update_error": totals.update_error,
@@ -186,6 +187,15 @@ def _estimates(encoder: Encoder, totals: Totals, fit: Fit, table: Array, covaria
             np.nan
         )
     return Estimates(table, tested, infinite, np.where(infinite, np.nan, errors), root, np.cumsum(chosen) - 1)
+
+
+def _testable(estimates: Estimates, binding: list[Rule]) -> Estimates:
+    """An estimate that has run into a constraint is not normally distributed, so its term has no Wald test."""
+    held = estimates.infinite.copy()
+    for rule in binding:
+        held[0, rule.matrix.indices] = True
+    errors = None if estimates.errors is None else np.where(held, np.nan, estimates.errors)
+    return replace(estimates, infinite=held, errors=errors)
 
 
 def _parameters(family: Family, estimates: Estimates) -> dict[str, Any]:

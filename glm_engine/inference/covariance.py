@@ -20,6 +20,8 @@ from glm_engine.solvers.fit import Fit
 
 # Of the largest eigenvalue. With few clusters, the others are exactly 0.
 _ROUNDING = 1e-13
+# A pass for one column of R costs about what one factor adds to a table of clusters × levels.
+_COLUMNS_PER_SLOT = 1
 
 
 class LevelCovariance(NamedTuple):
@@ -112,7 +114,7 @@ def _sandwich(fit: Fit, dispersion: float, clusters: int, wanted: Array, blocks:
     if blocks is None and not wanted.all():
         head = head @ np.linalg.qr(head[wanted].T).Q
     root = factorization.extended(head)
-    inner, pushed, matrix = _clustered(fit, root, clusters, blocks is not None) if clusters else _by_row(fit, root)
+    inner, pushed, matrix = _by_cluster(fit, root, clusters, blocks is not None) if clusters else _by_row(fit, root)
     prior = dispersion * strengths.matrix
     values, vectors = np.linalg.eigh(inner + root.T @ (prior @ root))
     sizes = np.sqrt(np.where(values > _ROUNDING * values.max(initial=0), values, 0))
@@ -140,40 +142,39 @@ def _by_row(fit: Fit, root: Array) -> _Meat:
     return _Meat(root.T @ pushed, pushed, meat.border[split:, split:] if fit.factorization.blocks else None)
 
 
-def _clustered(fit: Fit, root: Array, clusters: int, with_levels: bool) -> _Meat:
-    problem, coding, correction = fit.problem, fit.problem.layout.coding, clusters / (clusters - 1)
-    family, width = problem.family, coding.shape.width
-
-    def slopes_of(block: Block, eta: Predictors) -> Array:
-        return np.asarray(family.derive(block.y, eta).slope * block.weight)
-
-    if not with_levels and root.shape[1] <= len(coding.slot_sizes):
-        # With many levels and few columns of R, it is quicker to go through R first.
-        changes = [problem.changes(column) for column in root.T]
-
-        def projected(block: Block, eta: Predictors) -> Array:
-            slopes = slopes_of(block, eta)
-            sums = (np.bincount(block.clusters, (slopes * block.times(own)).sum(axis=0), clusters) for own in changes)  # type: ignore[arg-type]
-            return np.reshape(list(sums), (len(changes), clusters))
-
-        totals = problem.total(fit.theta, projected)
-        return _Meat(correction * totals @ totals.T, None, None)
+def _by_cluster(fit: Fit, root: Array, clusters: int, with_levels: bool) -> _Meat:
+    problem, layout, split = fit.problem, fit.problem.layout, fit.factorization.dense_size
+    if not with_levels and root.shape[1] <= _COLUMNS_PER_SLOT * len(layout.coding.slot_sizes):
+        return _clustered_through(fit, root, clusters)
+    family, width = problem.family, layout.coding.shape.width
 
     def scores(block: Block, eta: Predictors) -> Any:
         design, rows = block.design.sparse(width), np.arange(len(block.weight))
-        by_cluster = (
-            sparse.csr_array((slope, (block.clusters, rows)), (clusters, len(rows))) for slope in slopes_of(block, eta)
-        )
+        slopes = family.derive(block.y, eta).slope * block.weight
+        by_cluster = [sparse.csr_array((slope, (block.clusters, rows)), (clusters, len(rows))) for slope in slopes]
         return sparse.hstack([own @ design for own in by_cluster], "csr")
 
-    layout, split = problem.layout, fit.factorization.dense_size
-    to_theta = sparse.block_diag([coding.matrix] * len(layout.free), "csc")[
-        :, np.ravel_multi_index(layout.index, layout.free.shape)
-    ]
-    totals = (problem.total(fit.theta, scores) @ to_theta).tocsc() * np.sqrt(correction)
+    to_table = sparse.block_diag([layout.coding.matrix] * len(layout.free), "csc")
+    to_theta = to_table[:, np.ravel_multi_index(layout.index, layout.free.shape)]
+    totals = (problem.total(fit.theta, scores) @ to_theta).tocsc() * np.sqrt(clusters / (clusters - 1))
     pushed, matrix = totals.T @ (totals @ root), None
     if with_levels and (blocks := fit.factorization.blocks):
         first, second = blocks.pairs
         entries = (totals[:, split + first] * totals[:, split + second]).sum(axis=0)
         matrix = sparse.csr_array((entries, blocks.pairs), (blocks.size,) * 2)
     return _Meat(root.T @ pushed, pushed, matrix)
+
+
+def _clustered_through(fit: Fit, root: Array, clusters: int) -> _Meat:
+    """Each row's score is multiplied by R before it is summed, so no table of clusters × levels is formed."""
+    family, changes = fit.problem.family, [fit.problem.changes(column) for column in root.T]
+
+    def projected(block: Block, eta: Predictors) -> Array:
+        assert block.clusters is not None
+        slopes, sums = family.derive(block.y, eta).slope * block.weight, np.empty((len(changes), clusters))
+        for change, into in zip(changes, sums, strict=True):
+            into[:] = np.bincount(block.clusters, (slopes * block.times(change)).sum(axis=0), clusters)
+        return sums
+
+    totals = fit.problem.total(fit.theta, projected)
+    return _Meat(clusters / (clusters - 1) * totals @ totals.T, None, None)

@@ -42,7 +42,7 @@ def degrees_of_freedom(fit: Fit, widest: int) -> Freedom:
         return Freedom(degrees_of_freedom(replace(fit, problem=part, point=point), widest).total, None)
 
     strengths, positions, variances = strengths.subset(active), np.flatnonzero(active), np.zeros(len(active))
-    redundant = 0 if strengths.ridge[-1:].any() else fit.point.hessian.redundancy[0]
+    redundant = 0 if problem.strengths.penalised[-1:].any() else fit.point.hessian.redundancy[0]
     if not (strengths.ridge.any() or fit.binding.any()):
         return Freedom(int(by_entry.sum()) - redundant, by_entry)
     factorization = fit.factorization

@@ -1,11 +1,12 @@
 """Every shortcut that a size or a condition switches on, and the requests on which each is forced on and off.
 
-Only `SHORTCUTS` and `read_past_the_end` know the engine's insides. The answers are read through its public names.
+Only the switches and `read_past_the_end` know the engine's insides. The answers are read through its public names.
 """
 
 import pkgutil
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from math import inf
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from unittest.mock import patch
 import numpy as np
 
 from glm_engine import fit, update
+from glm_engine.blocks.training_set import TrainingSet
+from glm_engine.solvers.fit import Fit
+from glm_engine.solvers.start import first_point
 from tests.engine.samples import column, simulate
 
 ROWS = 640
@@ -29,33 +33,56 @@ class Shortcut(NamedTuple):
     """Which calls of that function count."""
 
 
+def _without_rank(problem, sample, theta, rank, control):
+    return first_point(problem, sample, theta, None if problem.family.quadratic else rank, control)
+
+
+def _with_own_hessian(problem, theta, hessian=None, with_hessian=True, at=Fit.at):
+    return at(problem, theta, None, with_hessian)
+
+
+def _as_if_offset(rows, family, intercept_only=TrainingSet.intercept_only):
+    offset = replace(rows.profile.offset, high=rows.profile.offset.high + 1e-300 * ("classes" in family.target))
+    return intercept_only(replace(rows, profile=rows.profile._replace(offset=offset)), family)
+
+
 SAMPLE = {"blocks.sampling.ROWS": (range(20, 10**6), range(10**9, 10**10)), "blocks.sampling._LEAST_PERIOD": (2, KEEP)}
-SAMPLE |= {"solvers.descent._ROWS_PER_COEFFICIENT": (1, KEEP), "solvers.descent._ROWS_TO_SETTLE": (0, KEEP)}
-LARGE = {"solvers.likelihood._LARGE_LEVELS": (4, inf)}
+SAMPLE |= {"solvers.start._ROWS_PER_COEFFICIENT": (1, KEEP), "solvers.start._RAREST_FOR_RANK": (0, KEEP)}
+MERGED = {"design.slots._ROWS_PER_CELL": (0, inf), "design.slots._ROWS_PER_PAIR": (0, inf)}
+LARGE = {"design.size.LARGE_LEVELS": (4, inf)}
+PARTNERS = LARGE | {"design.slots._PARTNER_LEVELS": (3, inf), "design.slots._CELLS_PER_ROW": (0, KEEP)}
+ITERATED = PARTNERS | {"design.slots._FACTORED_LEVELS": (0, inf)}
+# REML stops when little likelihood is left to gain, which two paths reach at different strengths.
+ALWAYS = {"selection.reml._SETTLED": 1e-13, "selection.working_model._SETTLED": 1e-13}
 
 # fmt: off
 SHORTCUTS = {
-    "merged factors": Shortcut(
-        {"blocks.merging._ROWS_PER_CELL": (0, inf), "blocks.merging._ROWS_PER_PAIR": (0, inf)},
-        "blocks.merging.Merging.merge"),
-    "eliminated factor": Shortcut(LARGE, "solvers.hessian.Hessian._without_lead"),
-    "sparse elimination": Shortcut(LARGE | {"solvers.hessian._SPARSE_SHARE": (1, -1)}, "solvers.hessian.csr_array"),
-    "crossed factors": Shortcut(
-        LARGE | {"solvers.likelihood._FEW_OTHERS": (inf, 0)}, "solvers.hessian._Iteration.solve"),
+    "merged factors": Shortcut(MERGED, "design.slots._merged", lambda slots, *_: slots),
+    "tabulated smooths": Shortcut(
+        MERGED | {"terms.smooth._MOST_SUPPORT": (KEEP, 0)}, "terms.variables.Number.at_support"),
+    "eliminated factor": Shortcut(LARGE, "linalg.levels.Blocks.solve_cross"),
+    "sparse partners": Shortcut(PARTNERS, "linalg.cross._add_inner"),
+    "sparse sums in parts": Shortcut(
+        PARTNERS | {"blocks.gram._PENDING_ENTRIES": (0, inf)}, "blocks.gram._SparseSum.add",
+        lambda _, total, *entries: not total.pending),
+    "conjugate gradients": Shortcut(ITERATED, "linalg.crossed.Crossed._conjugate_gradients"),
+    "threaded gradients": Shortcut(
+        ITERATED | {"linalg.crossed._THREAD_ENTRIES": (0, inf), "linalg.crossed.thread_count": (lambda: 2, KEEP)},
+        "linalg.crossed.on_threads", lambda _, loop, parts: len(parts) > 1),
     "compiled formulas": Shortcut({"families.rowwise.LONG": (1, inf)}, "families.compiled.apply"),
     "log-gamma by recurrence": Shortcut({"families.special.LONG": (1, inf)}, "families.special.rowwise"),
     "table of counts": Shortcut({"families.special._TABLED_ROWS": (0, inf)}, "families.special._looked_up"),
     "spline of Tweedie's series": Shortcut(
         {"families.tweedie_series._SPLINE_ROWS": (0, inf)}, "families.tweedie_series._pieces"),
     "square by kernel": Shortcut({"blocks.gram.LONG": (1, inf)}, "blocks.dense.add_square"),
-    "products of columns": Shortcut({"blocks.gram._MANY_WEIGHTS": (-inf, inf)}, "blocks.gram.Gram._add_products"),
+    "products of columns": Shortcut({"blocks.gram._SHARED_PRODUCTS": (-inf, inf)}, "blocks.gram.Gram._add_products"),
     "short blocks": Shortcut(
-        {"data.sources._BLOCK_ROWS": (range(1, 230), KEEP)}, "design.reading.blocks_of",
+        {"data.sources._BLOCK_ROWS": (range(1, 230), KEEP)}, "design.encoder.blocks_of",
         lambda _, table, width: table.rows < 230),
     "threads": Shortcut(
         {"data.sources._THREAD_ROWS": (1, 10**9), "data.sources.thread_count": (lambda: 2, KEEP),
          "data.shards.thread_count": (lambda: 2, lambda: 1)}, "data.shards._pool"),
-    "threaded factoring": Shortcut({"solvers.cholesky._THREADED_SIZE": (12, inf)}, "solvers.cholesky.blas_threads"),
+    "threaded factoring": Shortcut({"linalg.cholesky._THREAD_SIZE": (12, inf)}, "linalg.cholesky.blas_threads"),
     "sketched knots": Shortcut(
         {"design.learning._SKETCH": (50, 10**9)}, "design.learning.quantiles",
         lambda _, values, rows, levels: rows > _value("design.learning._SKETCH")),
@@ -64,47 +91,59 @@ SHORTCUTS = {
         SAMPLE | {"blocks.sampling._THREAD_VALUES": (0, inf)}, "data.shards.Shards.packed",
         lambda _, shards, count, join: count == 2),
     "start on a sample": Shortcut(
-        SAMPLE | {"solvers.descent._ROWS_TO_START": (0, inf)}, "solvers.descent.newton",
-        lambda _, objective, *rest: objective.count < ROWS * 0.6),
-    "mean curvature": Shortcut({"solvers.control._DEAR": (0, inf)}, "solvers.descent.rough_point"),
+        SAMPLE | {"solvers.start._RAREST_FOR_START": (0, inf)}, "solvers.start._after_sample",
+        lambda found, *_: found),
+    "start for separated levels": Shortcut(
+        {"solvers.start.with_separated_levels": (KEEP, lambda problem, theta, levels: theta)},
+        "solvers.start.with_separated_levels", lambda moved, problem, theta, levels: (moved != theta).any()),
+    "rank's Gram as the Hessian": Shortcut(
+        {"solvers.start.first_point": (KEEP, _without_rank)}, "solvers.start.first_point",
+        lambda found, problem, sample, theta, rank, control: rank and found[0].hessian is rank.gram),
+    "mean curvature": Shortcut({"solvers.quadratic._DEAR": (0, inf)}, "solvers.start.rough_point"),
     "kept Hessian": Shortcut(
-        {"solvers.newton._PATIENCE": (1e9, 0), "solvers.newton._SPARED_COST": (0, inf)},
-        "solvers.quadratic.Quadratic.learn", lambda _, model, *points: len(model.secants) > 1),
+        {"solvers.quadratic._COSTLY": (1e-9, inf)},
+        "solvers.quadratic.Quadratic.add_secant", lambda _, model, *points: len(model.secants) > 1),
     "working set": Shortcut(
-        {"solvers.descent._SCREEN_ABOVE": (0, inf), "solvers.descent._LEAST_ENTERING": (2, KEEP)},
-        "solvers.descent.Descent._on_working_set"),
-    "ridge by gradients": Shortcut({"solvers.descent._FIRST_ORDER_COST": (0, inf)}, "solvers.descent.batch_steps"),
+        {"solvers.solve._SCREEN_ABOVE": (0, inf), "solvers.solve._LEAST_ENTERING": (2, KEEP)},
+        "solvers.solve._on_working_set"),
+    "ridge by gradients": Shortcut({"solvers.solve._FIRST_ORDER_COST": (0, inf)}, "solvers.solve.batch_steps"),
     "centred columns": Shortcut(
-        {"fitting.estimate._OFF_CENTRE": (0, inf)}, "blocks.rows.Rows.centred", lambda new, old, _: new is not old),
-    "rebased columns": Shortcut({"solvers.rank._SUSPECT": (0.05, KEEP)}, "blocks.rows.Rows.extended"),
-    "suspects at once": Shortcut({"solvers.rank._FEW_SUSPECTS": (0, inf)}, "solvers.rank._random_mix"),
-    "precise last step": Shortcut({"fitting.conclusion._COLLINEAR": (inf, 0)}, "fitting.conclusion._precise_gradient"),
+        {"fitting.problems._OFF_CENTRE": (0, inf)}, "blocks.training_set.TrainingSet.centred",
+        lambda new, old, _: new is not old),
+    "rebased columns": Shortcut(
+        {"solvers.rank._SUSPECT": (0.05, KEEP)}, "blocks.training_set.TrainingSet.with_remainders"),
+    "precise last step": Shortcut({"solvers.fit._COLLINEAR": (inf, 0)}, "solvers.fit._precise_gradient"),
     "solver's last Hessian": Shortcut(
-        {"solvers.newton._RECENT": (KEEP, -inf), "solvers.newton._EXACT_STEP": (KEEP, -inf)},
-        "fitting.conclusion.last_pass", lambda _, likelihood, theta, with_hessian=True: not with_hessian),
-    "null from the first pass": Shortcut(
-        {"fitting.training.flat_start": (KEEP, lambda _: None)}, "fitting.training.fit_null",
-        lambda _, null, start: start is not None),
+        {"solvers.fit.Fit.at": (KEEP, _with_own_hessian)}, "solvers.fit.Fit.at",
+        lambda found, problem, theta, hessian=None, *_: hessian and found.point.hessian is hessian),
     "null by class": Shortcut(
-        {"blocks.rows._one_row_for_each_class": (KEEP, lambda *_: False)}, "blocks.rows._one_row_for_each_class",
-        lambda alike, *_: alike),
+        {"blocks.training_set.TrainingSet.intercept_only": (KEEP, _as_if_offset)},
+        "blocks.training_set.TrainingSet.intercept_only", lambda null, *_: null.of_blocks(null.blocks).count < 10),
+    "clusters through the root": Shortcut(
+        {"inference.covariance._COLUMNS_PER_SLOT": (10**9, -1)}, "inference.covariance._clustered_through"),
 }
 # fmt: on
 
 # Where both are forced, the first takes the place of those after it.
 DISPLACES = {
-    "crossed factors": ["eliminated factor", "sparse elimination", "ridge by gradients"],
+    "conjugate gradients": ["eliminated factor", "sparse partners", "ridge by gradients"],
+    "threaded gradients": ["eliminated factor", "sparse partners", "ridge by gradients"],
     "eliminated factor": ["ridge by gradients"],
-    "sparse elimination": ["ridge by gradients"],
+    "sparse partners": ["ridge by gradients"],
+    "sparse sums in parts": ["ridge by gradients"],
     "products of columns": ["square by kernel"],
-    "start on a sample": ["mean curvature", "null from the first pass"],
+    "rank on a sample": ["rank's Gram as the Hessian"],
+    "sample in blocks": ["rank's Gram as the Hessian"],
+    "start on a sample": ["mean curvature", "rank's Gram as the Hessian"],
     "rebased columns": ["start on a sample"],
     "kept Hessian": ["solver's last Hessian"],
-    "working set": ["solver's last Hessian", "null from the first pass"],
-    "ridge by gradients": ["mean curvature", "solver's last Hessian", "null from the first pass"],
+    "working set": ["solver's last Hessian"],
+    "ridge by gradients": ["mean curvature", "solver's last Hessian"],
 }
 
 LASSO, RIDGE = {"alpha": 0.02, "l1_ratio": 1}, {"alpha": 0.02}
+ROBUST, CLUSTERED = {"covariance": "robust"}, {"covariance": {"cluster": "site"}}
+CONSTRAINTS = {"step": {"monotone": "decreasing"}, "near": {"max": 0.1}, "z0": {"fixed": 0.05}}
 REQUESTS = {
     "least squares": ("gaussian", "y ~ a + near + ns(b, df=3) + g + f + h", {"weights": "w"}),
     "interactions": ("poisson", "y ~ a + near + g * f + b:g + h", {"exposure": "w"}),
@@ -124,6 +163,16 @@ REQUESTS = {
     "lasso of classes": ("softmax", "y ~ a + b + z0 + z1 + g + f", {"penalty": LASSO}),
     "firth": ("bernoulli", "y ~ a + near + g + f", {"firth": True}),
     "boundary": ("poisson", "y ~ a + near + g + f", {"link": "identity"}),
+    "robust": ("poisson", "y ~ a + near + g + f + h + b:h", ROBUST),
+    "clustered classes": ("softmax", "y ~ a + near + g + h", CLUSTERED),
+    "smooths": ("poisson", "y ~ z0 + s(step, k=6) + s(b, k=5, by=g) + g + h", {"exposure": "w"}),
+    "random effects": ("gaussian", "y ~ z0 + ns(b, df=3) + (1 | band) + (1 | g)", {"weights": "w"}),
+    "random slopes": ("gamma", "varied ~ a + near + g + (b | site) + (1 | band)", ROBUST),
+    "absorbed": ("gaussian", "y ~ a + near + ns(b, df=3) + g | site + h + f", {"weights": "w"} | CLUSTERED),
+    "absorbed and separated": ("poisson", "some ~ a + near + g | site + h", ROBUST),
+    "absorbed and nested": ("bernoulli", "y ~ a + near + b | nested + f + h", {}),
+    "constraints": ("poisson", "y ~ a + near + z0 + C(step) + g + site", {"constraints": CONSTRAINTS}),
+    "monotone smooth": ("gamma", "y ~ s(step, k=6) + near + z0 + g + (1 | band)", {"constraints": CONSTRAINTS}),
 }
 
 
@@ -133,6 +182,10 @@ def sample(family, link, seed):
     data |= {f"z{at}": random.normal(3, 1, ROWS) for at in range(3)}
     data |= {"f": random.choice(list("pqrs"), ROWS), "h": random.choice(list("ABCDEFG"), ROWS)}
     data |= {"near": data["a"] + random.normal(0, 0.1, ROWS), "w": random.uniform(0.5, 2, ROWS)}
+    site, slopes = random.integers(20, size=ROWS), random.normal(0, 0.4, (20, 2))
+    data |= {"site": np.char.add("s", site.astype(str)), "step": np.round(4 * np.abs(data["a"] + 0.3) ** 2)}
+    data |= {"band": np.char.add("b", np.digitize(data["a"], np.linspace(-1, 1, 9)).astype(str))}
+    data |= {"varied": data["y"] * np.exp(slopes[site, 0] + slopes[site, 1] * data["b"] + np.sin(9 * data["a"]))}
     return data | {"nested": np.char.add(data["g"], data["f"]), "some": data["y"] * (data["h"] != "C")}
 
 
@@ -143,10 +196,21 @@ def answers(request, seed):
     model = fit(data, family=family, formula=formula, **options)
     summary, prediction = model.summary, model.predict(data)
     found = {"findings": [finding.code for finding in summary.findings], "separated": prediction.separated}
+    found |= {"marks": [row.constraint for row in summary.coefficients]}
     found |= {name: summary[name] for name in ("deviance", "null_deviance", "dispersion", "log_likelihood", "edf")}
     found |= {"mean": prediction.mean, "std_error": column(model, "std_error")}
+    tests = {term.name: (term.df, term.statistic) for term in summary.terms}
+    found |= {"test of the largest factor": tests.pop("h", (0, None))[1], "term tests": list(tests.values())}
+    found |= {"term edf": [term.edf for term in summary.terms]}
+    levels = [level for variance in summary.random_effects for level in variance.levels]
+    found |= {"std_dev": [variance.std_dev for variance in summary.random_effects]}
+    found |= {"levels": [(level.effect, level.std_error, level.credibility) for level in levels]}
     if not prediction.separated:
-        found["estimate"] = column(model)
+        unseen = data | {name: np.where(np.arange(ROWS) % 2, data[name], "new") for name in ("h", "site")}
+        found |= {"estimate": column(model), "mean if unseen": model.predict(unseen, unseen="average").mean}
+        if not model.file.no_intervals:
+            bounds = model.predict(unseen, unseen="average", include=["interval"])
+            found["interval"] = [bounds.lower, bounds.upper]
     if not model.file.no_updates:
         found["mean after an update"] = update(model, sample(family, options.get("link"), seed + 1)).predict(data).mean
     return found
@@ -158,7 +222,7 @@ def forced(on, request, seed):
     values |= {name: value for chosen in on for name, (value, _) in SHORTCUTS[chosen].switches.items()}
     ran = set()
     with ExitStack() as stack:
-        for name, value in values.items():
+        for name, value in (values | ALWAYS).items():
             if value is not KEEP:
                 stack.enter_context(patch.object(*_place(name), value))
         for name, shortcut in SHORTCUTS.items():

@@ -8,6 +8,7 @@ from scipy import special
 from glm_engine import Spec, fit
 from glm_engine.blocks.gram import Gram
 from glm_engine.blocks.profile import Moments
+from glm_engine.design.coding import BlockShape
 from glm_engine.design.matrix import Design
 from glm_engine.families import family_for, rowwise
 from glm_engine.families.special import gamma_orders
@@ -95,10 +96,10 @@ def test_the_gram_matrix_is_that_of_the_written_out_design(layout, seed):
     values = random.normal(size=(random.integers(len(runs) + 1), ROWS))
     design = Design(LAYOUTS[layout](random.normal(size=(ROWS, columns))), codes, values)
     width, weights = 1 + columns + runs.sum(), random.normal(size=(2, ROWS))
-    gram, matrix, every = Gram(2, width), design.sparse(width).toarray(), np.arange(width)
+    gram, matrix = Gram(2, BlockShape(columns, runs.sum())), design.sparse(width).toarray()
     gram.add(design, weights)
     for at, weight in enumerate(weights):
-        np.testing.assert_allclose(gram.square(at, None, every, every), (matrix.T * weight) @ matrix, atol=1e-10)
+        np.testing.assert_allclose(gram.square(at), (matrix.T * weight) @ matrix, atol=1e-10)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

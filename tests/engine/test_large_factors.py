@@ -30,8 +30,8 @@ def crossed(family, rows=ROWS):
 
 def both_ways(monkeypatch, work):
     sparse = work()
-    monkeypatch.setattr("glm_engine.solvers.likelihood._LARGE_LEVELS", 10**9)
-    monkeypatch.setattr("glm_engine.solvers.descent._FIRST_ORDER_COST", 10**9)
+    monkeypatch.setattr("glm_engine.design.size.LARGE_LEVELS", 10**9)
+    monkeypatch.setattr("glm_engine.solvers.solve._FIRST_ORDER_COST", 10**9)
     return sparse, work()
 
 

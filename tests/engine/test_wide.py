@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from glm_engine import fit
-from glm_engine.solvers import descent
+from glm_engine.solvers import start
 from tests.engine.samples import column, findings
 
 
 @pytest.fixture(autouse=True)
 def _every_hessian_is_dear(monkeypatch):
-    monkeypatch.setattr("glm_engine.solvers.control._DEAR", 0)
+    monkeypatch.setattr("glm_engine.solvers.quadratic._DEAR", 0)
 
 
 def wide(family, seed):
@@ -43,7 +43,7 @@ def wide(family, seed):
 )
 def test_the_answer_is_that_of_a_fit_with_few_iterations_to_spare(family, more, seed):
     X, y = wide(family, seed)
-    with mock.patch.object(descent, "rough_point", wraps=descent.rough_point) as rough_start:
+    with mock.patch.object(start, "rough_point", wraps=start.rough_point) as rough_start:
         thrifty = fit(X, y, family=family, **more)
         exact = fit(X, y, family=family, solver={"max_iter": 50, "tol": 1e-11}, **more)
     assert rough_start.call_count == 1
