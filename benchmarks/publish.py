@@ -27,9 +27,10 @@ def comparison(name):
         ours = f"{number(row['ours'])} {row['unit']}"
         if row["ratio"] is None:
             return [row["work"], ours, "", "", ""]
-        missed = ", **missed**" if row["ratio"] < row["target"] else ""
+        target = "" if row["target"] is None else f"{row['target']:.2g}×"
+        missed = ", **missed**" if target and row["ratio"] < row["target"] else ""
         peer = f"{row['peer'].partition(' (')[0]}: {number(row['peer_value'])}"
-        return [row["work"], ours, peer, f"{number(row['ratio'])}×", f"{row['target']:.2g}×{missed}"]
+        return [row["work"], ours, peer, f"{number(row['ratio'])}×", target + missed]
 
     return table(["Work", "Ours", "Compared with", "Ratio", "Target"], map(cells, results(name)))
 

@@ -182,7 +182,7 @@ def start_up(folder: Path) -> Iterator[Result]:
             with running(name, folder, FORMS[name][0](row)) as server:
                 times.append(server.start_seconds)
     peer = min(seconds.keys() - {OURS}, key=lambda name: median(seconds[name]))
-    yield Result("Start to first prediction", "s", median(seconds[OURS]), peer, median(seconds[peer]), 2)
+    yield Result("Start to first prediction", "s", median(seconds[OURS]), peer, median(seconds[peer]))
 
 
 def training_times(client: httpx.Client, policies: Path, glum: Path) -> Iterator[Result]:
@@ -259,17 +259,20 @@ def line(result: Result) -> str:
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
     text = f"{result.work:<54}{figure(result.ours):>8} {result.unit:<12}"
-    if result.ratio is None or result.peer_value is None or result.target is None:
+    if result.ratio is None or result.peer_value is None:
+        return text
+    text += f"{result.peer:<29}{figure(result.peer_value):>7}{result.ratio:>8.2f}"
+    if result.target is None:
         return text
     verdict = "met" if result.ratio >= result.target else "MISSED"
-    return f"{text}{result.peer:<21}{figure(result.peer_value):>7}{result.ratio:>8.2f}{result.target:>8.2f}  {verdict}"
+    return f"{text}{result.target:>8.2f}  {verdict}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds fremtpl2.parquet")
     policies = (parser.parse_args().data / "fremtpl2.parquet").resolve(strict=True)
-    print(f"{'Work':<54}{'Ours':>8} {'':<12}{'Peer':<21}{'':>7}{'Ratio':>8}{'Target':>8}")
+    print(f"{'Work':<54}{'Ours':>8} {'':<12}{'Peer':<29}{'':>7}{'Ratio':>8}{'Target':>8}")
     measured = []
     for result in results(policies):
         print(line(result), flush=True)
