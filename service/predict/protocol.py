@@ -19,6 +19,8 @@ JSON_LENGTH = "inference-header-content-length"
 _KNOWN_HEAD_BYTES = 16_384
 _OPTIONS = frozenset(PredictOptions.model_fields)
 # Asking for one of these outputs is asking for the option that makes it.
+_MARKS_BY_COLUMN = ("extrapolated", "unseen")
+_MARKS = (*_MARKS_BY_COLUMN, "separated")
 _INCLUDES = {"lower": "interval", "upper": "interval"} | {name: name for name in ("eta", "variance", "contributions")}
 
 
@@ -127,8 +129,8 @@ def _by_position(rows: NDArray[Any] | Table, model: Model) -> Table:
 
 def _outputs(prediction: Prediction) -> dict[str, NDArray[Any]]:
     fields = prediction.fields()
-    fields.pop("extrapolated", None)
-    fields.pop("separated", None)
+    for name in _MARKS:
+        fields.pop(name, None)
     if "contributions" in fields:
         fields["contributions"] = np.stack(list(fields["contributions"].values()), axis=1)
     outputs = {name: as_tensor(values) for name, values in fields.items()}
@@ -143,16 +145,16 @@ def _chosen(
 ) -> dict[str, Any]:
     """The outputs asked for, each with whether as bytes, if the request says. Adds one that is made only on demand."""
     wanted = {output.name: output.parameters.binary_data if output.parameters else None for output in requested}
-    if "extrapolated" in wanted:
-        outputs["extrapolated"] = np.zeros(len(outputs["mean"]), bool)
-        for entry in prediction.extrapolated or ():
-            outputs["extrapolated"][entry["rows"]] = True
+    for name in wanted.keys() & _MARKS_BY_COLUMN:
+        outputs[name] = np.zeros(len(outputs["mean"]), bool)
+        for entry in getattr(prediction, name) or ():
+            outputs[name][entry["rows"]] = True
     if "separated" in wanted:
         outputs["separated"] = np.isin(np.arange(len(outputs["mean"])), prediction.separated or ())
     if unknown := [name for name in wanted if name not in outputs]:
-        known = list(dict.fromkeys([*outputs, *_INCLUDES, "extrapolated", "separated"]))
+        known = list(dict.fromkeys([*outputs, *_INCLUDES, *_MARKS]))
         raise InputError(
-            f"There is no output {quote(unknown[0])}.{suggestion(unknown[0], known)} Ask for {listing(known, 13)}, "
+            f"There is no output {quote(unknown[0])}.{suggestion(unknown[0], known)} Ask for {listing(known, 14)}, "
             "or for 'quantiles' with the parameter of that name."
         )
     return wanted
@@ -168,8 +170,9 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
         for name, binary in wanted.items()
     ]
     parameters = {"model": served.id}
-    if prediction.extrapolated:
-        parameters["extrapolated"] = to_json([entry["column"] for entry in prediction.extrapolated]).decode()
+    for name in _MARKS_BY_COLUMN:
+        if marks := getattr(prediction, name):
+            parameters[name] = to_json([entry["column"] for entry in marks]).decode()
     if prediction.separated:
         parameters["separated"] = to_json(prediction.separated).decode()
     if prediction.contributions:
@@ -187,7 +190,9 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
 
 def describe(model: Model) -> dict[str, Any]:
     """A model trained on a matrix takes one; any other is described column by column."""
-    inputs, times = model.inputs, model.file.encoding.times
+    times = model.file.encoding.times
+    # One text shows the type as well as a million do.
+    inputs = [c._replace(levels=c.levels[:1]) if c.levels and isinstance(c.levels[0], str) else c for c in model.inputs]
     in_order = all(column.name == f"x{at}" and column.levels is None for at, column in enumerate(inputs))
     if inputs and in_order and not times:
         taken = [_metadata("X", np.empty(0), [-1, len(inputs)])]

@@ -28,6 +28,11 @@ class Extrapolation(BaseModel):
     rows: list[int]
 
 
+class UnseenGroups(BaseModel):
+    column: str = Field(description="The group, as the formula names it.")
+    rows: list[int]
+
+
 class PredictionFields(BaseModel):
     model: str = Field(description="The id of the model that answered.")
     classes: list[float | str | bool] = []
@@ -40,6 +45,7 @@ class PredictionFields(BaseModel):
     quantiles: list[Numbers] = Field([], description="For each row, the quantiles of y|x in the order asked for.")
     contributions: dict[str, Numbers] = Field({}, description="Each term's part of `eta`.")
     extrapolated: list[Extrapolation] = Field([], description="What lies outside the training range.")
+    unseen: list[UnseenGroups] = Field([], description="The rows that a random effect gives 0, as a new group.")
     separated: list[int] = Field([], description="The rows that rest on an infinite estimate, and are overconfident.")
 
 
@@ -74,7 +80,9 @@ class InferResponse(BaseModel):
     model_name: str
     model_version: str = ""
     id: str = ""
-    parameters: dict[str, str] = Field(description="`model` is the id; `extrapolated` a JSON list of columns.")
+    parameters: dict[str, str] = Field(
+        description="`model` is the id; `extrapolated` and `unseen` list columns in JSON."
+    )
     outputs: list[OutputTensor]
 
 
