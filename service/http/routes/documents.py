@@ -43,7 +43,7 @@ class Progress(BaseModel):
     alpha: float | None = Field(None, description="The strength that cross-validation is trying.")
 
 
-_NOT_IN_HEADLINE = {"coefficients", "terms", "parameters", "classes", "cross_validation", "losses"}
+_NOT_IN_HEADLINE = {"coefficients", "random_effects", "terms", "parameters", "classes", "cross_validation", "losses"}
 _headline: dict[str, Any] = {
     name: (field.annotation, field) for name, field in Summary.model_fields.items() if name not in _NOT_IN_HEADLINE
 }
@@ -68,7 +68,7 @@ class ModelEntry(BaseModel):
     progress: Progress
     error: str | None = Field(description="Why the fit failed.")
     errors: list[Fault] = Field(description="The cells at fault, if any.")
-    summary: Headline | None  # type: ignore[valid-type]
+    summary: Headline | None
     parent: str | None = Field(description="The model that this one updates.")
     dataset: str | None
     created_at: datetime
@@ -79,7 +79,7 @@ class ModelEntry(BaseModel):
 class ModelDocument(ModelEntry):
     """A training job and its model."""
 
-    summary: Summary | None
+    summary: Summary | None  # type: ignore[assignment]
 
 
 class ExportedModel(BaseModel):
