@@ -39,14 +39,13 @@ class Pool:
         self._id = secrets.token_hex(8)
         self._claiming = threading.Lock()
         self._jobs: list[Claim] = []
-        self._workers: set[Child] = set()
         self._deadline = math.inf
         self._stopping = False
         self._stopped = threading.Event()
         self._long_fits: set[Child] = set()
         spawn = partial(Child, "service.jobs.worker", settings, settings.fit_nice)
         supervisor = partial(Supervisor, spawn=spawn, stopped=lambda: self._draining)
-        self._slots = [supervisor("worker", use=self._employ) for _ in range(settings.fit_workers)]
+        self._slots = [supervisor("worker", use=partial(self._feed, spare=False)) for _ in range(settings.fit_workers)]
         self._spare = supervisor("spare worker", use=partial(self._feed, spare=True))
         self._lease = threading.Thread(target=self._keep_lease, daemon=True)
 
@@ -81,14 +80,6 @@ class Pool:
     def _blocked(self) -> bool:
         """Whether every worker is on a long fit. Whoever sets a single worker wants one fit at a time, even so."""
         return len(self._long_fits) == len(self._slots) > 1
-
-    def _employ(self, worker: Child) -> None:
-        self._workers.add(worker)
-        try:
-            self._renew()
-            self._feed(worker, spare=False)
-        finally:
-            self._workers.remove(worker)
 
     def _feed(self, worker: Child, spare: bool) -> None:
         while not worker.receive():  # It is still starting.
@@ -212,7 +203,8 @@ class Pool:
 
     def _renew(self) -> dict[str, float]:
         with self._claiming, contextlib.suppress(*_STORE_DOWN):
-            return self._queue.renew(self._id, len(self._workers), [claim.id for claim in self._jobs])
+            # A worker that is being replaced counts, or a cancelled fit could make the server look unready.
+            return self._queue.renew(self._id, len(self._slots), [claim.id for claim in self._jobs])
         return {}
 
     def _keep_lease(self) -> None:
