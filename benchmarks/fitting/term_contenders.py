@@ -74,11 +74,10 @@ def gpboost(problem, tightening, method="default"):
     X = np.column_stack([np.ones(len(table)), columns])
     groups, y = _coded(table)[list(problem.random)].to_numpy(), table.y.to_numpy()
     offset = np.log(table.exposure.to_numpy()) if "exposure" in table else None
-    params = {} if tightening == 1 else {"delta_rel_conv": 1e-6 * tightening}
 
     def fit():
         model = gpboost.GPModel(group_data=groups, likelihood=problem.family, matrix_inversion_method=method)
-        model.fit(y, X, params=params, offset=offset)
+        model.fit(y, X, params={"delta_rel_conv": 1e-6 * tightening}, offset=offset)
         return model
 
     def read(model):
@@ -94,6 +93,7 @@ def pyfixest(problem, tightening):
 
     estimate = pyfixest.feols if problem.family == "gaussian" else pyfixest.fepois
     options = {"vcov": {"CRV1": problem.cluster}, "copy_data": False, "store_data": False, "lean": True}
+    options["demeaner"] = pyfixest.MapDemeaner(fixef_tol=1e-6 * tightening)
     fit = partial(estimate, problem.formula, _coded(problem.table), **options)
     return fit, lambda model: [*model.coef(), *model.se()]
 

@@ -28,7 +28,9 @@ class TermProblem:
         return "y ~ " + " + ".join(terms) + absorbed
 
     def sample(self):
-        return replace(self, table=self.table[::WARM_UP_STEP])
+        """It keeps the first absorbed factor's levels whole: with a row or two for each, a panel is far harder."""
+        units = self.table[self.absorbed[0]].cat.codes if self.absorbed else np.arange(len(self.table))
+        return replace(self, table=self.table[units % WARM_UP_STEP == 0])
 
     def held_out_deviance(self, mean):
         """100 times the mean Poisson deviance, as the published scores on freMTPL2 are."""
