@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.design.encoding import Encoding
+from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.listing import listed_coefficients
+from glm_engine.errors import quote
 from glm_engine.families.special import critical_value, two_sided_p
 from glm_engine.model.file import GroupEffects, ModelFile
-from glm_engine.model.summary import LevelEffect, Summary, Variance
+from glm_engine.model.summary import Finding, LevelEffect, Summary, Variance
 from glm_engine.stored import finite
 from glm_engine.terms.variables import Group
 
@@ -17,31 +18,54 @@ _RATIOS = {"estimate": "ratio", "lower": "ratio_lower", "upper": "ratio_upper"}
 
 
 @np.errstate(all="ignore")
-def summary_of(file: ModelFile) -> Summary:
+def summary_of(file: ModelFile, most_listed: int | None = None) -> Summary:
+    """A term with more levels than `most_listed` gets a finding in place of its rows."""
+    encoding = file.encoding
+    with_rows = (placed for placed in encoding.placed if not placed.term.spans_constant)
+    large = [placed for placed in with_rows if most_listed and placed.cells > most_listed]
+    is_listed = ~encoding.marks(large)
     parameters = file.family.parameters(np.array(file.shape)) | file.summary.parameters
-    tables = {"coefficients": _rows(file), "random_effects": [_by_level(file, own) for own in file.random_effects]}
+    tables = {
+        "coefficients": _rows(file, is_listed),
+        "random_effects": [_by_level(file, own, is_listed) for own in file.random_effects],
+        "findings": [*file.summary.findings, *(_not_listed(encoding, placed) for placed in large)],
+    }
     return Summary.model_validate(dict(file.summary) | {"parameters": parameters} | tables)
 
 
-def _by_level(file: ModelFile, own: GroupEffects) -> dict[str, Any]:
+def _not_listed(encoding: Encoding, placed: Placed) -> Finding:
+    return Finding(
+        code="levels_not_listed",
+        message=f"{quote(placed.name)} has too many levels to list here. A prediction's `contributions` give any "
+        "level's effect, and the library's summary of the exported model lists them all.",
+        columns=encoding.columns_of(np.array([placed.start])),
+    )
+
+
+def _by_level(file: ModelFile, own: GroupEffects, is_listed: Array) -> dict[str, Any]:
     (first, count), encoding = own.columns, file.encoding
+    variance = own.model_dump(include=set(Variance.model_fields))
+    if not is_listed[first]:
+        return variance | {"levels": []}
     group = next(encoding.variables[p.factors[0]] for p in encoding.coded_terms if p.start <= first < p.span.stop)
     assert isinstance(group, Group)
     effects, errors = file.coefficients[own.predictor][first : first + count], own.std_errors or [None] * count
     rows = zip(group.labels, effects, errors, own.credibilities, strict=True)
     levels = [dict(zip(LevelEffect.model_fields, row, strict=True)) for row in rows]
-    return own.model_dump(include=set(Variance.model_fields)) | {"levels": levels}
+    return variance | {"levels": levels}
 
 
-def _rows(file: ModelFile) -> list[dict[str, Any]]:
+def _rows(file: ModelFile, is_listed: Array) -> list[dict[str, Any]]:
     encoding, family, df = file.encoding, file.family, file.summary.df_test
     predictor, column = listed_coefficients(encoding, file.spec, family)
+    kept = is_listed[column]
+    predictor, column = predictor[kept], column[kept]
     estimate = np.array(file.coefficients)[predictor, column]
     if file.spec.solver.learning_rate is None:  # The textbook rule drops no column.
         estimate[np.isin(column, file.aliased) & (estimate == 0)] = np.nan
     fields = {"estimate": estimate}
     if file.std_errors is not None:
-        error = np.where(np.isnan(estimate), np.nan, np.array(file.std_errors, float))
+        error = np.where(np.isnan(estimate), np.nan, np.array(file.std_errors, float)[kept])
         # A ridge pulls every estimate toward 0, so it has intervals but no tests of 0.
         statistic, reach = estimate / (error if file.summary.test else np.nan), critical_value(0.95, df) * error
         p_value = np.where(np.isfinite(statistic), two_sided_p(statistic, df), np.nan)
