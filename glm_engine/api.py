@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glm_engine.data.shards import InMemory, Shards, add_each, blas_threads
+from glm_engine.data.shards import InMemory, Shards, add_each, fitting
 from glm_engine.data.sources import Source, source_of
 from glm_engine.data.table import Table, require
 from glm_engine.design.encoder import Encoder, FurtherRows, counted, learn
@@ -38,7 +38,7 @@ def train(data: Any, spec: Spec, limits: Limits = _LIMITS, progress: Progress | 
 
     source = source_of(data)
     plan = plan_for(spec, source.names, limits)
-    with _opened(source, plan.needs.columns) as tables, blas_threads(1):
+    with _opened(source, plan.needs.columns) as tables, fitting():
         return train_on(tables, plan, limits, progress)
 
 
@@ -60,7 +60,7 @@ def update(model: Model, data: Any, limits: Limits = _LIMITS, progress: Progress
     """A new model that has also learned from these rows."""
     from glm_engine.fitting.updating import update_on
 
-    with _further_rows(model, data, limits) as further, blas_threads(1):
+    with _further_rows(model, data, limits) as further, fitting():
         return update_on(further, model, limits, progress)
 
 

@@ -67,7 +67,7 @@ def _of_lead(gram: Gram, layout: Layout, coded: slice) -> tuple[Array, Blocks]:
     """The largest factor's entries against the ordinary coefficients, and among themselves."""
     free = layout.free_lead
     levels, predictors, slots = free.shape
-    rows = np.empty((levels, predictors, slots, layout.ordinary))
+    rows: Array = np.empty((levels, predictors, slots, layout.ordinary))
     squares = np.empty((levels, predictors, slots, predictors, slots))
     for at, (one, two) in enumerate(predictor_pairs(layout)):
         by_small = np.ascontiguousarray(gram.rows(at, coded).T)

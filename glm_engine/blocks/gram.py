@@ -1,6 +1,6 @@
 """XᵀWX for several W at once, summed block by block."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import combinations
 from operator import add
 from typing import Any
@@ -55,9 +55,8 @@ class Gram:
             for weight, top in zip(weights, self.top, strict=True):
                 _add_dense(design.dense, weight, top)
         if len(design.codes):
-            pairs = self._pairs_with_small(len(design.codes))
             for at, weight in enumerate(weights):
-                self._add_coded(at, design, weight, pairs)
+                self._add_coded(at, design, weight)
                 if self.shape.large:
                     self._add_large(at, design, weight)
 
@@ -78,11 +77,11 @@ class Gram:
     def square(self, at: int) -> Array:
         """Among the small columns."""
         first, small = self.shape.first_coded, self.shape.small
-        half = np.zeros((small, small))
-        half[:first, :first] = self.top[at]
-        half[first:] = self.rows(at, slice(small - first))
-        diagonal = np.append(self.top[at].diagonal(), self.diagonal[at, : small - first])
-        square = half + half.T
+        half, diagonal = self.top[at], self.top[at].diagonal()
+        if small > first:
+            half = np.vstack([np.pad(half, ((0, 0), (0, small - first))), self.rows(at, slice(small - first))])
+            diagonal = np.append(diagonal, self.diagonal[at, : small - first])
+        square: Array = half + half.T
         square.flat[:: small + 1] = diagonal
         return square
 
@@ -91,15 +90,10 @@ class Gram:
         by_dense = np.hstack([self.totals[at, chosen, None], *self.by_dense[at, :, chosen]])
         return np.hstack([by_dense[:, : self.shape.first_coded], self.by_small[at, chosen]])
 
-    def _pairs_with_small(self, slots: int) -> Array:
-        large = {*self.shape.large.lead, *self.shape.large.partners} if self.shape.large else set()
-        # Sorted so that the second of a pair is small wherever one is.
-        ordered = sorted(range(slots), key=lambda slot: slot in large)
-        first, second = np.tril_indices(slots, -1, slots - len(large))
-        return np.take(ordered, np.column_stack([first, second]))
-
-    def _add_coded(self, at: int, design: Design, weight: Array, pairs: Array) -> None:
+    def _add_coded(self, at: int, design: Design, weight: Array) -> None:
         numbers, codes, values = design
+        large = self.shape.large
+        pairs = _pairs_with_small(len(codes), large.lead + large.partners if large else ())
         coded.scatter(codes, values, weight, self.totals[at])
         if len(values):
             coded.scatter(codes, np.square(values), weight, self.diagonal[at])
@@ -122,7 +116,7 @@ class Gram:
             return np.asarray(reduce(np.multiply, [weight, *(values[slot] for slot in slots if slot < len(values))]))
 
         def places(slot: int, first: int) -> Array:
-            return np.subtract(codes[slot], first, dtype=np.int32)
+            return np.asarray(np.subtract(codes[slot], first, dtype=np.int32))
 
         for one, two in combinations(range(len(large.lead)), 2):
             levels = places(large.lead[one], first_lead + one * large.levels)
@@ -173,6 +167,13 @@ class _SparseSum:
     def total(self) -> Any:
         self.settle()
         return reduce(add, self.settled) if self.settled else sparse.csr_array(self.shape)
+
+
+@lru_cache(maxsize=16)
+def _pairs_with_small(slots: int, large: tuple[int, ...]) -> Array:
+    """Every pair of slots of which the second is not large."""
+    small_first = sorted(range(slots), key=lambda slot: slot in large)
+    return np.take(small_first, np.column_stack(np.tril_indices(slots, -1, slots - len(large))))
 
 
 def _add_dense(numbers: Array, weight: Array, top: Array) -> None:

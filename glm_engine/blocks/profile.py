@@ -84,7 +84,7 @@ def profile_of(block: Block, encoded: Encoded, encoder: Encoder, family: Family,
     ]
     if not np.concatenate([np.abs(part.mean) + np.sqrt(np.abs(part.squares)) for part in moments]).sum() < 1e148:
         encoder.require_finite(encoded)
-    unweighted = encoder.spec.weights is encoded.outcome.trials is None and not is_rate(encoder.spec)
+    unweighted = encoder.spec.weights is None and encoded.outcome.trials is None and not is_rate(encoder.spec)
     logged = family.link.name == "log"
     exposure = weight @ rowwise(_exposure, block.offset)[0] if logged and block.offset is not None else 0.0
     cell_weights = cell_sums(block.design, weight, coded)

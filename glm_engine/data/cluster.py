@@ -6,7 +6,7 @@ from functools import partial
 from itertools import accumulate, chain
 from typing import Any, TypeVar
 
-from glm_engine.data.shards import Shards, blas_threads, groups_of, pack, quietly
+from glm_engine.data.shards import Shards, fitting, groups_of, pack, quietly
 from glm_engine.data.sources import blocks_of
 from glm_engine.data.table import Table
 from glm_engine.errors import FitError, InputError
@@ -73,7 +73,7 @@ def open_frame(frame: Any, columns: Sequence[str]) -> Iterator[Shards[Table]]:
 
 
 def _run(task: Callable[[T], R], parts: T) -> R:
-    with blas_threads(1):
+    with fitting():
         return quietly(task, parts)
 
 

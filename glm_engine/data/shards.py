@@ -5,7 +5,8 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache, partial, reduce
 from itertools import chain, islice
 from typing import Any, Generic, TypeVar
@@ -17,6 +18,7 @@ from glm_engine.machine import thread_count
 T = TypeVar("T")
 R = TypeVar("R")
 S = TypeVar("S")
+IS_FITTING = ContextVar("is_fitting", default=False)
 
 
 class Shards(ABC, Generic[T]):
@@ -123,7 +125,7 @@ def groups_of(parts: Sequence[T], count: int | None = None) -> list[Sequence[T]]
 
 def on_threads(task: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """The caller takes the first item itself, so small data never waits for a thread."""
-    others = [_pool(os.getpid()).submit(quietly, task, item) for item in items[1:]]
+    others = [_pool(os.getpid()).submit(copy_context().run, quietly, task, item) for item in items[1:]]
     try:
         return [quietly(task, item) for item in items[:1]] + [future.result() for future in others]
     except BaseException:
@@ -153,7 +155,17 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@contextmanager
+def fitting() -> Iterator[None]:
+    """Within this, passes may use compiled loops. They bring their own threads, so BLAS gets one."""
+    token = IS_FITTING.set(True)
+    try:
+        with blas_threads(1):
+            yield
+    finally:
+        IS_FITTING.reset(token)
+
+
 def blas_threads(count: int) -> AbstractContextManager[None]:
-    """Passes bring their own threads, so BLAS gets one, except while it factors a large matrix."""
     limit: AbstractContextManager[None] = _blas().limit(limits=count)
     return limit

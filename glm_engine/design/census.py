@@ -115,7 +115,7 @@ def _finite(values: Array) -> Array:
 def _first_values(table: Table, name: str) -> Array:
     """As Python's numbers, which keep long ids apart."""
     labels = as_labels(take(table[name], slice(_ID_SAMPLE)))
-    return np.array(labels.levels, object).take(labels.codes[labels.codes != MISSING])
+    return np.asarray(np.array(labels.levels, object).take(labels.codes[labels.codes != MISSING]))
 
 
 def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:

@@ -116,11 +116,11 @@ class Coding:
 
     def totals(self, total: float, by_cell: Array) -> Array:
         """For each of the model's columns, the weight of the rows that have it, from that of each coded column."""
+        totals = np.zeros(self.width)
         if self.lookup is None:
-            totals = np.zeros(self.width)
             totals[self.width - len(by_cell) :] = by_cell
         else:
-            totals = np.bincount(self.lookup.indices, by_cell.repeat(np.diff(self.lookup.indptr)), self.width)
+            totals += np.bincount(self.lookup.indices, by_cell.repeat(np.diff(self.lookup.indptr)), self.width)
         totals[0] = totals[self.dense_columns] = total
         return totals
 
@@ -170,7 +170,7 @@ class Coding:
     @cached_property
     def _own_columns(self) -> Array:
         """The model's column for each of the blocks' that is one of them."""
-        coded = np.arange(self.width - self.shape.coded, self.width) if self.lookup is None else []
+        coded = np.arange(self.width - self.shape.coded * (self.lookup is None), self.width)
         return np.concatenate([[0], self.dense_columns, coded]).astype(np.intp)
 
     @cached_property

@@ -94,7 +94,6 @@ def read_offset(table: Table, spec: Spec, zero_exposure: bool) -> Array | None:
     if spec.exposure is None:
         return offset
     exposure = table.numbers(spec.exposure)
-    # Predictions keep NumPy's logarithm, so that they are the same whether or not numba is loaded.
     logged: Array = np.log(exposure) if zero_exposure else rowwise(_logarithm, exposure)[0]
     if not all_finite(logged):
         _at_least_zero(table, spec.exposure, spec, "exposure")

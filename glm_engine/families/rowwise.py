@@ -1,16 +1,16 @@
 """A formula for one row, applied to many.
 
-It is written once, with arithmetic and the functions below. On a short block NumPy runs it as it stands. On a long one
+It is written once, with arithmetic and the functions below. NumPy runs it as it stands. On the long blocks of a fit
 it is compiled into a single loop, which leaves no temporary arrays.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from glm_engine.data.columns import Array
+from glm_engine.data.shards import IS_FITTING
 
 F = TypeVar("F", bound=Callable[..., Any])
 HELPERS: list[Callable[..., Any]] = []
@@ -20,8 +20,8 @@ LONG = 2048
 
 def rowwise(formula: Callable[..., tuple[Any, ...]], rows: Array, *others: Any) -> Array:
     """The formula's results × rows. The other arguments are arrays like `rows`, or one value for all rows."""
-    # Only a process that fits has numba, and scoring is not worth loading it for.
-    if len(rows) >= LONG and "numba" in sys.modules:
+    # A prediction or a score is not worth loading numba for.
+    if len(rows) >= LONG and IS_FITTING.get():
         from glm_engine.families.compiled import apply
 
         return apply(formula, rows, *others)

@@ -96,4 +96,4 @@ def _log_roots(surplus: Array, level: Array, shape: float) -> Array:
     root = find_root(shortfall, (np.log(bottom), np.log(top)), args=(events, chance), tolerances=tolerances)
     # With no root between the bounds, it lies below the smallest number, or rounding hides it near the top.
     nearest_bound = np.where(root.f_bracket[0] > 0, bottom, top)
-    return np.where(root.success, root.x, np.log(nearest_bound))
+    return np.asarray(np.where(root.success, root.x, np.log(nearest_bound)))

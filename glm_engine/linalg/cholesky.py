@@ -1,7 +1,8 @@
 """Factorisations of a dense symmetric matrix."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,12 +22,14 @@ _THREAD_SIZE = 800
 _PANEL = 128
 
 
-class Cholesky(NamedTuple):
+@dataclass(frozen=True)
+class Cholesky:
     """S H S = L Lᵀ, where the scaling S frees the factor from the columns' units."""
 
     lower: Array
     scale: Array
     jitter: float
+    """What had to be added to the scaled diagonal."""
 
     @staticmethod
     def of(matrix: Array, diagonal: Array | None = None, jitters: tuple[float, ...] = _JITTERS) -> "Cholesky | None":
@@ -64,20 +67,22 @@ class Cholesky(NamedTuple):
 
     def root(self) -> Array:
         """R, with R Rᵀ = H⁻¹."""
-        if not len(self.scale):
-            return self.lower
-        with threads_for(len(self.scale)):
-            inverse = lapack.dtrtri(self.lower, lower=True)[0].T
-        inverse *= self.scale[:, None]
-        return np.asarray(inverse)
+        return np.asarray(self._inverse_lower.T * self.scale[:, None])
 
     def inverse(self) -> Array:
         if not len(self.scale):
             return self.lower
         with threads_for(len(self.scale)):
-            inverse = lapack.dpotri(self.lower, lower=True)[0].T
+            inverse = lapack.dlauum(self._inverse_lower, lower=True)[0].T
         _mirror(inverse, self.scale)
         return np.asarray(inverse)
+
+    @cached_property
+    def _inverse_lower(self) -> Array:
+        if not len(self.scale):
+            return self.lower
+        with threads_for(len(self.scale)):
+            return np.asarray(lapack.dtrtri(self.lower, lower=True)[0])
 
     @property
     def least_pivot(self) -> float:

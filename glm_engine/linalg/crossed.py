@@ -207,15 +207,15 @@ def _components(starts: Array, columns: Array, count: int) -> Array:
     """For each column of a sparse matrix, the least column that rows connect it with (union-find)."""
     parent = np.arange(count)
     for row in range(len(starts) - 1):
-        root = -1
+        root: Any = -1
         for at in range(starts[row], starts[row + 1]):
-            node = np.int64(columns[at])
+            node: Any = np.int64(columns[at])
             while parent[node] != node:
                 parent[node] = parent[parent[node]]
                 node = parent[node]
             root = node if root < 0 else root
             parent[max(root, node)] = min(root, node)
             root = min(root, node)
-    for node in range(count):
-        parent[node] = parent[parent[node]]
+    for column in range(count):
+        parent[column] = parent[parent[column]]
     return parent

@@ -87,7 +87,7 @@ class Hessian:
         if self.elimination and not self.elimination.levels.positive:
             return None
         cholesky = Cholesky.of(self.schur, self.dense.diagonal())
-        return cholesky and Factorization(cholesky, self.elimination)
+        return Factorization(cholesky, self.elimination) if cholesky else None
 
     def forced(self) -> Factorization:
         """Also where the matrix is singular, as it is when weights have underflowed."""

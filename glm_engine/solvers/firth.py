@@ -17,7 +17,7 @@ _AS_IF_COST = 100.0
 @dataclass(frozen=True)
 class FirthProblem(Problem):
     @property
-    def hessian_cost(self) -> float:  # type: ignore[override]
+    def hessian_cost(self) -> float:
         return _AS_IF_COST
 
     def at(self, theta: Array, information: Information = None) -> Point:

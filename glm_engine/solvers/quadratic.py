@@ -132,7 +132,7 @@ class FirstOrder(Quadratic):
         inverse, scale = self.guess(point), 1.0
         if self.secants:
             _, changed, product = self.secants[-1]
-            scale = product / abs(changed @ inverse(changed))
+            scale = product / abs(float(changed @ inverse(changed)))
         gradient = point.gradient + self.problem.strengths.gradient(point.theta)
         return -self.corrected(lambda target: scale * inverse(target), gradient)
 

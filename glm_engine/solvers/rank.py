@@ -99,7 +99,7 @@ def gram_of(rows: TrainingSet, layout: Layout) -> Hessian:
 
 def null_mixes(dependent: Array, split: int, spread: Array) -> Array:
     """One null vector for each dependent column of the dense block. Levels may be very many, so they share one."""
-    count = np.count_nonzero(dependent[:split])
+    count = int(np.count_nonzero(dependent[:split]))
     levels = spread[split:][dependent[split:]]
     mixes = np.eye(count + len(levels), count + bool(len(levels)))
     mixes[count:, count:] = (np.random.default_rng(0).uniform(1, 2, len(levels)) / levels)[:, None]
@@ -108,7 +108,8 @@ def null_mixes(dependent: Array, split: int, spread: Array) -> Array:
 
 def _directions(gram: Hessian, suspect: Array, layout: Layout, spread: Array) -> Array:
     """Columns × suspects: what is left of each after regressing it on the others."""
-    return layout.scattered(gram.null_vectors(suspect, null_mixes(suspect, len(gram.dense), spread[layout.columns])))[0]
+    mixes = null_mixes(suspect, len(gram.dense), spread[layout.columns])
+    return np.asarray(layout.scattered(gram.null_vectors(suspect, mixes))[0])
 
 
 def _latest(parts: Array, place: Array) -> Array:

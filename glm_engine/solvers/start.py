@@ -124,7 +124,7 @@ def rough_point(problem: Problem, theta: Array, rank: Rank | None) -> Point:
     point, (predictor, column) = problem.likelihood(theta, "expected", curvature, summed=False), problem.layout.index
     if point.loss == np.inf:
         return point
-    rows, layout = problem.rows, layout_of(problem.rows, problem.layout.free.any(axis=0))
+    rows, layout = problem.rows, layout_of(problem.rows, np.asarray(problem.layout.free.any(axis=0)))
     if rank and rank.layout.size == layout.size:
         gram = rank.gram.dense * (rows.count / rank.sample.count)
     else:

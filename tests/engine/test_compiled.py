@@ -1,6 +1,5 @@
 """Long blocks go through compiled loops, and must give what NumPy and SciPy give."""
 
-import numba  # noqa: F401  Formulas are compiled only where it is loaded.
 import numpy as np
 import pytest
 from scipy import special
@@ -8,6 +7,7 @@ from scipy import special
 from glm_engine import Spec, fit
 from glm_engine.blocks.gram import Gram
 from glm_engine.blocks.profile import Moments
+from glm_engine.data.shards import fitting
 from glm_engine.design.coding import BlockShape
 from glm_engine.design.matrix import Design
 from glm_engine.families import family_for, rowwise
@@ -23,6 +23,12 @@ LAYOUTS = {
     "some columns": lambda x: np.hstack([x, x])[:, : x.shape[1]],
     "some rows": lambda x: np.asfortranarray(np.vstack([x, x]))[: len(x)],
 }
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_fit():
+    with fitting():
+        yield
 
 
 def elementary(x):
