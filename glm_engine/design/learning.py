@@ -16,6 +16,7 @@ from glm_engine.design.tally import Counts, LevelTally
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.formula.calls import Call
 from glm_engine.plan import Plan
+from glm_engine.spec import Spec
 from glm_engine.terms import BY_FUNCTION, basis
 from glm_engine.terms.levels import LevelIndex
 from glm_engine.terms.term import Parametric, Term
@@ -31,7 +32,7 @@ def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encodin
     cuts = [call for call in plan.calls if call.function == "cut"]
     decimals = sorted({name for call in cuts for name in call.expression.columns()} - census.times)
     inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
-    learner = _Learner(tables, census, inputs, plan.spec.missing == "impute")
+    learner = _Learner(tables, census, inputs, plan.spec)
     terms = _parametric_terms(plan, learner)
     terms += [BY_FUNCTION[special.function].learn(special, learner) for special in plan.specials]
     return inputs.replaced(variables=learner.variables, terms=terms)
@@ -40,8 +41,9 @@ def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encodin
 class _Learner:
     """A `Learner`. `inputs` says how the numeric columns are read and filled."""
 
-    def __init__(self, tables: Shards[Table], census: Census, inputs: Encoding, impute: bool) -> None:
-        self.tables, self.census, self.inputs, self.impute, self.rows = tables, census, inputs, impute, census.rows
+    def __init__(self, tables: Shards[Table], census: Census, inputs: Encoding, spec: Spec) -> None:
+        self.tables, self.census, self.inputs, self.spec = tables, census, inputs, spec
+        self.impute, self.rows = spec.missing == "impute", census.rows
         self.variables: list[Variable] = []
         self._learned: dict[Call, Number | Factor] = {}
 
@@ -59,7 +61,9 @@ class _Learner:
         return self.tables.map(lambda table: np.array([part.encode(table, _reader(table, inputs)) for part in factors]))
 
     def position(self, variable: Variable) -> int:
-        alike = (at for at, other in enumerate(self.variables) if other.name == variable.name and other == variable)
+        # By their fields alone: `==` would also compare the arrays that they have cached, and fail.
+        named = ((at, other) for at, other in enumerate(self.variables) if other.name == variable.name)
+        alike = (at for at, other in named if other is variable or other.model_dump() == variable.model_dump())
         if (at := next(alike, len(self.variables))) == len(self.variables):
             self.variables.append(variable)
         return at

@@ -73,7 +73,8 @@ class Slots:
         large = {placed.start for placed in lead + partners}
         small = [placed for placed in encoding.coded_terms if placed.start not in large]
         dense, slots = encoding.dense_terms, _own_slots(small)
-        if roles.merge and (merged := _merged(encoding, dense + small, rows)):
+        levels = sum(placed.width * placed.cells for placed in lead + partners)
+        if roles.merge and (merged := _merged(encoding, dense + small, rows, levels)):
             looked_up = {placed.start for slot in merged for placed in slot.terms}
             dense, small = ([placed for placed in terms if placed.start not in looked_up] for terms in (dense, small))
             slots = _own_slots(small) + merged
@@ -173,8 +174,11 @@ def _cells(encoding: Encoding, variables: list[int]) -> int:
     return math.prod(encoding.count_of(at) for at in variables)
 
 
-def _merged(encoding: Encoding, terms: list[Placed], rows: int) -> list[Slot]:
-    """Slots for the terms that can be looked up; none if that would save less than it costs."""
+def _merged(encoding: Encoding, terms: list[Placed], rows: int, levels: int) -> list[Slot]:
+    """Slots for the terms that can be looked up; none if that would save less than it costs.
+
+    Each cell is paired with the other cells, and with the `levels` of the large factors.
+    """
 
     def is_looked_up(placed: Placed) -> bool:
         return not placed.numbers or 0 < _cells(encoding, placed.term.variables) <= _MERGED_CELLS
@@ -192,7 +196,7 @@ def _merged(encoding: Encoding, terms: list[Placed], rows: int) -> list[Slot]:
             slots.append(Slot(list(placed.term.variables), [placed]))
     cells = sum(_cells(encoding, slot.variables) for slot in slots)
     saves = len(slots) < sum(placed.width for placed in chosen)
-    return slots if saves and rows >= max(_ROWS_PER_CELL * cells, _ROWS_PER_PAIR * cells**2) else []
+    return slots if saves and rows >= max(_ROWS_PER_CELL * cells, _ROWS_PER_PAIR * cells * (cells + levels)) else []
 
 
 def _large_terms(encoding: Encoding, rows: int, roles: Roles) -> tuple[list[Placed], list[Placed], bool]:

@@ -28,6 +28,8 @@ _ROUNDING = 1e-13
 # Each round gains about seven digits.
 _ROUNDS = 10
 _DIRECTIONS_AT_ONCE = 64
+# So many are tested one by one as quickly as a mix of them is.
+_FEW_SUSPECTS = 4
 # A column takes part in a vanishing combination if it has this share of the largest part.
 TAKES_PART = 1e-7
 
@@ -112,6 +114,10 @@ def _directions(gram: Hessian, suspect: Array, layout: Layout, spread: Array) ->
     return np.asarray(layout.scattered(gram.null_vectors(suspect, mixes))[0])
 
 
+def _random_mix(directions: Array, lengths: Array) -> Array:
+    return np.asarray(directions @ (np.random.default_rng(0).uniform(1, 2, len(lengths)) / lengths)[:, None])
+
+
 def _latest(parts: Array, place: Array) -> Array:
     """For vanishing combinations, the columns that R would drop: each time the latest that takes part in any.
 
@@ -149,10 +155,9 @@ def _vanish(rows: TrainingSet, directions: Array, layout: Layout, gram: Hessian,
         return np.asarray(lengths <= _ROUNDING * (norms @ np.abs(coding.restore(some[None])[0])))
 
     count = directions.shape[1]
-    if count > 4:
+    if count > _FEW_SUSPECTS:
         # Nested factors alias levels by the hundred. If a random mix of the directions vanishes, they all do.
-        mix = np.random.default_rng(0).uniform(1, 2, count) / (norms @ np.abs(coding.restore(directions[None])[0]))
-        if test(directions @ mix[:, None]).all():
+        if test(_random_mix(directions, norms @ np.abs(coding.restore(directions[None])[0]))).all():
             return np.ones(count, bool)
     starts = range(0, count, _DIRECTIONS_AT_ONCE)
     return np.concatenate([test(directions[:, at : at + _DIRECTIONS_AT_ONCE]) for at in starts])

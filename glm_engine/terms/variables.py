@@ -294,12 +294,21 @@ class Slopes(Variable):
 
     @cached_property
     def coded_products(self) -> list[list[tuple[Number | Factor, int]]]:
-        """Each part, and the first of its columns that is used. With no intercept, one factor keeps its first level."""
-        whole = None if self.intercept else next((part for part in self.leaves if part.is_coded), None)
-        return [
-            [(part, int(part.is_coded and (part is not whole or len(own) > 1))) for part in own]
-            for own in self.products
-        ]
+        """Each part, and the first of its columns that is used.
+
+        R's rule: a factor loses its first level where an earlier product holds all that is left of this one.
+        """
+        coded, earlier, has_constant = [], list[set[str]](), self.intercept
+        for product in self.products:
+            names, own = {part.name for part in product}, []
+            for part in product:
+                rest = names - {part.name}
+                is_held = has_constant and (not rest or any(rest <= other for other in earlier))
+                own.append((part, int(part.is_coded and is_held)))
+                has_constant |= part.is_coded  # With no intercept, the first factor keeps every level and provides it.
+            coded.append(own)
+            earlier.append(names)
+        return coded
 
     @cached_property
     def names(self) -> list[str]:
