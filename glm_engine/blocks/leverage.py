@@ -12,7 +12,7 @@ from glm_engine.linalg.factorization import Factorization
 
 
 class RowVariance(NamedTuple):
-    """H⁻¹ by the blocks' columns, for one linear predictor. Times a row's weight and curvature, it is the leverage."""
+    """H⁻¹ by the blocks' columns. Times a row's weight and curvature, the variance of its η is its leverage."""
 
     tall: Array
     """Every column against those that are not the largest factor's."""
@@ -21,19 +21,26 @@ class RowVariance(NamedTuple):
     lead_slots: Array
 
     @staticmethod
-    def of(factorization: Factorization, layout: Layout) -> "RowVariance":
-        """The layout has no free shape parameter."""
-        coding, split, blocks = layout.coding, factorization.dense_size, factorization.blocks
+    def of(factorization: Factorization, layout: Layout, predictors: list[int]) -> "RowVariance":
+        """Of the sum of these linear predictors. The layout has no free shape parameter."""
+        coding, large, split = layout.coding, layout.coding.large, factorization.dense_size
+        is_summed = np.isin(layout.index[0], predictors)
         to_blocks = coding.matrix[:, layout.columns]
-        width = coding.shape.small + (coding.large.partner_width if coding.large else 0)
+        to_blocks.data *= is_summed[to_blocks.indices]
+        width = coding.shape.small + (large.partner_width if large else 0)
         by_dense = to_blocks @ factorization.extended(factorization.dense_inverse)
         tall = np.ascontiguousarray((to_blocks[:width, :split] @ by_dense.T).T)
-        if not (blocks and coding.large):
+        if not large:
             return RowVariance(tall, np.empty((0, 0, 0)), np.empty(0, np.intp))
-        (first, second), (level, slot) = blocks.pairs, blocks.places
-        lead = np.zeros(blocks.squares.shape)
-        lead[level[first], slot[first], slot[second]] = factorization.inverse_at(split + first, split + second)
-        return RowVariance(tall, lead, np.array(coding.large.lead, np.intp))
+        slots = len(large.lead)
+        lead = np.zeros((large.levels, slots, slots))
+        if blocks := factorization.blocks:
+            (first, second), (level, place) = blocks.pairs, blocks.places
+            summed = is_summed[split + first] & is_summed[split + second]
+            first, second = first[summed], second[summed]
+            entries = factorization.inverse_at(split + first, split + second)
+            np.add.at(lead, (level[first], place[first] % slots, place[second] % slots), entries)
+        return RowVariance(tall, lead, np.array(large.lead, np.intp))
 
     def at(self, block: Block) -> Array:
         dense, codes, values = block.design

@@ -9,12 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glm_engine.blocks.block import Block
-from glm_engine.blocks.leverage import RowVariance
 from glm_engine.data.columns import Array
 from glm_engine.errors import FitError, InputError
-from glm_engine.families.base import Derivatives, Predictors
-from glm_engine.linalg.factorization import Factorization
+from glm_engine.selection.log_determinant import log_determinant_slope
 from glm_engine.selection.priors import Priors
 from glm_engine.selection.working_model import Trial, WorkingModel
 from glm_engine.solvers.line_search import line_search, slope
@@ -35,15 +32,13 @@ _ROUNDS = 100
 _ROUGH = 0.03
 # A quadratic model whose optimum has less than this share of its first loss has lost that many digits.
 _CANCELLED = 1e-6
-# For the curvature's derivative by differences, which need only a few digits.
-_NUDGE = 1e-6
 
 
 class Smoothing(NamedTuple):
     priors: Priors
     parameters: Array
     dispersion: float
-    """REML's own φ. The priors' covariance is φ S⁻¹."""
+    """REML's own φ. The priors' covariance is φ S⁻¹. Before the first round it is 0."""
 
     @property
     def strengths(self) -> Strengths:
@@ -51,46 +46,71 @@ class Smoothing(NamedTuple):
 
 
 def reml(
-    problem: Problem, point: Point, penalties: list[TermPenalty], control: Control, last: Smoothing | None, drifts: bool
+    problem: Problem,
+    point: Point,
+    penalties: list[TermPenalty],
+    control: Control,
+    last: Smoothing | None,
+    follows_information: bool,
 ) -> tuple[Problem, Point, Smoothing]:
-    """The problem with its strengths chosen, and a point near its optimum.
+    """The problem with its strengths chosen, and a point near its optimum. It starts from the `last` choice, if any.
 
-    Unless `drifts`, the information is taken as fixed in each round.
+    Unless `follows_information`, the rounds overlook that the information changes with θ, as mgcv's `bam` does.
     """
-    family, own = problem.family, problem.strengths
-    assert point.hessian is not None
-    last = last if last and last.priors.size == problem.size else None
-    priors = last.priors if last else Priors.of(penalties, problem.layout, point.hessian)
-    parameters = last.parameters if last else np.zeros(priors.bounds.shape[1])
-    problem = problem.penalised(own + priors.strengths(priors.precisions(parameters)))
-    is_exact = family.quadratic and not own.lasso.any()
-    drifts = drifts and family.predictors == 1 and not family.quadratic
-    settled = _SETTLED if problem.rows.count < _MANY_ROWS else _SETTLED_ON_MANY_ROWS
-    dispersion, gain, share = 1.0, np.inf, 1.0
-    for round_ in range(_ROUNDS):
-        if round_ or not is_exact:
-            point = _after_step(problem, point, control) if round_ else _near_optimum(problem, point, control)
-        model = _working_model(problem, point, own, priors, dispersion if round_ else None)
-        first = model.at(parameters)
-        if drifts and round_:
-            model.drift = _drift(problem, point.theta, first.factorization, model.moving)
+    own, is_quadratic = problem.strengths, problem.family.quadratic
+    if last is None or last.priors.size != problem.size:
+        assert point.hessian is not None
+        priors = Priors.of(penalties, problem.layout, point.hessian)
+        last = Smoothing(priors, np.zeros(priors.bounds.shape[1]), 0.0)
+    smoothing, problem = last._replace(dispersion=0.0), problem.penalised(own + last.strengths)
+    is_exact, rounds = is_quadratic and not own.lasso.any(), _Rounds(problem.rows.count)
+    if not is_exact:
+        point = _near_optimum(problem, point, control)
+    while True:
+        model = _working_model(problem, point, own, smoothing)
+        first = model.at(smoothing.parameters)
+        # In the first round θ is too rough for this to be worth a pass.
+        if follows_information and not is_quadratic and rounds.gains:
+            model.log_determinant_slope = log_determinant_slope(problem, point.theta, first.factorization, model.moving)
         best = model.minimise(first)
-        before, dispersion = gain, model.dispersion(best)
-        gain = model.criterion(first) - model.criterion(best) + _distance(model, best, problem) / dispersion
-        # Rounds that gain no less than the one before are swinging, and are damped.
-        share = share / 2 if gain >= before and round_ > 2 else share
-        best = best if share == 1 else model.at(parameters + share * (best.parameters - parameters))
-        parameters, tilt = best.parameters, _tilt(model, best, problem.layout.shapes)
+        dispersion = model.dispersion(best)
+        rounds.add(model.criterion(first) - model.criterion(best) + _distance(model, best, problem) / dispersion)
+        if rounds.share < 1:
+            best = model.at(first.parameters + rounds.share * (best.parameters - first.parameters))
+        tilt = _tilt(model, best, problem.layout.shapes)
         problem = problem.penalised(best.strengths if tilt is None else replace(best.strengths, tilt=tilt))
+        smoothing = Smoothing(smoothing.priors, best.parameters, dispersion)
         control.record(best.loss)
-        # The gains shrink geometrically, so the next is foreseen.
-        is_settled = round_ > 0 and gain * min(gain / before, 1) < settled if before > 0 else True
-        if is_settled or (is_exact and best.loss > _CANCELLED * point.loss):
-            break
-    else:
-        if gain > _ACCEPTABLE:
+        if rounds.are_over() or (is_exact and best.loss > _CANCELLED * point.loss):
+            return problem, point, smoothing
+        point = _after_step(problem, point, control)
+
+
+class _Rounds:
+    """What each round has gained in the criterion."""
+
+    def __init__(self, rows: int) -> None:
+        self.gains: list[float] = []
+        self.share = 1.0
+        """Of the change in the strengths that is made."""
+        self.least, self.tolerance = (3, _SETTLED) if rows < _MANY_ROWS else (2, _SETTLED_ON_MANY_ROWS)
+
+    def add(self, gain: float) -> None:
+        # Late rounds that gain no less than the one before are swinging, and are damped.
+        if len(self.gains) > 2 and gain >= self.gains[-1]:
+            self.share /= 2
+        self.gains.append(gain)
+
+    def are_over(self) -> bool:
+        if len(self.gains) < self.least:
+            return False
+        before, gain = self.gains[-2:]
+        # The gains shrink geometrically, so the next can be foreseen.
+        if before <= 0 or gain * min(gain / before, 1) < self.tolerance:
+            return True
+        if len(self.gains) == _ROUNDS and not gain <= _ACCEPTABLE:
             raise FitError("REML did not settle on the strengths of the smooths and random effects. Use fewer of them.")
-    return problem, point, Smoothing(priors, parameters, dispersion)
+        return len(self.gains) == _ROUNDS
 
 
 def _near_optimum(problem: Problem, point: Point, control: Control) -> Point:
@@ -115,12 +135,13 @@ def _convex(problem: Problem, point: Point) -> Point:
     return point if problem.strengths.added_to(point.hessian).factorization else problem.at(point.theta, "expected")
 
 
-def _working_model(problem: Problem, point: Point, own: Strengths, priors: Priors, last: float | None) -> WorkingModel:
+def _working_model(problem: Problem, point: Point, own: Strengths, smoothing: Smoothing) -> WorkingModel:
+    priors = smoothing.priors
     family, rows, is_shape = problem.family, problem.rows, np.arange(problem.size) < problem.layout.shapes
     moving = ~is_shape & ((point.theta != 0) | (own.lasso == 0))
     if not family.estimates_dispersion:
         return WorkingModel(point, own, priors, moving, None)
-    dispersion = last or 2 * point.loss / rows.count
+    dispersion = smoothing.dispersion or 2 * point.loss / rows.count
     count = rows.blocks.sum(lambda block: family.dispersion_count(block.y, block.weight, dispersion))
     unpenalised = int(np.count_nonzero(moving & (problem.strengths.ridge == 0)))
     unpenalised -= point.hessian.redundancy[0] if point.hessian and not own.ridge[-1] else 0
@@ -140,28 +161,11 @@ def _distance(model: WorkingModel, best: Trial, problem: Problem) -> float:
     return float(gain)
 
 
-def _drift(problem: Problem, theta: Array, factorization: Factorization, moving: Array) -> Array | None:
-    """The gradient of ½ log |H + S| in θ: half of each row's xᵀ(H + S)⁻¹x times its curvature's derivative."""
-    family, variance = problem.family, RowVariance.of(factorization, problem.layout.holding(~moving, theta))
-
-    def third_derivatives(block: Block, eta: Predictors, found: Derivatives) -> int:
-        assert found.curvature is not None
-        half = 0.5 * variance.at(block)
-        for at in range(len(eta)):
-            nudge = _NUDGE * (np.abs(eta[at]) if family.link.bend and not family.link.takes_zero else 1)
-            nudged = [part + nudge if k == at else part for k, part in enumerate(eta)]
-            change = family.derive(block.y, nudged, "observed").diagonal[0] - found.curvature[0, 0]
-            found.slope[at] = half * change / nudge
-        return 0
-
-    point = problem.likelihood(theta, "observed", third_derivatives, summed=False)
-    return point.gradient if point.loss < np.inf else None
-
-
 def _tilt(model: WorkingModel, best: Trial, shapes: int) -> Array | None:
     """The derivative of ½ log |H + S| in each shape parameter, with the coefficients following it."""
-    if model.drift is None or not shapes:
+    if model.log_determinant_slope is None or not shapes:
         return None
     assert model.point.hessian is not None
-    total = model.drift - model.point.hessian @ model.solve(best.factorization, model.drift)
+    direct = model.log_determinant_slope
+    total = direct - model.point.hessian @ model.solve(best.factorization, direct)
     return np.where(np.arange(len(total)) < shapes, total, 0)

@@ -53,7 +53,7 @@ class WorkingModel:
     """Marks the entries that are integrated out: not the shape parameters, nor those that a lasso has set to 0."""
     free_observations: float | None
     """n − M, if the dispersion is estimated."""
-    drift: Array | None = None
+    log_determinant_slope: Array | None = None
     """u"""
 
     def at(self, parameters: Array) -> Trial:
@@ -82,8 +82,8 @@ class WorkingModel:
         parts = zip(self.priors.parts, trial.precisions, strict=True)
         prior = sum(len(part.positions) * precision.log_determinant for part, precision in parts)
         fit = 0.5 * self.free_observations * np.log(self.dispersion(trial)) if self.free_observations else trial.loss
-        drift = 0.0 if self.drift is None else self.drift @ trial.theta
-        return float(fit + 0.5 * (trial.factorization.log_determinant() - prior) + drift)
+        change = 0.0 if self.log_determinant_slope is None else self.log_determinant_slope @ trial.theta
+        return float(fit + 0.5 * (trial.factorization.log_determinant() - prior) + change)
 
     def minimise(self, trial: Trial) -> Trial:
         (low, high), value, last = self.priors.bounds, self.criterion(trial), None
@@ -124,7 +124,9 @@ class WorkingModel:
             pulls[part.positions[:, used].ravel(), part.parameters] = pull[:, :, used].reshape(len(pull), -1).T
             information[part.parameters, part.parameters] = np.einsum("jcq,kcq->jk", pull @ own.inverse, pull)
         shifts, squares = self.solve(trial.factorization, pulls), theta @ pulls / (2 * dispersion)
-        gradient = squares + 0.5 * traces - (0 if self.drift is None else self.drift @ shifts)
+        gradient = squares + 0.5 * traces
+        if self.log_determinant_slope is not None:
+            gradient -= self.log_determinant_slope @ shifts
         information = (information - pulls.T @ shifts) / (2 * dispersion)
         if self.free_observations:
             information -= 2 * np.outer(squares, squares) / self.free_observations

@@ -25,7 +25,7 @@ class FirthProblem(Problem):
         factorization = plain.hessian and plain.hessian.factorization
         if not factorization or factorization.cholesky.jitter:
             return Point(theta, np.inf, theta, None)
-        variance = RowVariance.of(factorization, self.layout)
+        variance = RowVariance.of(factorization, self.layout, [0])
 
         def adjust(block: Block, eta: Predictors, found: Derivatives) -> int:
             assert found.curvature is not None
