@@ -207,7 +207,8 @@ def _large_terms(encoding: Encoding, rows: int, roles: Roles) -> tuple[list[Plac
     largest = max(terms, key=lambda placed: placed.cells, default=None)
     if largest is None or largest.cells < size.LARGE_LEVELS:
         return [], [], False
-    lead = [placed for placed in terms if placed.factors == largest.factors]
+    # In the formula's order, so that of two columns that one level cannot tell apart, the later is dropped.
+    lead = [placed for placed in encoding.placed if placed.factors == largest.factors]
     others = [placed for placed in terms if placed.factors != largest.factors and placed.cells >= _PARTNER_LEVELS]
     if roles.predictors > 1:
         return lead, [], False

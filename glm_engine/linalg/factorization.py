@@ -10,7 +10,7 @@ from scipy.linalg import orth
 from glm_engine.data.columns import Array
 from glm_engine.linalg.cholesky import Cholesky, threads_for
 from glm_engine.linalg.cross import Cross
-from glm_engine.linalg.levels import Blocks, Levels
+from glm_engine.linalg.levels import Blocks, LevelBlock
 
 # Constraints that differ by less than this, in standard errors, are one constraint.
 _SAME_CONSTRAINT = 1e-7
@@ -19,14 +19,14 @@ _SAME_CONSTRAINT = 1e-7
 class Elimination(NamedTuple):
     """Of the levels L from [[D, Cᵀ], [C, L]]."""
 
-    levels: Levels
+    levels: LevelBlock
     solved: Cross
     """L⁻¹ C"""
     schur: Array
     """D − Cᵀ L⁻¹ C"""
 
     @staticmethod
-    def of(dense: Array, cross: Cross, levels: Levels) -> "Elimination":
+    def of(dense: Array, cross: Cross, levels: LevelBlock) -> "Elimination":
         solved = levels.solve_cross(cross)
         schur = cross.inner(solved)
         return Elimination(levels, solved, np.subtract(dense, schur, out=schur))

@@ -12,7 +12,7 @@ from glm_engine.linalg.cholesky import Cholesky, dependent_columns, redundant_co
 from glm_engine.linalg.cross import Cross
 from glm_engine.linalg.crossed import Crossed
 from glm_engine.linalg.factorization import Elimination, Factorization
-from glm_engine.linalg.levels import Levels
+from glm_engine.linalg.levels import LevelBlock
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class BorderedHessian(Hessian):
     """[[dense, crossᵀ], [cross, levels]]"""
 
     cross: Cross
-    levels: Levels
+    levels: LevelBlock
 
     @property
     def size(self) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,22 +44,14 @@ class Priors:
     @staticmethod
     def of(penalties: list[TermPenalty], layout: Layout, hessian: Hessian) -> "Priors":
         """Each class has parameters of its own. The reference class has no such coefficients."""
-        parts, start, diagonal = [], 0, hessian.diagonal()
-        for predictor in layout.active.tolist():
-            for penalty in penalties:
-                positions = layout.positions[predictor][penalty.columns]
-                if (positions == ABSENT).all():
-                    continue
-                information = np.diag(diagonal[positions].mean(axis=0))
-                for first, second in np.argwhere(np.tril(penalty.pattern, -1)):
-                    marks = np.bincount(positions[:, second], minlength=layout.size) * 1.0
-                    information[first, second] = information[second, first] = (hessian @ marks)[
-                        positions[:, first]
-                    ].mean()
-                calibrated = penalty.calibrated(information)
-                parts.append(
-                    Prior(calibrated, predictor, positions, slice(start, start := start + calibrated.bounds.shape[1]))
-                )
+        parts, start = [], 0
+        for predictor, penalty in product(layout.active.tolist(), penalties):
+            positions = layout.positions[predictor][penalty.columns]
+            if (positions != ABSENT).any():
+                calibrated = penalty.calibrated(_mean_information(hessian, positions, penalty.pattern))
+                count = calibrated.bounds.shape[1]
+                parts.append(Prior(calibrated, predictor, positions, slice(start, start + count)))
+                start += count
         return Priors(parts, layout.size)
 
     @cached_property
@@ -90,3 +83,13 @@ class Priors:
         off: Any = first != second
         coupling = sparse.csr_array((entries[off], (first[off], second[off])), (self.size,) * 2) if off.any() else None
         return Strengths(np.zeros(self.size), np.bincount(first[~off], entries[~off], self.size), coupling)
+
+
+def _mean_information(hessian: Hessian, positions: Array, pattern: Array) -> Array:
+    """The Hessian's square for one copy, averaged over the copies: its diagonal, and the entries of the pattern."""
+    information = np.diag(hessian.diagonal()[positions].mean(axis=0))
+    for first, second in np.argwhere(np.tril(pattern, -1)):
+        # No row has two copies, so one product gives this entry for all of them.
+        with_second = hessian @ np.bincount(positions[:, second], minlength=hessian.size).astype(float)
+        information[first, second] = information[second, first] = with_second[positions[:, first]].mean()
+    return information

@@ -13,7 +13,7 @@ from glm_engine.data.columns import Array
 from glm_engine.errors import FitError, InputError
 from glm_engine.selection.log_determinant import log_determinant_slope
 from glm_engine.selection.priors import Priors
-from glm_engine.selection.working_model import Trial, WorkingModel
+from glm_engine.selection.working_model import Candidate, WorkingModel
 from glm_engine.solvers.line_search import line_search, slope
 from glm_engine.solvers.problem import Point, Problem
 from glm_engine.solvers.quadratic import Quadratic
@@ -150,7 +150,7 @@ def _working_model(problem: Problem, point: Point, own: Strengths, smoothing: Sm
     return WorkingModel(point, own, priors, moving, count - unpenalised)
 
 
-def _distance(model: WorkingModel, best: Trial, problem: Problem) -> float:
+def _distance(model: WorkingModel, best: Candidate, problem: Problem) -> float:
     """What θ and the shape parameters could still gain at the best strengths, roughly."""
     point, shapes = model.point, problem.layout.shapes
     assert point.hessian is not None
@@ -161,7 +161,7 @@ def _distance(model: WorkingModel, best: Trial, problem: Problem) -> float:
     return float(gain)
 
 
-def _tilt(model: WorkingModel, best: Trial, shapes: int) -> Array | None:
+def _tilt(model: WorkingModel, best: Candidate, shapes: int) -> Array | None:
     """The derivative of ½ log |H + S| in each shape parameter, with the coefficients following it."""
     if model.log_determinant_slope is None or not shapes:
         return None

@@ -30,7 +30,7 @@ _FAINT_SLOPE = 1e-10
 _STEPS, _HALVINGS = 100, 12
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     """The quadratic model's optimum at some ρ."""
 
     parameters: Array
@@ -56,7 +56,7 @@ class WorkingModel:
     log_determinant_slope: Array | None = None
     """u"""
 
-    def at(self, parameters: Array) -> Trial:
+    def at(self, parameters: Array) -> Candidate:
         point, moving, precisions = self.point, self.moving, self.priors.precisions(parameters)
         assert point.hessian is not None
         strengths = self.own + self.priors.strengths(precisions)
@@ -66,44 +66,48 @@ class WorkingModel:
         theta = point.theta + step
         loss = point.loss + (point.gradient + 0.5 * (point.hessian @ step)) @ step
         loss += (0.5 * strengths.times(theta) + strengths.lasso * np.sign(point.theta)) @ theta
-        return Trial(parameters, precisions, strengths, factorization, theta, float(loss))
+        return Candidate(parameters, precisions, strengths, factorization, theta, float(loss))
 
     def solve(self, factorization: Factorization, targets: Array) -> Array:
         solved = np.zeros(targets.shape)
         solved[self.moving] = factorization.solve(targets[self.moving])
         return solved
 
-    def dispersion(self, trial: Trial) -> float:
+    def dispersion(self, candidate: Candidate) -> float:
         # What rounding leaves of an exact fit may be below 0.
         least = 1e-16 * abs(self.point.loss) + 1e-300
-        return 2 * max(trial.loss, least) / self.free_observations if self.free_observations else 1.0
+        return 2 * max(candidate.loss, least) / self.free_observations if self.free_observations else 1.0
 
-    def criterion(self, trial: Trial) -> float:
-        parts = zip(self.priors.parts, trial.precisions, strict=True)
+    def criterion(self, candidate: Candidate) -> float:
+        parts = zip(self.priors.parts, candidate.precisions, strict=True)
         prior = sum(len(part.positions) * precision.log_determinant for part, precision in parts)
-        fit = 0.5 * self.free_observations * np.log(self.dispersion(trial)) if self.free_observations else trial.loss
-        change = 0.0 if self.log_determinant_slope is None else self.log_determinant_slope @ trial.theta
-        return float(fit + 0.5 * (trial.factorization.log_determinant() - prior) + change)
+        fit = (
+            0.5 * self.free_observations * np.log(self.dispersion(candidate))
+            if self.free_observations
+            else candidate.loss
+        )
+        change = 0.0 if self.log_determinant_slope is None else self.log_determinant_slope @ candidate.theta
+        return float(fit + 0.5 * (candidate.factorization.log_determinant() - prior) + change)
 
-    def minimise(self, trial: Trial) -> Trial:
-        (low, high), value, last = self.priors.bounds, self.criterion(trial), None
+    def minimise(self, candidate: Candidate) -> Candidate:
+        (low, high), value, last = self.priors.bounds, self.criterion(candidate), None
         for _ in range(_STEPS):
-            gradient, information = self._derivatives(trial)
+            gradient, information = self._derivatives(candidate)
             if last is not None:
-                information = _with_secant(information, trial.parameters - last[0], gradient - last[1])
-            held = ((trial.parameters <= low) & (gradient > 0)) | ((trial.parameters >= high) & (gradient < 0))
+                information = _with_secant(information, candidate.parameters - last[0], gradient - last[1])
+            held = ((candidate.parameters <= low) & (gradient > 0)) | ((candidate.parameters >= high) & (gradient < 0))
             step = _damped_step(information, gradient, ~held)
             weakening = (gradient > _FAINT_SLOPE) & (step < -1)
             if -gradient @ step < _SETTLED and not weakening.any():
                 break
             for halving in range(_HALVINGS):
-                new = self.at(np.clip(trial.parameters + step / 2**halving, low, high))
+                new = self.at(np.clip(candidate.parameters + step / 2**halving, low, high))
                 if (new_value := self.criterion(new)) <= value + _SETTLED * weakening.any():
                     break
             else:
                 break
-            trial, value, last = new, new_value, (trial.parameters, gradient)
-        return trial
+            candidate, value, last = new, new_value, (candidate.parameters, gradient)
+        return candidate
 
     @cached_property
     def _pairs(self) -> tuple[Array, Array]:
@@ -111,19 +115,26 @@ class WorkingModel:
         position, (first, second) = np.cumsum(self.moving) - 1, self.priors.pairs
         return position[first], position[second]
 
-    def _derivatives(self, trial: Trial) -> tuple[Array, Array]:
+    def _derivatives(self, candidate: Candidate) -> tuple[Array, Array]:
         """The criterion's gradient in ρ, and the average information."""
-        priors, theta, dispersion, count = self.priors, trial.theta, self.dispersion(trial), len(trial.parameters)
-        inverses = np.split(trial.factorization.inverse_at(*self._pairs), np.cumsum(priors.sizes)[:-1])
+        priors, theta, dispersion, count = (
+            self.priors,
+            candidate.theta,
+            self.dispersion(candidate),
+            len(candidate.parameters),
+        )
+        inverses = np.split(candidate.factorization.inverse_at(*self._pairs), np.cumsum(priors.sizes)[:-1])
         pulls, traces, information = np.zeros((len(theta), count)), np.empty(count), np.zeros((count, count))
-        for part, own, inverse, pattern in zip(priors.parts, trial.precisions, inverses, priors.patterns, strict=True):
+        for part, own, inverse, pattern in zip(
+            priors.parts, candidate.precisions, inverses, priors.patterns, strict=True
+        ):
             copies, used = len(part.positions), pattern.diagonal()
             explained = inverse.reshape(copies, -1).sum(axis=0) - copies * own.inverse[pattern]
             traces[part.parameters] = own.slopes[:, pattern] @ explained
             pull = part.of(theta) @ own.slopes  # Sⱼθ, as parameters × copies × coefficients
             pulls[part.positions[:, used].ravel(), part.parameters] = pull[:, :, used].reshape(len(pull), -1).T
             information[part.parameters, part.parameters] = np.einsum("jcq,kcq->jk", pull @ own.inverse, pull)
-        shifts, squares = self.solve(trial.factorization, pulls), theta @ pulls / (2 * dispersion)
+        shifts, squares = self.solve(candidate.factorization, pulls), theta @ pulls / (2 * dispersion)
         gradient = squares + 0.5 * traces
         if self.log_determinant_slope is not None:
             gradient -= self.log_determinant_slope @ shifts

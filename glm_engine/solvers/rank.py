@@ -17,7 +17,7 @@ from glm_engine.blocks.block import Block
 from glm_engine.blocks.gram import Gram
 from glm_engine.blocks.training_set import TrainingSet
 from glm_engine.data.columns import Array
-from glm_engine.design.coding import Remainders
+from glm_engine.design.coding import Coding, Remainders
 from glm_engine.design.layout import Layout
 from glm_engine.linalg.hessian import Hessian
 
@@ -52,34 +52,37 @@ class Rank(NamedTuple):
 
 def settle_rank(rows: TrainingSet, sample: TrainingSet, order: Array) -> Rank:
     """Of two columns in `order`, the later is dropped."""
-    norms = rows.given.reach * np.sqrt(rows.column_rows)
-    place, kept = np.zeros(rows.width, np.intp), np.zeros(rows.width, bool)
-    place[order], kept[order] = np.arange(len(order)), norms[order] > 0
-    empty, vanishing = order[norms[order] == 0], np.empty((rows.width, 0))
-    for round_ in range(_ROUNDS):
+    norms, place = rows.given.reach * np.sqrt(rows.column_rows), np.zeros(rows.width, np.intp)
+    place[order] = np.arange(len(order))
+    kept = np.zeros(rows.width, bool)
+    kept[order] = norms[order] > 0
+    empty, vanishing = order[~kept[order]], np.empty((rows.width, 0))
+    for rounds_left in reversed(range(_ROUNDS)):
         layout = layout_of(rows, kept)
         gram = gram_of(sample, layout)
-        split = len(gram.dense)
-        suspect = gram.dependent(np.argsort(place[layout.columns[:split]]), _SUSPECT)
-        if not suspect.any() or round_ == _ROUNDS - 1:
+        in_dense = np.arange(gram.size) < len(gram.dense)
+        suspect = gram.dependent(np.argsort(place[layout.columns[in_dense]]), _SUSPECT)
+        if not (suspect.any() and rounds_left):
             break
         if sample is not rows:
             sample = rows
             continue
+
+        # A suspect within one level of the largest factor is past doubt, and all of those share the last direction.
+        suspects = layout.columns[suspect & in_dense]
         directions = _directions(gram, suspect, layout, rows.scales.spread)
-        columns = layout.columns[:split][suspect[:split]]
-        exact = _vanish(rows, directions, layout, gram, suspect, norms)
-        exact[len(columns) :] = True
-        vanishing = np.hstack([vanishing, rows.coding.restore(directions[None, :, exact])[0]])
-        kept[layout.columns[split:][suspect[split:]]] = False
-        if split < gram.size and exact.all():
-            kept[_latest(directions[:, : len(columns)] * (norms * kept)[:, None], place)] = False
-        else:
-            kept[columns[exact[: len(columns)]]] = False
-        if exact.all():
+        is_aliased = _vanish(rows, directions, layout, gram, suspect, norms)
+        is_aliased[len(suspects) :] = True
+        vanishing = np.hstack([vanishing, rows.coding.restore(directions[None, :, is_aliased])[0]])
+        kept[layout.columns[suspect & ~in_dense]] = False
+        if is_aliased.all():
+            parts = directions[:, : len(suspects)] * (norms * kept)[:, None]
+            kept[suspects if in_dense.all() else _latest(parts, place)] = False
             layout, gram = layout_of(rows, kept), gram.subset(kept[layout.columns])
             break
-        rows = sample = rows.with_remainders(Remainders(columns[~exact[: len(columns)]], directions[:, ~exact]))
+        is_dropped = is_aliased[: len(suspects)]
+        kept[suspects[is_dropped]] = False
+        rows = sample = rows.with_remainders(Remainders(suspects[~is_dropped], directions[:, ~is_aliased]))
     return Rank(rows, sample, layout, gram, order[~kept[order]], empty, vanishing)
 
 
@@ -114,7 +117,9 @@ def _directions(gram: Hessian, suspect: Array, layout: Layout, spread: Array) ->
     return np.asarray(layout.scattered(gram.null_vectors(suspect, mixes))[0])
 
 
-def _random_mix(directions: Array, lengths: Array) -> Array:
+def _random_mix(directions: Array, coding: Coding, norms: Array) -> Array:
+    """Nested factors alias levels by the hundred. If a random mix of the directions vanishes, they all do."""
+    lengths = norms @ np.abs(coding.restore(directions[None])[0])
     return np.asarray(directions @ (np.random.default_rng(0).uniform(1, 2, len(lengths)) / lengths)[:, None])
 
 
@@ -144,7 +149,9 @@ def _vanish(rows: TrainingSet, directions: Array, layout: Layout, gram: Hessian,
     factorization = gram.subset(~suspect).forced()
 
     def test(some: Array) -> Array:
-        def products(block: Block, coefficients: Array = coding.expand(some.T)) -> Array:  # noqa: B008
+        coefficients = coding.expand(some.T)
+
+        def products(block: Block) -> Array:
             total = np.zeros(coefficients.shape)
             block.add_transposed(block.times(coefficients) * block.weight, total)
             return total
@@ -155,9 +162,7 @@ def _vanish(rows: TrainingSet, directions: Array, layout: Layout, gram: Hessian,
         return np.asarray(lengths <= _ROUNDING * (norms @ np.abs(coding.restore(some[None])[0])))
 
     count = directions.shape[1]
-    if count > _FEW_SUSPECTS:
-        # Nested factors alias levels by the hundred. If a random mix of the directions vanishes, they all do.
-        if test(_random_mix(directions, norms @ np.abs(coding.restore(directions[None])[0]))).all():
-            return np.ones(count, bool)
+    if count > _FEW_SUSPECTS and test(_random_mix(directions, coding, norms)).all():
+        return np.ones(count, bool)
     starts = range(0, count, _DIRECTIONS_AT_ONCE)
     return np.concatenate([test(directions[:, at : at + _DIRECTIONS_AT_ONCE]) for at in starts])

@@ -1,6 +1,6 @@
 """The kinds of term, and the variables of which terms are made."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
@@ -9,7 +9,6 @@ from glm_engine.terms.random_effect import RandomEffect
 from glm_engine.terms.smooth import Smooth
 from glm_engine.terms.term import Parametric, SpecialTerm
 
-AnyTerm = Annotated[Parametric | Smooth | RandomEffect | Absorbed, Field(discriminator="kind")]
-BY_FUNCTION: dict[str, type[SpecialTerm]] = {
-    function: kind for kind in (Smooth, RandomEffect, Absorbed) for function in kind.functions
-}
+AnySpecial = Smooth | RandomEffect | Absorbed
+AnyTerm = Annotated[Parametric | AnySpecial, Field(discriminator="kind")]
+BY_FUNCTION: dict[str, type[SpecialTerm]] = {name: kind for kind in get_args(AnySpecial) for name in kind.functions}

@@ -10,9 +10,12 @@ from unicodedata import normalize
 import numpy as np
 
 from glm_engine.data.columns import LONG, MISSING, Array, Label, Labels, plain_label
+from glm_engine.data.shards import IS_FITTING
 from glm_engine.data.times import parse_time
 
 UNSEEN = -2
+# Looking up this many takes longer than coding a block of rows.
+_MANY_LEVELS = 10_000
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -41,6 +44,7 @@ class LevelIndex(dict[Label | None, int]):
         super().__init__({None: MISSING})
         self.update(zip(levels, range(len(levels)), strict=True))
         self.lenient = lenient
+        self._last_lookup: tuple[Sequence[Label] | None, Array] = None, np.empty(0)
 
     def __missing__(self, label: Label) -> int:
         if not self.lenient and (time := parse_time(label)):
@@ -81,7 +85,13 @@ class LevelIndex(dict[Label | None, int]):
             numbers, codes = whole[:, slice(*whole[0].searchsorted([levels.start, levels.stop]))]
             lookup[numbers - levels.start] = codes
             return lookup
-        return np.fromiter(map(self.__getitem__, chain(levels, [None])), np.int32, len(levels) + 1)
+        known, lookup = self._last_lookup
+        if levels is not known:
+            lookup = np.fromiter(map(self.__getitem__, chain(levels, [None])), np.int32, len(levels) + 1)
+            # The blocks of one table share its list of levels.
+            if len(levels) > _MANY_LEVELS and IS_FITTING.get():
+                self._last_lookup = levels, lookup
+        return lookup
 
     @cached_property
     def _whole_numbers(self) -> Array | None:
