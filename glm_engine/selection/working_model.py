@@ -81,11 +81,9 @@ class WorkingModel:
     def criterion(self, candidate: Candidate) -> float:
         parts = zip(self.priors.parts, candidate.precisions, strict=True)
         prior = sum(len(part.positions) * precision.log_determinant for part, precision in parts)
-        fit = (
-            0.5 * self.free_observations * np.log(self.dispersion(candidate))
-            if self.free_observations
-            else candidate.loss
-        )
+        fit = candidate.loss
+        if self.free_observations:
+            fit = 0.5 * self.free_observations * np.log(self.dispersion(candidate))
         change = 0.0 if self.log_determinant_slope is None else self.log_determinant_slope @ candidate.theta
         return float(fit + 0.5 * (candidate.factorization.log_determinant() - prior) + change)
 
@@ -117,24 +115,22 @@ class WorkingModel:
 
     def _derivatives(self, candidate: Candidate) -> tuple[Array, Array]:
         """The criterion's gradient in ρ, and the average information."""
-        priors, theta, dispersion, count = (
-            self.priors,
-            candidate.theta,
-            self.dispersion(candidate),
-            len(candidate.parameters),
-        )
+        priors, theta, count = self.priors, candidate.theta, len(candidate.parameters)
         inverses = np.split(candidate.factorization.inverse_at(*self._pairs), np.cumsum(priors.sizes)[:-1])
-        pulls, traces, information = np.zeros((len(theta), count)), np.empty(count), np.zeros((count, count))
-        for part, own, inverse, pattern in zip(
-            priors.parts, candidate.precisions, inverses, priors.patterns, strict=True
-        ):
+        pulls = np.zeros((len(theta), count))  # Sⱼθ, where Sⱼ is the derivative of S in ρⱼ
+        traces = np.empty(count)  # tr((A⁻¹ − S⁺) Sⱼ)
+        information = np.zeros((count, count))
+        parts = zip(priors.parts, candidate.precisions, inverses, priors.patterns, strict=True)
+        for part, own, inverse, pattern in parts:
             copies, used = len(part.positions), pattern.diagonal()
             explained = inverse.reshape(copies, -1).sum(axis=0) - copies * own.inverse[pattern]
             traces[part.parameters] = own.slopes[:, pattern] @ explained
-            pull = part.of(theta) @ own.slopes  # Sⱼθ, as parameters × copies × coefficients
+            pull = part.of(theta) @ own.slopes  # Parameters × copies × coefficients
             pulls[part.positions[:, used].ravel(), part.parameters] = pull[:, :, used].reshape(len(pull), -1).T
             information[part.parameters, part.parameters] = np.einsum("jcq,kcq->jk", pull @ own.inverse, pull)
-        shifts, squares = self.solve(candidate.factorization, pulls), theta @ pulls / (2 * dispersion)
+        dispersion = self.dispersion(candidate)
+        shifts = self.solve(candidate.factorization, pulls)  # θ falls by these as ρ rises.
+        squares = theta @ pulls / (2 * dispersion)
         gradient = squares + 0.5 * traces
         if self.log_determinant_slope is not None:
             gradient -= self.log_determinant_slope @ shifts
@@ -149,9 +145,8 @@ def _with_secant(information: Array, moved: Array, changed: Array) -> Array:
     pushed = information @ moved
     if np.abs(moved).max() > 1 or moved @ changed <= 0 or moved @ pushed <= 0:
         return information
-    return np.asarray(
-        information - np.outer(pushed, pushed) / (moved @ pushed) + np.outer(changed, changed) / (moved @ changed)
-    )
+    believed, seen = np.outer(pushed, pushed) / (moved @ pushed), np.outer(changed, changed) / (moved @ changed)
+    return np.asarray(information - believed + seen)
 
 
 def _damped_step(information: Array, gradient: Array, free: Array) -> Array:
