@@ -32,13 +32,13 @@ def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encodin
     cuts = [call for call in plan.calls if call.function == "cut"]
     decimals = sorted({name for call in cuts for name in call.expression.columns()} - census.times)
     inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
-    learner = _Learner(tables, census, inputs, plan.spec)
+    learner = _TableLearner(tables, census, inputs, plan.spec)
     terms = _parametric_terms(plan, learner)
     terms += [BY_FUNCTION[special.function].learn(special, learner) for special in plan.specials]
     return inputs.replaced(variables=learner.variables, terms=terms)
 
 
-class _Learner:
+class _TableLearner:
     """A `Learner`. `inputs` says how the numeric columns are read and filled."""
 
     def __init__(self, tables: Shards[Table], census: Census, inputs: Encoding, spec: Spec) -> None:
@@ -69,7 +69,7 @@ class _Learner:
         return at
 
 
-def _parametric_terms(plan: Plan, learner: _Learner) -> list[Term]:
+def _parametric_terms(plan: Plan, learner: _TableLearner) -> list[Term]:
     calls = list(dict.fromkeys(call for term in plan.terms for call in term))
     position = {call: at for at, call in enumerate(calls)}
     terms, variables = [[position[call] for call in term] for term in plan.terms], learner.variables

@@ -16,7 +16,7 @@ _HALVINGS = 8
 _ATTEMPTS = 60
 
 
-class Search(NamedTuple):
+class LineSearch(NamedTuple):
     point: Point | None
     """None if no length lowers the loss."""
     left_domain: bool
@@ -35,7 +35,7 @@ def slope(problem: Problem, point: Point, start: Array, step: Array) -> float:
 
 def line_search(
     problem: Problem, point: Point, step: Array, decrement: float, information: Information, noise: float
-) -> Search:
+) -> LineSearch:
     """The full step is tried with that `information`. `noise` is the rounding in the loss."""
     start, length, left_domain = objective(problem, point), 1.0, False
     for attempt in range(_ATTEMPTS if decrement > 0 else 0):
@@ -46,9 +46,9 @@ def line_search(
         if trial.loss == math.inf:
             left_domain = True
         elif objective(problem, trial) <= start - _SUFFICIENT_DECREASE * length * decrement:
-            return Search(trial, left_domain)
+            return LineSearch(trial, left_domain)
         elif decrement <= noise and abs(slope(problem, trial, point.theta, step)) <= 0.5 * decrement:
             # Near the optimum rounding hides the fall in the loss, but not the fall in its slope.
-            return Search(trial, left_domain)
+            return LineSearch(trial, left_domain)
         length *= 0.5 if attempt < _HALVINGS else 0.1
-    return Search(None, left_domain)
+    return LineSearch(None, left_domain)
