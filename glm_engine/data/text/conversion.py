@@ -54,7 +54,7 @@ class Conversion:
         for name in (name for name in self.names if name in formats):
             cells = formats[name]
             converter = self.converters[name] = _converter(name, cells, name in labels, learned, distinct)
-            if isinstance(converter, _Labels):
+            if isinstance(converter, _LabelCells):
                 self.labels.append(name)
                 self.marks[name] = arrow.LABELS if cells.type == "label" and not learned else arrow.TEXT
 
@@ -81,16 +81,20 @@ def _converter(
 ) -> Converter:
     levels = learned.levels.get(name) if learned else None
     if learned and levels is None and not as_labels:
-        return _Times(name, cells, trained=True) if name in learned.times else _Numbers(name, cells, trained=True)
+        return (
+            _TimeCells(name, cells, trained=True) if name in learned.times else _NumberCells(name, cells, trained=True)
+        )
     if not as_labels and not learned and cells.type != "label":
-        return _Times(name, cells, trained=False) if cells.type == "time" else _Numbers(name, cells, trained=False)
+        return (
+            _TimeCells(name, cells, trained=False) if cells.type == "time" else _NumberCells(name, cells, trained=False)
+        )
     if cells.type == "time" and cells.only_times and not cells.only_iso and all(map(parse_time, levels or ())):
-        return _Times(name, cells, trained=bool(learned))
+        return _TimeCells(name, cells, trained=bool(learned))
     # Labels that JSON would hold as numbers or booleans become those.
     as_json = as_labels and not any(isinstance(level, str) for level in levels or ())
     if as_json and (cells.type == "boolean" or (cells.only_numbers and _plain_numbers(distinct(name), cells))):
-        return _Numbers(name, cells, trained=bool(learned))
-    return _Labels(cells, levels)
+        return _NumberCells(name, cells, trained=bool(learned))
+    return _LabelCells(cells, levels)
 
 
 def _plain_numbers(distinct: list[str], cells: CellFormat) -> bool:
@@ -109,7 +113,7 @@ def is_blank(cells: pa.Array) -> pa.Array:
     return pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")).fill_null(True)
 
 
-class _Labels:
+class _LabelCells:
     """Labels stay as typed. NA is one of them, unless all the others are numbers or times."""
 
     def __init__(self, cells: CellFormat, levels: Sequence[Label] | None) -> None:
@@ -137,7 +141,7 @@ class _Labels:
         return cells
 
 
-class _Values:
+class _ValueCells:
     """Cells that must all be of one type. Any other is refused by its row."""
 
     def __init__(self, name: str, cells: CellFormat, trained: bool) -> None:
@@ -169,7 +173,7 @@ class _Values:
         )
 
 
-class _Times(_Values):
+class _TimeCells(_ValueCells):
     def __call__(self, cells: pa.Array, first_row: int) -> pa.Array:
         order = self.format.date_order
         if self.format.only_iso and self.format.only_times:
@@ -190,7 +194,7 @@ class _Times(_Values):
         return times
 
 
-class _Numbers(_Values):
+class _NumberCells(_ValueCells):
     """Numbers, with or without a unit, or booleans."""
 
     def __call__(self, cells: pa.Array, first_row: int) -> pa.Array:
