@@ -20,9 +20,12 @@ from glm_engine.errors import InputError, listing, quote, suggestion
 from glm_engine.spec import Constraint
 
 # By how much fixed coefficients may miss an inequality and still meet it.
-_ROUNDING = 1e-12
+_ROUNDING = 1e-10
 # Each step solves among those that bind, at a cost that grows with the cube of the constrained coefficients.
 _MOST_CONSTRAINED = 2000
+_SIDES = {"min": [1.0], "max": [-1.0], "fixed": [1.0, -1.0]}
+# The status with which `linprog` says that nothing meets the constraints.
+_INFEASIBLE = 2
 
 
 class Rule(NamedTuple):
@@ -34,9 +37,15 @@ class Rule(NamedTuple):
     low: Array
 
 
+class Fixed(NamedTuple):
+    name: str
+    column: int
+    value: float
+
+
 @dataclass(frozen=True)
 class Constraints:
-    fixed: dict[int, float]
+    fixed: list[Fixed]
     rules: list[Rule]
     """With the fixed coefficients put in, and without the rows that then say nothing."""
     terms: list[Placed]
@@ -50,29 +59,26 @@ class Constraints:
     def low(self) -> Array:
         return np.concatenate([rule.low for rule in self.rules])
 
-    def binding(self, marks: Array) -> Iterator[Rule]:
-        """The rules' rows that are marked."""
-        ends = np.cumsum([len(rule.low) for rule in self.rules])
-        for rule, own in zip(self.rules, np.split(marks, ends[:-1]), strict=False):
-            if own.any():
-                yield rule._replace(matrix=rule.matrix[own], low=rule.low[own])
+
+UNCONSTRAINED = Constraints([], [], [])
 
 
 def learn_constraints(tables: Shards[Table], encoder: Encoder, census: Census) -> Constraints:
-    encoding, family, rules = encoder.encoding, encoder.family, []
-    rises = family.link.eta(0.6) > family.link.eta(0.4)
-    for name, asked in (encoder.spec.constraints or {}).items():
+    encoding = encoder.encoding
+    if not encoder.spec.constraints:
+        return UNCONSTRAINED
+    rules: list[Rule] = []
+    for name, asked in encoder.spec.constraints.items():
         if asked.monotone:
-            rows = monotone_rows(name, asked.order, tables, encoding, census)
-            sign = 1 if rises == (asked.monotone == "increasing") else -1
-            rules.append(Rule(name, "monotone", sign * rows, np.zeros(rows.shape[0])))
+            rules.append(_monotone(name, asked, tables, encoder, census))
         rules += _bounds(name, asked, encoder)
-    # A reference level has no coefficient, and so counts as 0.
-    exists = np.bincount(coefficient_columns(encoding, encoder.spec), minlength=encoding.width) * 1.0
-    rules = [rule._replace(matrix=rule.matrix @ sparse.diags_array(exists)) for rule in rules]
     _require_compatible(rules)
-    fixed = {int(rule.matrix.indices[0]): float(rule.low[0]) for rule in rules if rule.kind == "fixed"}
-    rules = [rule for rule in (_with_fixed(rule, fixed) for rule in rules) if len(rule.low)]
+    fixed = [
+        Fixed(rule.name, int(rule.matrix.indices[0]), float(rule.low[0])) for rule in rules if rule.kind == "fixed"
+    ]
+    rules = [_with_fixed(rule, fixed) for rule in rules]
+    rules = [rule for rule in rules if len(rule.low)]
+
     touched = np.zeros(encoding.width, bool)
     for rule in rules:
         touched[rule.matrix.indices] = True
@@ -83,23 +89,27 @@ def learn_constraints(tables: Shards[Table], encoder: Encoder, census: Census) -
     return Constraints(fixed, rules, [placed for placed in encoding.placed if touched[placed.span].any()])
 
 
+def _monotone(name: str, asked: Constraint, tables: Shards[Table], encoder: Encoder, census: Census) -> Rule:
+    encoding, link = encoder.encoding, encoder.family.link
+    rows = monotone_rows(name, asked.order, tables, encoding, census)
+    link_rises = link.eta(0.6) > link.eta(0.4)
+    sign = 1 if link_rises == (asked.monotone == "increasing") else -1
+    # A reference level has no coefficient, and so counts as 0.
+    signs = sign * np.bincount(coefficient_columns(encoding, encoder.spec), minlength=encoding.width)
+    return Rule(name, "monotone", rows @ sparse.diags_array(signs, dtype=float), np.zeros(rows.shape[0]))
+
+
 def _bounds(name: str, asked: Constraint, encoder: Encoder) -> Iterator[Rule]:
-    if asked.ratio is not None and encoder.spec.link not in encoder.family.ratios:
-        raise InputError(
-            f"Under the {encoder.spec.link} link a coefficient is no `ratio`. For {quote(name)}, use `fixed`."
-        )
+    link = encoder.spec.link
+    if asked.ratio is not None and link not in encoder.family.ratios:
+        raise InputError(f"Under the {link} link a coefficient is no `ratio`. For {quote(name)}, use `fixed`.")
     logged = None if asked.ratio is None else math.log(asked.ratio)
-    bounds = [
-        ("min", asked.min, [1]),
-        ("max", asked.max, [-1]),
-        ("fixed", asked.fixed, [1, -1]),
-        ("fixed", logged, [1, -1]),
-    ]
-    for kind, value, sides in bounds:
+    for kind, value in [("min", asked.min), ("max", asked.max), ("fixed", asked.fixed), ("fixed", logged)]:
         if value is not None:
+            sides = np.array(_SIDES[kind])
             places = range(len(sides)), [_column(name, encoder)] * len(sides)
-            matrix = sparse.csr_array((np.array(sides, float), places), (len(sides), encoder.encoding.width))
-            yield Rule(name, kind, matrix, value * np.array(sides, float))
+            matrix = sparse.csr_array((sides, places), (len(sides), encoder.encoding.width))
+            yield Rule(name, kind, matrix, value * sides)
 
 
 def _column(name: str, encoder: Encoder) -> int:
@@ -120,9 +130,10 @@ def _column(name: str, encoder: Encoder) -> int:
     )
 
 
-def _with_fixed(rule: Rule, fixed: dict[int, float]) -> Rule:
+def _with_fixed(rule: Rule, fixed: list[Fixed]) -> Rule:
     values, is_free = np.zeros(rule.matrix.shape[1]), np.ones(rule.matrix.shape[1])
-    values[list(fixed)], is_free[list(fixed)] = list(fixed.values()), 0
+    for own in fixed:
+        values[own.column], is_free[own.column] = own.value, 0
     matrix = (rule.matrix @ sparse.diags_array(is_free)).tocsr()
     matrix.eliminate_zeros()
     says_something = np.diff(matrix.indptr) > 0
@@ -146,11 +157,10 @@ def _is_feasible(rules: list[Rule]) -> bool:
 
     if not rules:
         return True
-    together = Constraints({}, rules, [])
+    together = Constraints([], rules, [])
     matrix = together.matrix[:, np.unique(together.matrix.indices)]
     if not matrix.shape[1]:
         return True
-    options = {"primal_feasibility_tolerance": 100 * _ROUNDING}
-    return bool(
-        linprog(np.zeros(matrix.shape[1]), -matrix, -together.low, bounds=(None, None), options=options).status != 2
-    )
+    options = {"primal_feasibility_tolerance": _ROUNDING}
+    found = linprog(np.zeros(matrix.shape[1]), -matrix, -together.low, bounds=(None, None), options=options)
+    return bool(found.status != _INFEASIBLE)

@@ -22,7 +22,7 @@ from glm_engine.terms.variables import Factor, Number
 
 # From a cubic's values at 0, ⅓, ⅔ and 1 to its Bézier points.
 _TO_BEZIER = np.array([[6, 0, 0, 0], [-5, 18, -9, 2], [2, -9, 18, -5], [0, 0, 0, 6]]) / 6
-# Rising Bézier points ask a little more than a rising curve does. On this many pieces the difference is lost in the noise.
+# Rising Bézier points ask a little more than a rising curve does. On this many pieces, that is lost in the noise.
 _PIECES = 48
 # The other columns of a surface have fewer, since the grid grows with the product.
 _PARTNER_PIECES = 8
@@ -85,15 +85,15 @@ def _axis(
     if factor := encoding.factors.get(name):
         levels = _ordered(factor, order or census.levels(name)) if is_first else factor.levels
         codes = np.array([-1 if level is None else at for at, level in enumerate(levels)])
-        return _Axis(
-            Labels(codes, [level for level in levels if level is not None]), sparse.eye_array(len(codes), format="csr")
-        )
+        labels = Labels(codes, [level for level in levels if level is not None])
+        return _Axis(labels, sparse.eye_array(len(codes), format="csr"))
     if order:
         raise column_error(name, "holds numbers, so its constraint takes no `order`. Leave that out.")
     if mixed := [leaf for leaf in leaves if set(leaf.expression.columns()) != {name}]:
         raise column_error(
             name,
-            f"shares {quote(mixed[0].name)} with another column, so nothing in that term can be `monotone`. Work that out beforehand, as a column.",
+            f"shares {quote(mixed[0].name)} with another column, so nothing in that term can be `monotone`. "
+            "Work that out beforehand, as a column.",
         )
 
     def ends(table: Table) -> Array:

@@ -1,4 +1,4 @@
-"""How large a model may be. A large factor's levels cost in proportion to their number; other columns, to its square."""
+"""How large a model may be. A large factor costs in proportion to its levels; other columns, to their square."""
 
 from glm_engine.design.encoding import Encoding
 from glm_engine.errors import InputError, quote

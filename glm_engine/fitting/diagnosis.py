@@ -34,11 +34,11 @@ def why_no_errors(encoder: Encoder, fit: Fit, dispersion: float, df: float) -> s
     return None
 
 
-def why_no_intervals(encoder: Encoder, is_stored: bool, limits: Limits) -> str | None:
+def why_no_intervals(encoder: Encoder, keeps_root: bool) -> str | None:
     """Of a model that has standard errors."""
     if absorbed := encoder.encoding.spanning_terms:
         return f"the effects of {quote(absorbed[0].name)} are absorbed, and so have no standard errors"
-    return None if is_stored else f"its covariance is larger than that of {limits.curvature} coefficients"
+    return None if keeps_root else "its covariance is too large to store"
 
 
 def why_no_updates(encoder: Encoder, fit: Fit, rows: int, limits: Limits) -> str | None:

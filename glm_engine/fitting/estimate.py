@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
     fit: Fit
     losses: list[float]
     alpha: float | None = None
-    curve: Curve | None = None
+    path: Curve | None = None
     smoothing: Smoothing | None = None
 
 
@@ -67,15 +67,15 @@ def at_optimum(problems: Problems, control: Control, limits: Limits) -> Estimate
             "Add rows with another value."
         )
     search = _Search(problems, control, None if asked is None or asked.alpha == "cv" else float(asked.alpha))
-    curve = search.choose_alpha(family) if asked and asked.alpha == "cv" else None
+    path = search.choose_alpha(family) if asked and asked.alpha == "cv" else None
     tuned = family.tuned(search.fit)
-    curve = search.choose_alpha(tuned) if curve and tuned != family else curve
+    path = search.choose_alpha(tuned) if path and tuned != family else path
     problem, solution = search.fit(tuned)
     is_needed = not asked or search.smoothing or problem.inequalities or problems.rank
     is_affordable = problem.layout.factored <= min(limits.curvature, max(rows.count, _FEW_COEFFICIENTS))
     fit = refine(problem, solution, control, with_hessian=bool(is_needed or is_affordable))
     require_converged(fit.converged, spec, control)
-    return Estimate(fit, control.losses, search.alpha, curve, search.smoothing)
+    return Estimate(fit, control.losses, search.alpha, path, search.smoothing)
 
 
 class _Trial(NamedTuple):
@@ -130,10 +130,10 @@ class _Search:
             is_shape = np.arange(problem.size) < problem.layout.shapes
             problem, theta = problem.holding(is_shape, theta), theta[~is_shape]
         theta = start.allowed_start(problem, theta)
-        curve = cross_validate(problem, theta, self.problems.elastic_net(problem), alphas, self.control)
-        self.alpha = float(curve.alphas[curve.best])
-        self.coefficients = problem.layout.table(curve.theta)[: family.predictors]
-        return curve
+        path = cross_validate(problem, theta, self.problems.elastic_net(problem), alphas, self.control)
+        self.alpha = float(path.alphas[path.best])
+        self.coefficients = problem.layout.table(path.theta)[: family.predictors]
+        return path
 
     def _start(self, problem: Problem) -> Array:
         layout, encoding = problem.layout, self.problems.encoder.encoding
@@ -155,9 +155,8 @@ class _Search:
         point, is_fresh = start.first_point(problem, sample, theta, problems.rank, self.control)
         if point.loss < np.inf:
             return point, is_fresh
-        return problem.at(
-            start.allowed_start(problem, start.feasible_start(problem, start.constant_start(problem)))
-        ), True
+        theta = start.feasible_start(problem, start.constant_start(problem))
+        return problem.at(start.allowed_start(problem, theta)), True
 
     def _smoothed(self, problem: Problem, theta: Array) -> tuple[Problem, Point]:
         """REML chooses the strengths as if there were no inequalities, as is usual."""

@@ -11,7 +11,8 @@ from glm_engine.design.encoder import Encoder
 from glm_engine.design.listing import coefficient_columns
 from glm_engine.design.slots import Roles, Slots
 from glm_engine.errors import InputError
-from glm_engine.families.base import Family, SettledBy
+from glm_engine.families.base import Family
+from glm_engine.fitting.footprint import require_room
 from glm_engine.selection.cross_validation import ElasticNet
 from glm_engine.solvers.firth import FirthProblem
 from glm_engine.solvers.inequalities import Inequalities
@@ -33,9 +34,12 @@ def slots_for(encoder: Encoder, constraints: Constraints, rows: int) -> Slots:
     unreported = [placed for placed in encoding.placed if not placed.term.needs_errors]
     if spec.penalty and not unreported:
         unreported = encoding.listed_terms
-    starts = ({placed.start for placed in terms} for terms in (factored, unreported))
+    factored_starts, unreported_starts = ({placed.start for placed in terms} for terms in (factored, unreported))
     # The gradient rules step on each of the blocks' columns, so those must be the model's.
-    return Slots.planned(encoding, rows, Roles(*starts, family.predictors, merge=spec.solver.method == "newton"))
+    merge = spec.solver.method == "newton"
+    slots = Slots.planned(encoding, rows, Roles(factored_starts, unreported_starts, family.predictors, merge))
+    require_room(encoder, slots, is_constrained=bool(constraints.rules))
+    return slots
 
 
 @dataclass(frozen=True)
@@ -77,14 +81,14 @@ class Problems:
         """With no penalty yet."""
         spec, encoding, constraints = self.encoder.spec, self.encoder.encoding, self.constraints
         rows = self.rows if family == self.encoder.family else self.rows.for_family(family)
-        kind, settled_by = FirthProblem if spec.firth else Problem, self._settled_by()
-        free, fixed = Problem.table_of(rows, family, self.columns, settled_by)
-        if settled_by:
-            # `penalty` settles only the listed coefficients. In the other terms, a first class is still the reference.
-            plain, own = Problem.table_of(rows, family, self.columns)[0], ~encoding.marks(encoding.listed_terms)
-            free[:, own] = plain[:, own]
-        fixed[0, list(constraints.fixed)] = list(constraints.fixed.values())
-        problem = kind.laid_out(rows, family, free, fixed)
+        free, fixed = Problem.table_of(rows, family, self.columns)
+        if spec.penalty:
+            # It gives every class its own listed coefficients. In the other terms, the first is still the reference.
+            settled, _ = Problem.table_of(rows, family, self.columns, "penalty")
+            free = np.where(encoding.marks(encoding.listed_terms), settled, free)
+        for own in constraints.fixed:
+            fixed[0, own.column] = own.value
+        problem = (FirthProblem if spec.firth else Problem).laid_out(rows, family, free, fixed)
         if not constraints.rules:
             return problem
         layout, matrix = problem.layout, rows.coding.pull_back(constraints.matrix).tocsc()
@@ -92,21 +96,16 @@ class Problems:
         return replace(problem, inequalities=Inequalities(in_theta.tocsr(), constraints.low - matrix @ fixed[0]))
 
     def elastic_net(self, problem: Problem) -> ElasticNet:
-        assert self.encoder.spec.penalty is not None
-        encoding = self.encoder.encoding
-        return ElasticNet.of(
-            problem, self.encoder.spec.penalty, encoding.marks(encoding.listed_terms), self.rows.given.spread
-        )
-
-    def _settled_by(self) -> SettledBy:
-        return "penalty" if self.encoder.spec.penalty else None
+        asked, encoding = self.encoder.spec.penalty, self.encoder.encoding
+        assert asked is not None
+        return ElasticNet.of(problem, asked, encoding.marks(encoding.listed_terms), self.rows.given.spread)
 
 
 def _estimated_columns(encoder: Encoder, constraints: Constraints, rows: TrainingSet) -> Array:
     """In the order in which they are kept if some are aliased: absorbed factors first, then as in the formula."""
     encoding, large = encoder.encoding, rows.coding.large
     order, is_kept = coefficient_columns(encoding, encoder.spec), np.ones(rows.width, bool)
-    is_kept[list(constraints.fixed)] = False
+    is_kept[[own.column for own in constraints.fixed]] = False
     # Absorbed factors share a constant, which the largest holds. Conjugate gradients do better if all keep theirs.
     absorbed = sorted(encoding.spanning_terms, key=lambda placed: placed.cells)
     for placed in absorbed[:-1]:

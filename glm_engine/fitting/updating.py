@@ -6,7 +6,7 @@ import numpy as np
 
 from glm_engine.blocks.training_set import TrainingSet, encode_rows
 from glm_engine.data.columns import Array
-from glm_engine.design.constraints import Constraints
+from glm_engine.design.constraints import UNCONSTRAINED
 from glm_engine.design.encoder import FurtherRows
 from glm_engine.design.outcome import Dropped
 from glm_engine.design.slots import Roles, Slots
@@ -31,7 +31,6 @@ from glm_engine.spec import Limits, Progress
 from glm_engine.textbook.perceptron import train_perceptron
 from glm_engine.textbook.rule import textbook
 
-_UNCONSTRAINED = Constraints({}, [], [])
 _STILL_TRUE = ("aliased", "similar_levels", "missing_as_level", "rows_dropped")
 # In standard errors. Beyond it, an update is further from the refit than the refit is likely to be from the truth.
 _MOST_ERROR = 1.0
@@ -49,11 +48,8 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
     table = _centred_table(model.file, centre)
     free = np.isin(np.arange(table.size), memory.free).reshape(table.shape)
     problem = Problem.laid_out(rows.centred(centre), family, free, np.where(free, 0, table))
-    control, totals, theta = (
-        control_for(spec, progress),
-        _totals(model, memory, rows, dropped),
-        table[problem.layout.index],
-    )
+    control, totals = control_for(spec, progress), _totals(model, memory, rows, dropped)
+    theta = table[problem.layout.index]
     if not family.has_likelihood:
         result = train_perceptron(problem, table[0], spec.solver, control)
         result = result._replace(updates=result.updates + int(model.summary.parameters.get("updates", 0)))
@@ -63,11 +59,9 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
         fit = Fit.at(problem, textbook(problem, theta, spec.solver, control), with_hessian=False)
         # The earlier rows' loss at the new θ is unknown, so the statistics that need it are left undefined.
         residuals = Residuals(np.nan, fit.residuals.pearson * totals.rows / rows.count, np.nan, np.nan)
-        estimate, unknown = (
-            Estimate(replace(fit, residuals=residuals), control.losses),
-            Baseline(np.nan, np.nan, np.nan, None),
-        )
-        return glm_model(encoder, totals, estimate, unknown, limits, _UNCONSTRAINED)
+        estimate = Estimate(replace(fit, residuals=residuals), control.losses)
+        unknown = Baseline(np.nan, np.nan, np.nan, None)
+        return glm_model(encoder, totals, estimate, unknown, limits, UNCONSTRAINED)
 
     alpha = model.summary.parameters.get("alpha")
     if spec.penalty:
@@ -76,7 +70,7 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
     control = replace(control, iterations=spec.solver.max_iter or ITERATIONS, method="newton")
     fit, totals = _with_earlier_rows(problem, theta, model, totals, control)
     baseline = _baseline(model, memory, fit, totals)
-    return glm_model(encoder, totals, Estimate(fit, control.losses, alpha), baseline, limits, _UNCONSTRAINED)
+    return glm_model(encoder, totals, Estimate(fit, control.losses, alpha), baseline, limits, UNCONSTRAINED)
 
 
 def _with_earlier_rows(
@@ -102,9 +96,8 @@ def _with_earlier_rows(
         drift = drift.after(problem, theta, solution.theta, earlier, total, model.summary.rows)
         error = _checked(drift, total, solution.theta, problem.strengths, dispersion)
         totals = replace(totals, drift=drift, update_error=error)
-    return Fit(
-        problem, point, Residuals(deviance, pearson, np.nan, new.residuals.saturated), solution.converged
-    ), totals
+    residuals = Residuals(deviance, pearson, np.nan, new.residuals.saturated)
+    return Fit(problem, point, residuals, solution.converged), totals
 
 
 def _centred_table(file: ModelFile, centre: Array) -> Array:

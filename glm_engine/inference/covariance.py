@@ -79,7 +79,7 @@ class Covariance:
         return family.present(layout.coding.restore(table, np.flatnonzero(chosen)), is_penalised), shared
 
     def wald_of_levels(self, entries: Array) -> float:
-        """θᵀV⁻¹θ over these entries of the largest factor, by Woodbury's identity. NaN if V is not known or singular."""
+        """θᵀV⁻¹θ over these entries of the largest factor, by Woodbury's identity. NaN if V is unknown or singular."""
         assert self.levels is not None
         (rows, own, excess), kept = self.levels, entries[len(self.head) :]
         own, theta = own.subset(kept), self.fit.theta[entries]

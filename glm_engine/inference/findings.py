@@ -91,8 +91,8 @@ def thin_levels(encoding: Encoding, column_rows: Array, rows: int, spec: Spec) -
             levels = encoding.cell_names(thin[:MOST_NAMED])
             yield Finding(
                 code="thin_level",
-                message=f"Fewer than {_THIN} rows stand behind {listing(levels, count=len(thin))}, so the estimates there are fragile. "
-                + either("merge such levels", add_penalty(spec)),
+                message=f"Fewer than {_THIN} rows stand behind {listing(levels, count=len(thin))}, "
+                "so the estimates there are fragile. " + either("merge such levels", add_penalty(spec)),
                 columns=encoding.columns_of(thin[:1]),
                 levels=levels,
             )

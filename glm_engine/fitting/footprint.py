@@ -1,0 +1,28 @@
+"""A model whose Hessian would not fit in memory is refused before any of it is allocated."""
+
+from glm_engine.design.encoder import Encoder
+from glm_engine.design.slots import Slots
+from glm_engine.errors import InputError, quote
+from glm_engine.machine import memory_bytes
+
+# The sums, the Hessian, what is left of it after an elimination, its root and the covariance are held at once.
+_COPIES = 8
+_GIB = 2**30
+
+
+def require_room(encoder: Encoder, slots: Slots, is_constrained: bool) -> None:
+    encoding, shape, large = encoder.encoding, slots.coding.shape, slots.coding.large
+    if encoder.spec.penalty and not (large or encoding.penalties or is_constrained):
+        return  # A wide lasso or ridge does without the Hessian.
+    factored = large.partner_width if large and not large.iterative else 0
+    entries = (shape.width * shape.small + factored * (factored + shape.small)) * encoder.family.predictors**2
+    if (needed := 8 * _COPIES * entries) <= memory_bytes():
+        return
+    apart = {placed.start for slot in slots.lead + slots.partners * slots.iterative for placed in slot.terms}
+    others = [placed for placed in encoding.placed if placed.start not in apart]
+    widest = max(others or encoding.placed, key=lambda placed: placed.width * placed.cells)
+    remedy = "Merge its levels, absorb it, or leave it out." if widest.factors else "Leave terms out."
+    raise InputError(
+        f"The model's {encoding.width} columns would need about {needed / _GIB:.1f} GiB for their Hessian, and there "
+        f"are {memory_bytes() / _GIB:.1f} GiB. Most of that is owed to {quote(widest.name)}. {remedy}"
+    )

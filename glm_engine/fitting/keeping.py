@@ -1,0 +1,55 @@
+"""What a model keeps of its fit, so that it can give intervals and be updated."""
+
+from typing import Any
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.design.encoder import Encoder
+from glm_engine.fitting.analysis import Analysis
+from glm_engine.fitting.totals import Totals
+from glm_engine.model.file import Curvature, Memory
+from glm_engine.solvers.fit import Fit
+from glm_engine.solvers.problem import Problem
+
+
+def memory_of(encoder: Encoder, problem: Problem, totals: Totals, **sums: Any) -> Memory:
+    centre, dense, drift = problem.layout.coding.centre, slice(1, encoder.encoding.coded.start), totals.drift
+    return Memory(
+        free=np.flatnonzero(problem.layout.free).tolist(),
+        centre=(np.zeros(problem.rows.width) if centre is None else centre)[dense].tolist(),
+        spread=totals.spread.tolist(),
+        weight=totals.weight,
+        prior_weight=totals.prior_weight,
+        drift=drift and (drift.missed.tolist(), drift.lag.tolist(), drift.excess),
+        **sums,
+    )
+
+
+def root_size(analysis: Analysis) -> int:
+    """About how many numbers the covariance's root has."""
+    layout = analysis.fit.problem.layout
+    return layout.coding.width * layout.predictors * layout.factored
+
+
+def curvature_of(analysis: Analysis, for_intervals: bool, for_updates: bool) -> Curvature | None:
+    if not (for_intervals or for_updates):
+        return None
+    root, shared = np.empty((0, 0, 0)), 0
+    if for_intervals and analysis.covariance:
+        root, shared = analysis.covariance.root(analysis.reported, analysis.is_penalised)
+    nothing = np.empty(0)
+    gradient, rows, columns, entries = _expansion(analysis.fit) if for_updates else (nothing,) * 4
+    return Curvature.of(root, shared, gradient, rows, columns, entries)
+
+
+def _expansion(fit: Fit) -> tuple[Array, Array, Array, Array]:
+    """The gradient and the Hessian's upper triangle, in the order of an update, which sets no factor apart."""
+    layout, point = fit.problem.layout, fit.point
+    if point.hessian is None:  # The textbook rule goes on without one.
+        return np.empty(0), np.empty(0), np.empty(0), np.empty(0)
+    predictors, columns = layout.index
+    order = np.lexsort((columns, predictors, predictors < layout.predictors))
+    first, second, entries = point.hessian.upper()
+    first, second = np.sort(np.argsort(order)[[first, second]], axis=0)
+    return point.gradient[order], first, second, entries

@@ -1,0 +1,127 @@
+"""A model's summary, but for the coefficients, which the model works out from what it stores."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from glm_engine.design.encoder import Encoder
+from glm_engine.fitting.analysis import Analysis
+from glm_engine.fitting.diagnosis import fit_findings
+from glm_engine.fitting.totals import Baseline, Totals
+from glm_engine.inference import findings
+from glm_engine.inference.smooths import smooth_findings
+from glm_engine.inference.term_tests import TermTests
+from glm_engine.model.file import SHAPE_NAMES
+from glm_engine.model.summary import ConstraintState, CrossValidation, Finding, Statistics
+from glm_engine.stored import finite
+from glm_engine.textbook.perceptron import Perceptron
+
+_LOSSES_KEPT = 200
+# In standard errors: the step of the difference quotient in the delta method.
+_NUDGE = 1e-6
+
+
+def glm_summary(analysis: Analysis, baseline: Baseline) -> Statistics:
+    spec, totals, fit, family = analysis.encoder.spec, analysis.totals, analysis.fit, analysis.family
+    log_likelihood = baseline.saturated - fit.point.loss / baseline.dispersion
+    parameter_count = analysis.freedom.total + family.estimates_dispersion + (spec.power == "estimate")
+    # A ridge's estimates are biased towards 0, so a test against 0 would mislead.
+    has_tests = analysis.covariance is not None and not analysis.is_penalised
+    return _statistics(
+        totals,
+        analysis.estimate.losses,
+        converged=fit.converged,
+        classes=analysis.classes,
+        parameters=_parameters(analysis),
+        deviance=finite(max(fit.residuals.deviance, 0)) if family.has_deviance else None,
+        null_deviance=finite(baseline.null_deviance),
+        edf=_defined(analysis.edf),
+        df_residual=_defined(max(analysis.df_residual, 0)),
+        dispersion=finite(analysis.dispersion),
+        log_likelihood=finite(log_likelihood),
+        aic=finite(2 * parameter_count - 2 * log_likelihood),
+        bic=finite(math.log(totals.rows) * parameter_count - 2 * log_likelihood),
+        test=("t" if analysis.df_test else "z") if has_tests else None,
+        df_test=analysis.df_test,
+        ratio=family.ratios.get(family.link.name),
+        terms=_terms(analysis, has_tests),
+        constraints=[
+            ConstraintState(name=name, binds=name in analysis.binding.names) for name in spec.constraints or ()
+        ],
+        findings=_findings(analysis, log_likelihood),
+        update_error=totals.update_error,
+        cross_validation=_cross_validation(analysis),
+    )
+
+
+def perceptron_summary(
+    encoder: Encoder, totals: Totals, result: Perceptron, losses: list[float], rows: int
+) -> Statistics:
+    found = findings.perceptron(result, len(losses), rows, encoder.encoding.columns, encoder.spec)
+    return _statistics(
+        totals,
+        losses,
+        converged=not result.mistakes,
+        classes=encoder.classes,
+        parameters={name: value for name, value in result._asdict().items() if name != "theta"},
+        findings=[*found, *totals.findings],
+    )
+
+
+def _statistics(totals: Totals, losses: list[float], **more: Any) -> Statistics:
+    stride = max(math.ceil(len(losses) / _LOSSES_KEPT), 1)
+    return Statistics(rows=totals.rows, iterations=len(losses), losses=losses[::stride], **more)
+
+
+def _parameters(analysis: Analysis) -> dict[str, Any]:
+    """Those that the model file's `shape` does not hold, and the standard errors of those that it does."""
+    family, errors = analysis.family, analysis.estimates.errors
+    shape = analysis.table[family.predictors :, 0]
+    found = family.parameters(shape)
+    if errors is not None and family.shapes and not family.holds_shape:
+        for name, nudged in family.parameters(shape + _NUDGE * errors[family.predictors :, 0]).items():
+            found[f"{name}_std_error"] = finite(np.subtract(nudged, found[name]) / _NUDGE)
+    if analysis.is_penalised:
+        found["alpha"] = analysis.estimate.alpha
+    return {name: value for name, value in found.items() if name not in SHAPE_NAMES}
+
+
+def _terms(analysis: Analysis, has_tests: bool) -> list[dict[str, Any]]:
+    estimates = analysis.estimates
+    if estimates.errors is not None and analysis.binding.rules:
+        # An estimate that has run into a constraint is no more normally distributed than an infinite one.
+        untestable = estimates.infinite.copy()
+        untestable[0, analysis.binding.touched] = True
+        estimates = replace(estimates, infinite=untestable, errors=np.where(untestable, np.nan, estimates.errors))
+    covariance = analysis.covariance if has_tests else None
+    encoding, freedom = analysis.encoder.encoding, analysis.freedom.by_entry
+    return TermTests(analysis.fit, encoding, estimates, covariance, freedom, analysis.df_test).rows()
+
+
+def _findings(analysis: Analysis, log_likelihood: float) -> list[Finding]:
+    encoder, totals, freedom = analysis.encoder, analysis.totals, analysis.freedom.by_entry
+    found = [
+        *totals.findings,
+        *fit_findings(encoder, totals, analysis.estimate, analysis.table, analysis.df_residual, log_likelihood),
+        *analysis.random_effects.findings,
+        *(() if freedom is None else smooth_findings(analysis.fit, encoder.encoding, freedom)),
+    ]
+    return sorted(found, key=lambda finding: finding.code != "separation")
+
+
+def _cross_validation(analysis: Analysis) -> CrossValidation | None:
+    if (path := analysis.estimate.path) is None:
+        return None
+    return CrossValidation(
+        alphas=path.alphas.tolist(),
+        deviance=finite(path.losses),
+        std_error=finite(path.errors),
+        nonzero=path.nonzero.tolist(),
+    )
+
+
+def _defined(df: float) -> float | None:
+    """A whole count stays an integer."""
+    return None if math.isnan(df) else df

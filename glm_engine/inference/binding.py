@@ -1,0 +1,75 @@
+"""The constraints that a fit has run into."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from glm_engine.data.columns import Array
+from glm_engine.design.constraints import Constraints, Rule
+from glm_engine.inference.covariance import Covariance
+from glm_engine.solvers.fit import Fit
+
+# Through rounding, a coefficient that constraints pin down keeps less than this share of its standard error.
+_PINNED = 1e-7
+
+
+@dataclass(frozen=True)
+class Binding:
+    constraints: Constraints
+    rules: list[Rule]
+    """With only the rows that hold with equality."""
+
+    @staticmethod
+    def of(constraints: Constraints, fit: Fit) -> "Binding":
+        rules, start = [], 0
+        for rule in constraints.rules:
+            binds = fit.binding[start : start + len(rule.low)]
+            start += len(rule.low)
+            if binds.any():
+                rules.append(rule._replace(matrix=rule.matrix[binds], low=rule.low[binds]))
+        return Binding(constraints, rules)
+
+    @property
+    def names(self) -> set[str]:
+        return {own.name for own in [*self.rules, *self.constraints.fixed]}
+
+    @property
+    def touched(self) -> Array:
+        """The columns that take part in any of the rules."""
+        return np.concatenate([rule.matrix.indices for rule in self.rules])
+
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        """Those that each kind of constraint holds."""
+        columns = {"fixed": {fixed.column for fixed in self.constraints.fixed}}
+        for rule in self.rules:
+            columns.setdefault(rule.kind, set()).update(rule.matrix.indices.tolist())
+        return {kind: sorted(own) for kind, own in columns.items() if own}
+
+    def meet_exactly(self, coefficients: Array) -> None:
+        """Rounding must not put a coefficient just past its bound, or a tied level just below the one before."""
+        if not self.rules:
+            return
+        from scipy.sparse.csgraph import connected_components
+
+        together = Constraints([], self.rules, [])
+        matrix, low = together.matrix, together.low
+        sizes = np.diff(matrix.indptr)
+        ties, bounds = matrix[(sizes == 2) & (matrix.sum(axis=1) == 0) & (low == 0)], matrix[sizes == 1]
+        pairs = sparse.coo_array((np.ones(ties.shape[0]), ties.indices.reshape(-1, 2).T), (len(coefficients),) * 2)
+        count, groups = connected_components(pairs, directed=False)
+        shared = np.empty(count)
+        shared[groups] = coefficients
+        shared[groups[bounds.indices]] = low[sizes == 1] / bounds.data + 0.0  # Adding 0 turns −0 into 0.
+        coefficients[:] = shared[groups]
+
+
+def pinned(fit: Fit, chosen: Array) -> Array:
+    """Predictors × columns: marks those of the chosen coefficients that the binding constraints leave no room."""
+    marks = np.zeros(fit.problem.layout.free.shape, bool)
+    if fit.binding.any():
+        roots = fit.factorization.dense_root, fit.factorization.cholesky.root()
+        held, free = (np.linalg.norm(Covariance(fit, root, None).root(chosen, False)[0], axis=2) for root in roots)
+        marks[:, chosen] = held < _PINNED * free
+    return marks
