@@ -82,10 +82,7 @@ def learn_constraints(tables: Shards[Table], encoder: Encoder, census: Census) -
     touched = np.zeros(encoding.width, bool)
     for rule in rules:
         touched[rule.matrix.indices] = True
-    if (count := np.count_nonzero(touched)) > _MOST_CONSTRAINED:
-        raise InputError(
-            f"The `constraints` reach {count} coefficients; the limit is {_MOST_CONSTRAINED}. Merge levels."
-        )
+    _require_few(touched, encoder)
     return Constraints(fixed, rules, [placed for placed in encoding.placed if touched[placed.span].any()])
 
 
@@ -128,6 +125,16 @@ def _column(name: str, encoder: Encoder) -> int:
         f"`constraints` names {quote(name)}, which is no coefficient of the model.{suggestion(name, columns)} "
         f"Its coefficients are {listing(columns) or 'all in smooths and groups'}."
     )
+
+
+def _require_few(touched: Array, encoder: Encoder) -> None:
+    cause, remedy, penalty = "The `constraints` reach", "Merge levels.", encoder.spec.penalty
+    if touched.any() and penalty and penalty.l1_ratio:
+        # The sign of each coefficient under the lasso then becomes a constraint too.
+        touched = touched | encoder.encoding.marks(encoder.encoding.listed_terms)
+        cause, remedy = "With a lasso, the `constraints` reach", "Merge levels, or set `penalty.l1_ratio` to 0."
+    if (count := np.count_nonzero(touched)) > _MOST_CONSTRAINED:
+        raise InputError(f"{cause} {count} coefficients; the limit is {_MOST_CONSTRAINED}. {remedy}")
 
 
 def _with_fixed(rule: Rule, fixed: list[Fixed]) -> Rule:

@@ -1,5 +1,6 @@
 """A model whose Hessian would not fit in memory is refused before any of it is allocated."""
 
+from glm_engine.design import size
 from glm_engine.design.encoder import Encoder
 from glm_engine.design.slots import Slots
 from glm_engine.errors import InputError, quote
@@ -21,7 +22,9 @@ def require_room(encoder: Encoder, slots: Slots, is_constrained: bool) -> None:
     apart = {placed.start for slot in slots.lead + slots.partners * slots.iterative for placed in slot.terms}
     others = [placed for placed in encoding.placed if placed.start not in apart]
     widest = max(others or encoding.placed, key=lambda placed: placed.width * placed.cells)
-    remedy = "Merge its levels, absorb it, or leave it out." if widest.factors else "Leave terms out."
+    remedy = "Merge its levels, or leave it out." if widest.factors else "Leave terms out."
+    if widest.cells >= size.LARGE_LEVELS and encoder.family.predictors == 1:
+        remedy += " Several large factors fit together if all of them are absorbed."
     raise InputError(
         f"The model's {encoding.width} columns would need about {needed / _GIB:.1f} GiB for their Hessian, and there "
         f"are {memory_bytes() / _GIB:.1f} GiB. Most of that is owed to {quote(widest.name)}. {remedy}"

@@ -8,9 +8,12 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoder import Encoder
 from glm_engine.fitting.analysis import Analysis
 from glm_engine.fitting.totals import Totals
+from glm_engine.inference.covariance import Covariance
 from glm_engine.model.file import Curvature, Memory
 from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import Problem
+
+_NO_EXPANSION = (np.empty(0), np.empty(0), np.empty(0), np.empty(0))
 
 
 def memory_of(encoder: Encoder, problem: Problem, totals: Totals, **sums: Any) -> Memory:
@@ -32,22 +35,30 @@ def root_size(analysis: Analysis) -> int:
     return layout.coding.width * layout.predictors * layout.factored
 
 
-def curvature_of(analysis: Analysis, for_intervals: bool, for_updates: bool) -> Curvature | None:
-    if not (for_intervals or for_updates):
+def curvature_of(analysis: Analysis, with_root: bool, for_updates: bool) -> Curvature | None:
+    covariance = analysis.covariance if with_root else None
+    if not (covariance or for_updates):
         return None
-    root, shared = np.empty((0, 0, 0)), 0
-    if for_intervals and analysis.covariance:
-        root, shared = analysis.covariance.root(analysis.reported, analysis.is_penalised)
-    nothing = np.empty(0)
-    gradient, rows, columns, entries = _expansion(analysis.fit) if for_updates else (nothing,) * 4
-    return Curvature.of(root, shared, gradient, rows, columns, entries)
+    root, shared = _root(analysis, covariance) if covariance else (np.empty((0, 0, 0)), 0)
+    return Curvature.of(root, shared, *(_expansion(analysis.fit) if for_updates else _NO_EXPANSION))
+
+
+def _root(analysis: Analysis, covariance: Covariance) -> tuple[Array, int]:
+    """With zeros for absorbed levels. A model that has those gives no intervals, but its other terms have bands."""
+    reported = analysis.reported
+    part, shared = covariance.root(reported, analysis.is_penalised)
+    if reported.all():
+        return part, shared
+    root = np.zeros((len(part), len(reported), part.shape[2]))
+    root[:, reported] = part
+    return root, shared
 
 
 def _expansion(fit: Fit) -> tuple[Array, Array, Array, Array]:
     """The gradient and the Hessian's upper triangle, in the order of an update, which sets no factor apart."""
     layout, point = fit.problem.layout, fit.point
     if point.hessian is None:  # The textbook rule goes on without one.
-        return np.empty(0), np.empty(0), np.empty(0), np.empty(0)
+        return _NO_EXPANSION
     predictors, columns = layout.index
     order = np.lexsort((columns, predictors, predictors < layout.predictors))
     first, second, entries = point.hessian.upper()

@@ -53,7 +53,7 @@ def glm_model(
         memory=memory,
     )
     # It is made on first use, since a caller of the library may never ask for an interval or an update.
-    curvature = partial(curvature_of, analysis, for_intervals=not no_intervals, for_updates=not no_updates)
+    curvature = partial(curvature_of, analysis, with_root=keeps_root, for_updates=not no_updates)
     return Model(file, curvature)
 
 

@@ -106,8 +106,12 @@ def _findings(analysis: Analysis, log_likelihood: float) -> list[Finding]:
         *totals.findings,
         *fit_findings(encoder, totals, analysis.estimate, analysis.table, analysis.df_residual, log_likelihood),
         *analysis.random_effects.findings,
-        *(() if freedom is None else smooth_findings(analysis.fit, encoder.encoding, freedom)),
     ]
+    if freedom is not None:
+        # A smooth that a constraint holds leaves patterns, or lies flat, whatever its basis and the other terms.
+        of_smooths = smooth_findings(analysis.fit, encoder.encoding, freedom)
+        held = {rule.name for rule in analysis.binding.rules}
+        found += [finding for finding in of_smooths if held.isdisjoint(finding.columns)]
     return sorted(found, key=lambda finding: finding.code != "separation")
 
 

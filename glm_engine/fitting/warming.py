@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from glm_engine.design.size import LARGE_LEVELS
 from glm_engine.families.rowwise import LONG
 
 
@@ -28,6 +29,22 @@ def small_fits() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
         yield table, None, {"family": family, "formula": "share ~ a"}
     for family in ("softmax", "ordinal"):
         yield matrix, np.arange(LONG) % 5, {"family": family}
+    yield table, None, {"family": "poisson", "formula": "count ~ s(a, k=4) + (b | f)"}
     yield from in_each_layout(penalty={"alpha": 0.01, "l1_ratio": 1})
     yield from in_each_layout("perceptron", solver={"learning_rate": 1, "epochs": 1})
     yield from in_each_layout(solver={"method": "sgd", "epochs": 1})
+    yield from _with_large_factors()
+
+
+def _with_large_factors() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
+    """Sparse partners, conjugate gradients, and the first again with codes too many for 16 bits."""
+    random = np.random.default_rng(0)
+    for rows, levels, formula in [
+        (2 * LONG, (LARGE_LEVELS, 40), "y ~ a + f + (1 | g) + (1 | h)"),
+        (8 * LONG, (2000, 2000), "y ~ a + f | g + h"),
+        (3 * 2**16, (2**16, 40), "y ~ a + f + (1 | g) + (1 | h)"),
+    ]:
+        g, h = (random.permutation(np.arange(rows) % count) for count in levels)
+        table = {"a": random.normal(size=rows), "f": np.resize(list("uvw"), rows), "g": g, "h": h}
+        table["y"] = 1 + random.poisson(np.exp(1 + np.sin(g) + np.cos(h)))
+        yield table, None, {"family": "poisson", "formula": formula}

@@ -81,13 +81,17 @@ class Covariance:
     def wald_of_levels(self, entries: Array) -> float:
         """θᵀV⁻¹θ over these entries of the largest factor, by Woodbury's identity. NaN if V is unknown or singular."""
         assert self.levels is not None
-        (rows, own, excess), kept = self.levels, entries[len(self.head) :]
-        own, theta = own.subset(kept), self.fit.theta[entries]
+        (rows, own, excess), layout, split = self.levels, self.fit.problem.layout, len(self.head)
+        if layout.coding.remainders:
+            # A remainder has taken a part of each level's coefficient, which is given back.
+            rows = layout.coding.restore(layout.scattered(np.vstack([self.head, rows])))[layout.index][split:]
+        kept = entries[split:]
+        own, theta = own.subset(kept), self.fit.coefficients[layout.index][entries]
         if excess is not None:
             if not excess.shape[1]:
                 return np.nan
             own = own.plus_outer(excess[kept])
-        if own.dependent.any() or self.fit.problem.layout.coding.remainders:
+        if own.dependent.any():
             return np.nan
         low_rank = rows[kept] if excess is None else np.hstack([rows[kept], excess[kept]])
         signs = np.where(np.arange(low_rank.shape[1]) < rows.shape[1], 1.0, -1.0)

@@ -199,9 +199,9 @@ def answers(request, seed):
     found |= {"marks": [row.constraint for row in summary.coefficients]}
     found |= {name: summary[name] for name in ("deviance", "null_deviance", "dispersion", "log_likelihood", "edf")}
     found |= {"mean": prediction.mean, "std_error": column(model, "std_error")}
-    tests = {term.name: (term.df, term.statistic) for term in summary.terms}
-    found |= {"test of the largest factor": tests.pop("h", (0, None))[1], "term tests": list(tests.values())}
-    found |= {"term edf": [term.edf for term in summary.terms]}
+    tests = {term.name: term.statistic for term in summary.terms}
+    found |= {"test of the largest factor": tests.pop("h", None), "term tests": list(tests.values())}
+    found |= {"term edf": [(term.df, term.edf) for term in summary.terms]}
     levels = [level for variance in summary.random_effects for level in variance.levels]
     found |= {"std_dev": [variance.std_dev for variance in summary.random_effects]}
     found |= {"levels": [(level.effect, level.std_error, level.credibility) for level in levels]}
@@ -210,7 +210,8 @@ def answers(request, seed):
         found |= {"estimate": column(model), "mean if unseen": model.predict(unseen, unseen="average").mean}
         if not model.file.no_intervals:
             bounds = model.predict(unseen, unseen="average", include=["interval"])
-            found["interval"] = [bounds.lower, bounds.upper]
+            found["interval"] = [bounds.lower[1::2], bounds.upper[1::2]]
+            found["interval if unseen"] = [bounds.lower[::2], bounds.upper[::2]]
     if not model.file.no_updates:
         found["mean after an update"] = update(model, sample(family, options.get("link"), seed + 1)).predict(data).mean
     return found

@@ -85,3 +85,19 @@ def test_robust_errors_on_whole_weights_are_questioned(weights, covariance, name
     data, spec, _ = simulate("gaussian")
     model = fit(data | {"w": np.resize(weights, 300)}, **spec, weights="w", covariance=covariance)
     assert ("weights_as_counts" in findings(model)) == named
+
+
+@pytest.mark.parametrize("levels", [4, 510])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_ridge_has_the_intervals_of_its_posterior(family, levels):
+    data, _, _ = simulate(family, rows=1600)
+    data["k"] = np.arange(1600) % levels
+    model = fit(data, family=family, formula="y ~ a + C(k)", penalty={"alpha": 0.002, "standardize": False})
+    x, found = np.c_[np.ones(1600), data["a"], np.eye(levels)[data["k"]]], model.predict(data, include=["interval"])
+    information = x.T @ (x * found.mean[:, None] if family == "poisson" else x)
+    covariance = model.summary.dispersion * np.linalg.inv(information + np.diag([0] + [3.2] * (levels + 1)))
+    assert column(model, "std_error") == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-5)
+    assert np.isnan(column(model, "p_value")).all()
+    critical = stats.t.ppf(0.975, model.summary.df_test or np.inf)
+    reach = np.log(found.upper / found.mean) if family == "poisson" else found.upper - found.mean
+    assert reach == pytest.approx(critical * np.sqrt(((x @ covariance) * x).sum(axis=1)), rel=1e-5)

@@ -1,9 +1,11 @@
 """Factors with many levels keep a sparse Hessian, and must give the answers of a dense one."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
-from glm_engine import Model, fit, update
+from glm_engine import InputError, Model, fit, update
 from tests.engine.samples import column, findings, rows_of
 
 ROWS = 12_000
@@ -76,3 +78,46 @@ def test_a_stored_model_updates_to_the_fit_of_all_rows():
     first = Model.from_json(fit(rows_of(data, slice(70_000)), **spec).to_json(with_curvature=True))
     updated = update(first, rows_of(data, slice(70_000, None)))
     assert column(updated) == pytest.approx(column(fit(data, **spec)), abs=1e-8)
+
+
+def many_levels(levels, rows_each=4):
+    random = np.random.default_rng(0)
+    a, x = np.arange(levels * rows_each) % levels, random.normal(size=levels * rows_each)
+    t = x / 3 + np.sin(a) / 2 + random.logistic(size=len(a))
+    data = {"a": a, "b": random.permutation(a), "x": x, "y": t, "event": t > 0, "grade": np.digitize(t, [-0.7, 0.7])}
+    return data | {name: random.integers(6, size=len(a)) for name in "pqr"}
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "options"),
+    [
+        ("gaussian", "y ~ x + C(p) + C(q) + C(r) | a", {}),
+        ("gaussian", "y ~ x | a + b", {"covariance": {"cluster": "a"}}),
+        ("gaussian", "y ~ x + (1 | a)", {}),
+        ("gaussian", "y ~ x + C(a)", {"covariance": "robust"}),
+        ("gaussian", "y ~ x + C(a)", {"covariance": {"cluster": "b"}}),
+        ("gaussian", "y ~ x + C(a)", {"penalty": {"alpha": 1e-5, "l1_ratio": 1}}),
+        ("bernoulli", "event ~ x + C(a)", {"firth": True}),
+        ("softmax", "grade ~ x + C(a)", {"penalty": {"alpha": 1e-4}}),
+    ],
+)
+def test_memory_is_linear_in_the_levels(family, formula, options):
+    fit(many_levels(600), family=family, formula=formula, **options)  # Compiling takes memory too.
+    levels = 20_000
+    data = many_levels(levels)
+    tracemalloc.start()
+    try:
+        assert fit(data, family=family, formula=formula, **options).file.summary.converged
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4000 * levels, "one square of the levels would take 160,000 bytes for each"
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(a) + C(b)", "y ~ (1 | a) + (1 | b)", "y ~ C(b) | a"])
+def test_a_hessian_that_cannot_fit_is_refused_with_a_remedy_that_works(monkeypatch, formula):
+    monkeypatch.setattr("glm_engine.fitting.footprint.memory_bytes", lambda: 2**30)
+    data = many_levels(10_000)
+    with pytest.raises(InputError, match=r"would need about .* GiB .* owed to '.*b.*'.* all of them are absorbed"):
+        fit(data, family="gaussian", formula=formula)
+    assert fit(data, family="gaussian", formula="y ~ x | a + b").summary.converged

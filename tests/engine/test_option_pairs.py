@@ -1,6 +1,7 @@
 """Every two options together either work, or are refused by name before fitting."""
 
 import json
+import re
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -13,6 +14,10 @@ OPTIONS = [
     {"link": "other"},
     {"intercept": False},
     {"formula": "a * g + ns(b, df=2)"},
+    {"formula": "s(a, k=5) + b + g"},
+    {"formula": "a + b + (1 | g) + (b | c)"},
+    {"formula": "a + b | g + c"},
+    {"constraints": {"a": {"monotone": "decreasing"}}},
     {"weights": "w"},
     {"offset": "o"},
     {"exposure": "e"},
@@ -56,10 +61,14 @@ def refusal(action):
     return None
 
 
+def names_a_term(reason, options):
+    return any(f"'{term}'" in reason for term in re.split(r" \+ | \| (?!\w\))", options.get("formula", "?")))
+
+
 def check_pair(name, options):
     data, gappy, spec = request(name, options)
     if reason := refusal(lambda: check(Table.of(gappy), Spec.parse(spec))):
-        assert any(field in reason for field in options), (options, reason)
+        assert any(field in reason for field in options) or names_a_term(reason, options), (options, reason)
         return
     model = Model.from_json(fit(gappy, **spec).to_json(with_curvature=True))
     assert model.summary.converged or name == "perceptron" or model.spec.solver.epochs, options
@@ -80,3 +89,24 @@ def test_options_in_pairs(name):
     for at, options in enumerate(PAIRS):
         if len(options) == 1 or at % 4 == list(FAMILIES).index(name) % 4:
             check_pair(name, options)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("name", ["gaussian", "poisson", "ordinal"])
+def test_a_penalty_leaves_smooths_and_random_effects_to_their_own(name, l1_ratio):
+    data, _, _ = simulate(name, rows=600)
+    alone = fit(data, family=name, formula="y ~ s(a) + (1 | g)")
+    model = fit(data, family=name, formula="y ~ b + s(a) + (1 | g)", penalty={"alpha": 1e9, "l1_ratio": l1_ratio})
+    assert model.predict(data).mean == pytest.approx(alone.predict(data).mean, rel=1e-3)
+    assert model.summary.edf == pytest.approx(alone.summary.edf, abs=0.02)
+
+
+@pytest.mark.parametrize("terms", ["s(a) + b", "a + (b | g)", "a + b | g"])
+def test_counts_with_exposure_are_rates_with_weights(terms):
+    data, _, _ = simulate("poisson", rows=600)
+    data["e"] = np.random.default_rng(1).uniform(0.5, 2, 600)
+    data |= {"rate": data["y"] / data["e"], "o": np.log(data["e"])}
+    rates = fit(data, family="poisson", formula=f"rate ~ {terms}", weights="e").predict(data).mean
+    for option in ({"exposure": "e"}, {"offset": "o"}):
+        counts = fit(data, family="poisson", formula=f"y ~ {terms}", **option).predict(data).mean
+        assert counts == pytest.approx(rates * data["e"], rel=1e-3)

@@ -37,6 +37,21 @@ REQUESTS = {
         "formula": "grade ~ x + z",
         "penalty": {"alpha": "cv", "l1_ratio": 0.5, "n_alphas": 4, "folds": 2},
     },
+    "smooths": {"family": "poisson", "formula": "count ~ s(x) + s(z, by=region, k=5) + region", "exposure": "years"},
+    "surface": {"family": "ordinal", "formula": "grade ~ te(x, years) + (1 | bonus)", "covariance": "robust"},
+    "random effects": {"family": "gamma", "formula": "amount ~ z + (x | bonus) + (1 | firm)", "weights": "years"},
+    "absorbed": {
+        "family": "gaussian",
+        "formula": "amount ~ x + region | firm + plant",
+        "offset": "z",
+        "covariance": {"cluster": "policy"},
+    },
+    "large factor": {"family": "gamma", "formula": "amount ~ x + C(firm) + C(policy)", "covariance": "robust"},
+    "constraints": {
+        "family": "poisson",
+        "formula": "count ~ bs(z, df=5) + region + x",
+        "constraints": {"z": {"monotone": "increasing"}, "region": {"monotone": "decreasing"}, "x": {"max": 0.9}},
+    },
     "sgd": {
         "family": "poisson",
         "formula": "count ~ x",
@@ -57,6 +72,8 @@ def table():
     columns |= {"years": random.uniform(0.1, 2, ROWS), "stamp": 1.7e9 + np.arange(ROWS), "three": 3}
     columns |= {"rare": (random.random(ROWS) < 0.3) & (region != "S"), "policy": random.integers(0, 200, ROWS)}
     columns |= {"grade": np.digitize(x + random.logistic(size=ROWS), [-1, 1]), "share": share, "rest": 1 - share}
+    columns |= {"firm": random.permutation(np.arange(ROWS) % 600), "plant": np.arange(ROWS) % 50}
+    columns |= {"bonus": np.digitize(x + random.normal(size=ROWS), np.linspace(-2, 2, 9))}
     return pd.DataFrame(columns | {"gappy": np.where(np.arange(ROWS) < 500, np.nan, z)})
 
 

@@ -36,16 +36,25 @@ def checked(request, tmp_path_factory):
         yield cache(lambda function, *arguments: pool.submit(function, *arguments).result())
 
 
-def given_up(ran, options):
-    """What a shortcut is documented to withhold or to estimate. It says so, and never gives a wrong value."""
-    lost = {"mean after an update"} if "rebased columns" in ran else set()
-    if "conjugate gradients" in ran and options.get("penalty", {}).get("l1_ratio", 0) < 1 and "penalty" in options:
-        lost |= {"edf", "term edf", "term tests", "std_error", "interval"}
-    if "rebased columns" in ran and "constraints" in options:
-        lost |= {"term edf"}  # Their sum is the same, but nearly collinear terms share it out a little differently.
+def withheld(ran, options):
+    """What a shortcut may leave out, as the manual says. If it does give a value, that must be right."""
+    names = {"mean after an update"} if "rebased columns" in ran else set()
+    if "conjugate gradients" in ran and "penalty" in options:
+        names |= {"term edf", "term tests", "std_error", "interval", "interval if unseen"}
+    if "eliminated factor" in ran and "covariance" in options:
+        names |= {"interval if unseen"}
     if "eliminated factor" in ran and isinstance(options.get("covariance"), dict):
-        lost |= {"test of the largest factor"}
-    return lost
+        names |= {"test of the largest factor"}
+    return names
+
+
+def tolerance_of(name, ran, options, edf):
+    has_ridge = "penalty" in options and options["penalty"].get("l1_ratio", 0) < 1
+    if name == "edf" and has_ridge and "conjugate gradients" in ran:
+        return 3 / np.sqrt(8 * edf)  # Three standard errors of a sampled trace.
+    if name == "term edf" and "rebased columns" in ran and "constraints" in options:
+        return 0.05  # Their sum is the same, but nearly collinear terms share it out a little differently.
+    return EDF_TOLERANCE if name.endswith("edf") else TOLERANCE
 
 
 def compare(checked, on, request, seed=0):
@@ -53,16 +62,15 @@ def compare(checked, on, request, seed=0):
     plain, unasked = checked(shortcuts.forced, (), request, seed)
     found, ran = checked(shortcuts.forced, on, request, seed)
     assert not unasked
-    context = f"{request}, seed {seed}, with {on}"
+    context, options = f"{request}, seed {seed}, with {on}", REQUESTS[request][2]
     for name in EXACT:
         assert found[name] == plain[name], f"{name} of {context}"
-    lost = given_up(ran, REQUESTS[request][2])
-    assert found.keys() - lost == plain.keys() - lost, context
-    if "edf" in lost:
-        assert found["edf"] == pytest.approx(plain["edf"], abs=3 * np.sqrt(plain["edf"] / 8)), context
-    for name in found.keys() - EXACT - lost:
-        ours, theirs = np.array(found[name], float), np.array(plain[name], float)
-        tolerance = EDF_TOLERANCE if name.endswith("edf") else TOLERANCE
+    assert found.keys() <= plain.keys(), context
+    for name in plain.keys() - EXACT:
+        ours, theirs = np.array(found.get(name), float), np.array(plain[name], float)
+        if name in withheld(ran, options) and np.isnan(ours).all():
+            continue
+        tolerance = tolerance_of(name, ran, options, plain["edf"])
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance / 10, err_msg=f"{name} of {context}")
     return ran
 
