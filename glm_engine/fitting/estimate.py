@@ -71,6 +71,7 @@ def at_optimum(problems: Problems, control: Control, limits: Limits) -> Estimate
     tuned = family.tuned(search.fit)
     path = search.choose_alpha(tuned) if path and tuned != family else path
     problem, solution = search.fit(tuned)
+    # Only a fit whose every slope is under `penalty` can be judged without its Hessian.
     is_needed = not asked or search.smoothing or problem.inequalities or problems.rank
     is_affordable = problem.layout.factored <= min(limits.curvature, max(rows.count, _FEW_COEFFICIENTS))
     fit = refine(problem, solution, control, with_hessian=bool(is_needed or is_affordable))
@@ -115,10 +116,7 @@ class _Search:
 
     def choose_alpha(self, family: Family) -> Curve:
         problem = self.problems.problem(family)
-        null, table = problem.null(bool(problem.layout.free[: family.predictors, 0].any())), problem.layout.fixed.copy()
-        if flat := fit_null(null):
-            table[:, :1] = np.where(problem.layout.free[:, :1], null.layout.table(flat.theta), table[:, :1])
-        theta = start.feasible_start(problem, table[problem.layout.index])
+        theta = self._flattened(problem)
         alphas = alpha_grid(problem, theta, self.problems.elastic_net(problem))
         if self.problems.encoder.encoding.penalties:
             # The other terms keep, in every fold, the strengths that REML gives them at a middling alpha.
@@ -134,6 +132,19 @@ class _Search:
         self.alpha = float(path.alphas[path.best])
         self.coefficients = problem.layout.table(path.theta)[: family.predictors]
         return path
+
+    def _flattened(self, problem: Problem) -> Array:
+        """θ under an overwhelming penalty: with only intercepts, shape parameters and absorbed levels fitted."""
+        layout, encoding = problem.layout, self.problems.encoder.encoding
+        null, table = problem.null(bool(layout.free[: layout.predictors, 0].any())), layout.fixed.copy()
+        if flat := fit_null(null):
+            table[:, :1] = np.where(layout.free[:, :1], null.layout.table(flat.theta), table[:, :1])
+        theta = start.feasible_start(problem, table[layout.index])
+        if encoding.spanning_terms:
+            moves = encoding.marks(encoding.spanning_terms)[layout.columns] | (layout.columns == 0)
+            levels = replace(problem, inequalities=None).holding(~moves, theta)
+            theta[moves] = solve(levels, levels.at(theta[moves]), self.control.rough(_ROUGH)).theta
+        return theta
 
     def _start(self, problem: Problem) -> Array:
         layout, encoding = problem.layout, self.problems.encoder.encoding

@@ -18,6 +18,7 @@ from glm_engine.solvers.firth import FirthProblem
 from glm_engine.solvers.inequalities import Inequalities
 from glm_engine.solvers.problem import Problem
 from glm_engine.solvers.rank import Rank, settle_rank
+from glm_engine.spec import Spec
 
 # A column whose mean is this many standard deviations would cost Newton's method five digits.
 _OFF_CENTRE = 200
@@ -56,21 +57,20 @@ class Problems:
 
     @staticmethod
     def of(encoder: Encoder, constraints: Constraints, rows: TrainingSet, sample: TrainingSet) -> "Problems":
-        spec, encoding, given = encoder.spec, encoder.encoding, rows
         order = _estimated_columns(encoder, constraints, rows)
-        columns, (mean, spread, _) = np.bincount(order, minlength=rows.width) > 0, rows.scales
-        # Centring copies the columns, so Newton's method does it only for those whose digits it saves.
-        is_far = np.abs(mean) > (_OFF_CENTRE if spec.solver.method == "newton" else 0) * spread
-        rows = rows.centred(mean * is_far * bool(columns[0] or encoding.spanning_terms))
-        sample = rows if sample is given else rows.like(sample)
-        is_penalised = encoding.marks(encoding.listed_terms if spec.penalty else ())
-        for penalty in encoding.penalties:
-            is_penalised[penalty.columns[:, penalty.pattern.diagonal()]] = True
-        rank = None
-        if (order := order[~is_penalised[order]]).any() or not is_penalised.any():
-            rank = settle_rank(rows, sample, order)
+        columns, is_sampled = np.bincount(order, minlength=rows.width) > 0, sample is not rows
+        if columns[0] or encoder.encoding.spanning_terms:
+            rows = _centred(rows, encoder.spec)
+        sample = rows.like(sample) if is_sampled else rows
+
+        # A penalty tells columns apart that the data cannot, so only the others can be aliased.
+        is_penalised, rank = _penalised_columns(encoder), None
+        unpenalised = order[~is_penalised[order]]
+        if (unpenalised > 0).any() or not is_penalised.any():
+            rank = settle_rank(rows, sample, unpenalised)
             columns[rank.aliased] = False
-            rows, sample = rank.rows, sample if rank.rows is rows else rank.rows
+            if rank.rows is not rows:
+                rows = sample = rank.rows
         if not columns.any() and not constraints.fixed:
             raise InputError(
                 "Every column of the model is all zeros, so there is nothing to fit. Keep the `intercept`."
@@ -99,6 +99,21 @@ class Problems:
         asked, encoding = self.encoder.spec.penalty, self.encoder.encoding
         assert asked is not None
         return ElasticNet.of(problem, asked, encoding.marks(encoding.listed_terms), self.rows.given.spread)
+
+
+def _centred(rows: TrainingSet, spec: Spec) -> TrainingSet:
+    """Centring copies the columns, so Newton's method does it only for those whose digits it saves."""
+    mean, spread, _ = rows.scales
+    is_far = np.abs(mean) > (_OFF_CENTRE if spec.solver.method == "newton" else 0) * spread
+    return rows.centred(mean * is_far)
+
+
+def _penalised_columns(encoder: Encoder) -> Array:
+    encoding = encoder.encoding
+    marks = encoding.marks(encoding.listed_terms if encoder.spec.penalty else ())
+    for penalty in encoding.penalties:
+        marks[penalty.columns[:, penalty.pattern.diagonal()]] = True
+    return marks
 
 
 def _estimated_columns(encoder: Encoder, constraints: Constraints, rows: TrainingSet) -> Array:

@@ -18,6 +18,7 @@ from glm_engine.fitting.problems import Problems, slots_for
 from glm_engine.fitting.results import glm_model, perceptron_model
 from glm_engine.fitting.totals import Baseline, Totals
 from glm_engine.inference import findings
+from glm_engine.inference.binding import Binding, require_determined
 from glm_engine.inference.groups import singletons
 from glm_engine.inference.undetermined import undetermined
 from glm_engine.model.model import Model
@@ -55,6 +56,7 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
         estimate = by_textbook_rule(problems, rows, control)
     fit = estimate.fit
     if rank := problems.rank:
+        require_determined(Binding.of(constraints, fit), rank, encoding)
         found += [*findings.aliased(encoding, rank.aliased, spec), *singletons(encoding, rows.column_rows)]
         found += [] if spec.penalty else findings.thin_levels(encoding, rows.column_rows, rows.count, spec)
         coefficients = family.present(fit.coefficients, spec.penalty is not None)[: family.predictors]

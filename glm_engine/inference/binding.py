@@ -7,11 +7,16 @@ from scipy import sparse
 
 from glm_engine.data.columns import Array
 from glm_engine.design.constraints import Constraints, Rule
+from glm_engine.design.encoding import Encoding
+from glm_engine.errors import InputError, listing, quote
 from glm_engine.inference.covariance import Covariance
 from glm_engine.solvers.fit import Fit
+from glm_engine.solvers.rank import Rank
 
 # Through rounding, a coefficient that constraints pin down keeps less than this share of its standard error.
 _PINNED = 1e-7
+# A change in θ that no row sees leaves a constraint alone if it moves it by less than this share.
+_UNMOVED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,20 @@ class Binding:
         shared[groups] = coefficients
         shared[groups[bounds.indices]] = low[sizes == 1] / bounds.data + 0.0  # Adding 0 turns −0 into 0.
         coefficients[:] = shared[groups]
+
+
+def require_determined(binding: Binding, rank: Rank, encoding: Encoding) -> None:
+    """An aliased coefficient is 0 only by convention, so a constraint that leans on it would distort the others."""
+    reach = np.maximum(rank.rows.given.reach, 1e-300)
+    directions = rank.vanishing / (np.abs(rank.vanishing) * reach[:, None]).max(axis=0, initial=0)
+    for rule in binding.rules:
+        moved = np.abs(rule.matrix @ directions).max(axis=1, initial=0) / (abs(rule.matrix) @ (1 / reach))
+        if (moved > _UNMOVED).any() or np.isin(rule.matrix.indices, rank.empty).any():
+            names = [encoding.names[column] for column in rank.aliased.tolist() if column in encoding.names]
+            raise InputError(
+                f"The `constraints` on {quote(rule.name)} bind where the data cannot determine the coefficients "
+                f"({listing(names) or 'two terms overlap'}). Merge levels, leave a term out, or add a small `penalty`."
+            )
 
 
 def pinned(fit: Fit, chosen: Array) -> Array:

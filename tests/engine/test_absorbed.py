@@ -108,3 +108,12 @@ def test_a_penalty_leaves_them_alone(take_path, l1_ratio):
     model = absorbed(data, "x + g", ["a", "b"], family="gaussian", penalty={"alpha": 1e9, "l1_ratio": l1_ratio})
     assert model.predict(data).mean == pytest.approx(alone.predict(data).mean, rel=1e-6)
     assert model.summary.edf == pytest.approx(alone.summary.edf, rel=1e-6)
+
+
+def test_cross_validation_does_not_depend_on_the_height_of_the_levels(take_path):
+    data, penalty = sample("gaussian"), {"alpha": "cv", "l1_ratio": 1, "n_alphas": 5, "folds": 2}
+    take_path()
+    raised = data | {"y": data["y"] + 1000 + data["lone"]}
+    low, high = (absorbed(own, "x + g", ["lone", "b"], family="gaussian", penalty=penalty) for own in (data, raised))
+    assert high.summary.cross_validation.alphas == pytest.approx(low.summary.cross_validation.alphas, rel=1e-4)
+    assert high.summary.cross_validation.deviance == pytest.approx(low.summary.cross_validation.deviance, rel=1e-2)

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special
 
 from glm_engine import InputError, Model, Spec, Table, check, fit
-from tests.engine.samples import column, draw, findings
+from tests.engine.samples import column, draw, findings, rows_of
 
 ROWS = 600
 RISING, FALLING = {"monotone": "increasing"}, {"monotone": "decreasing"}
@@ -66,6 +66,7 @@ def poisson_loss(design, y):
     "terms",
     [
         "x * g",
+        "x + I(2 * x) + ns(x, df=5)",
         "log(x) + x",
         "poly(x, 4)",
         "bs(x, df=7) + z",
@@ -218,6 +219,16 @@ def test_a_constraint_keeps_a_level_with_no_events_finite_unless_it_is_the_lowes
     data, spec = sample(), {"family": "poisson", "formula": "y ~ C(k)", "constraints": {"k": RISING}}
     assert "separation" not in findings(fit(data | {"y": data["y"] * (data["k"] != 3)}, **spec))
     assert findings(fit(data | {"y": data["y"] * (data["k"] != 0)}, **spec))["separation"].levels == ["k[0]"]
+
+
+def test_a_constraint_may_not_lean_on_an_empty_cell():
+    data = sample()
+    data = rows_of(data, (data["k"] != 2) | (data["g"] != "v"))
+    spec = {"family": "poisson", "formula": "y ~ C(k) * g", "constraints": {"k": RISING}}
+    with pytest.raises(InputError, match=r"on 'k' bind where .*'k\[2\]:g\[v\]'.* small `penalty`"):
+        fit(data, **spec)
+    model = fit(data, **spec, penalty={"alpha": 1e-6})
+    assert np.diff(curves(model, data, "k", np.arange(7))).min() > -1e-12
 
 
 @pytest.mark.parametrize(
