@@ -66,20 +66,20 @@ def at_optimum(problems: Problems, control: Control, limits: Limits) -> Estimate
             f"The target is {target.low[0]:g} in every row, so even the intercept has no estimate. "
             "Add rows with another value."
         )
-    search = _Search(problems, control, None if asked is None or asked.alpha == "cv" else float(asked.alpha))
-    path = search.choose_alpha(family) if asked and asked.alpha == "cv" else None
-    tuned = family.tuned(search.fit)
-    path = search.choose_alpha(tuned) if path and tuned != family else path
-    problem, solution = search.fit(tuned)
+    fitter = _Fitter(problems, control, None if asked is None or asked.alpha == "cv" else float(asked.alpha))
+    path = fitter.choose_alpha(family) if asked and asked.alpha == "cv" else None
+    tuned = family.tuned(fitter.fit)
+    path = fitter.choose_alpha(tuned) if path and tuned != family else path
+    problem, solution = fitter.fit(tuned)
     # Only a fit whose every slope is under `penalty` can be judged without its Hessian.
-    is_needed = not asked or search.smoothing or problem.inequalities or problems.rank
+    is_needed = not asked or fitter.smoothing or problem.inequalities or problems.rank
     is_affordable = problem.layout.factored <= min(limits.curvature, max(rows.count, _FEW_COEFFICIENTS))
     fit = refine(problem, solution, control, with_hessian=bool(is_needed or is_affordable))
     require_converged(fit.converged, spec, control)
-    return Estimate(fit, control.losses, search.alpha, path, search.smoothing)
+    return Estimate(fit, control.losses, fitter.alpha, path, fitter.smoothing)
 
 
-class _Trial(NamedTuple):
+class _Solved(NamedTuple):
     problem: Problem
     solution: Solution
 
@@ -88,7 +88,7 @@ class _Trial(NamedTuple):
 
 
 @dataclass
-class _Search:
+class _Fitter:
     """A family may fit several times to settle a parameter of its own. Each fit starts from the last."""
 
     problems: Problems
@@ -98,7 +98,7 @@ class _Search:
     coefficients: Array | None = None
     """Of the last fit: linear predictors × columns."""
 
-    def fit(self, family: Family, rough: bool = False) -> _Trial:
+    def fit(self, family: Family, rough: bool = False) -> _Solved:
         problem, encoding = self.problems.problem(family), self.problems.encoder.encoding
         if self.alpha is not None:
             strength = self.alpha * problem.rows.profile.prior_weight
@@ -112,7 +112,7 @@ class _Search:
         solution = solve(problem, point, control, is_fresh)
         require_converged(solution.converged, self.problems.encoder.spec, self.control)
         self.coefficients = problem.layout.table(solution.theta)[: family.predictors]
-        return _Trial(problem, solution)
+        return _Solved(problem, solution)
 
     def choose_alpha(self, family: Family) -> Curve:
         problem = self.problems.problem(family)

@@ -112,6 +112,7 @@ SHORTCUTS = {
         lambda new, old, _: new is not old),
     "rebased columns": Shortcut(
         {"solvers.rank._SUSPECT": (0.05, KEEP)}, "blocks.training_set.TrainingSet.with_remainders"),
+    "suspects at once": Shortcut({"solvers.rank._FEW_SUSPECTS": (0, inf)}, "solvers.rank._random_mix"),
     "precise last step": Shortcut({"solvers.fit._COLLINEAR": (inf, 0)}, "solvers.fit._precise_gradient"),
     "solver's last Hessian": Shortcut(
         {"solvers.fit.Fit.at": (KEEP, _with_own_hessian)}, "solvers.fit.Fit.at",
