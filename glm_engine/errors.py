@@ -8,6 +8,8 @@ from typing import NamedTuple
 MAX_FAULTS = 20
 _MAX_QUOTED = 60
 # Text longer than this is no name that somebody typed, and comparing it would be slow.
+# Comparing a word with more names than this would hold up other requests.
+_MOST_COMPARED = 50_000
 _MAX_NAME = 200
 # In a shorter word, two changed letters make another word: "north" and "south".
 _LETTERS_FOR_TWO_SLIPS = 6
@@ -60,7 +62,8 @@ def suggestion(word: object, known: Iterable[object]) -> str:
     typed = _plain(word)
     if not 0 < len(typed) <= _MAX_NAME:
         return ""
-    names = list(known)
+    if len(names := list(islice(known, _MOST_COMPARED + 1))) > _MOST_COMPARED:
+        return ""
     nearest_first = process.extract(
         typed, list(map(_plain, names)), scorer=distance.OSA.distance, score_cutoff=_most_slips(typed), limit=None
     )

@@ -32,6 +32,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
     standardize: bool = True
+    constraints: dict[str, dict[str, Any]] | None = None
     firth: bool = False
     covariance: str | dict[str, str] = "model"
     missing: str = "error"
@@ -67,6 +68,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             offset=self.offset,
             exposure=self.exposure,
             penalty={"alpha": self.alpha, "l1_ratio": self.l1_ratio, "standardize": self.standardize},
+            constraints=self.constraints,
             firth=self.firth,
             covariance=self.covariance,
             missing=self.missing,

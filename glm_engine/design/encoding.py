@@ -23,6 +23,7 @@ from glm_engine.terms.variables import (
     Group,
     Number,
     Reader,
+    Surface,
     combined,
     product_names,
     require_finite,
@@ -64,7 +65,7 @@ class Encoding(Stored):
             known = all(0 <= at < len(self.variables) for at in term.variables)
             if not known or len(set(term.variables)) < len(term.variables):
                 raise ValueError("a term names a variable that does not exist, or one twice")
-            if not term.fits([self.variables[at] for at in term.variables]):
+            if not _fits(term, [self.variables[at] for at in term.variables]):
                 raise ValueError("a term does not fit its variables")
         return self
 
@@ -218,14 +219,14 @@ class Encoding(Stored):
 
     def columns_of(self, design_columns: Array) -> list[str]:
         """The table's columns from which these design columns are made."""
-        terms = {placed.start: placed for placed in self._terms_at(design_columns)}.values()
+        terms = {placed.start: placed for placed in self.terms_at(design_columns)}.values()
         variables = (self.variables[at] for placed in terms for at in placed.term.variables)
         return list(dict.fromkeys(column for variable in variables for column in variable.columns))
 
     def cell_names(self, design_columns: Array) -> list[str]:
         """The levels, or combinations of levels, to which these coded columns belong."""
         names = []
-        for placed, column in zip(self._terms_at(design_columns), design_columns.tolist(), strict=True):
+        for placed, column in zip(self.terms_at(design_columns), design_columns.tolist(), strict=True):
             cell, parts = (column - placed.start) % placed.cells, []
             for factor in (self.variables[at] for at in placed.factors):
                 cell, level = divmod(cell, factor.size)
@@ -263,7 +264,7 @@ class Encoding(Stored):
         codes += self._first_codes
         return Design(encoded.dense(self.dense_terms), codes, np.concatenate(values) if values else np.empty((0, rows)))
 
-    def _terms_at(self, design_columns: Array) -> list[Placed]:
+    def terms_at(self, design_columns: Array) -> list[Placed]:
         terms = self.dense_terms + self.coded_terms
         found = np.searchsorted([placed.start for placed in terms], design_columns, "right") - 1
         return [terms[at] for at in found.tolist() if at >= 0]
@@ -313,6 +314,14 @@ class Variables(dict[int, Array]):
     def _code(self, at: int) -> Array:
         variable = self.encoding.variables[at]
         return variable.places(self.table, self.read) if isinstance(variable, Number) else self[at]
+
+
+def _fits(term: Term, variables: list[AnyVariable]) -> bool:
+    if term.is_curve and not isinstance(variables[0], Number | Surface):
+        return False
+    if term.spans_constant and not (len(variables) == 1 and variables[0].is_coded):
+        return False
+    return all(variable.size for variable in variables) and term.fits(variables)
 
 
 def _section(placed: Placed) -> tuple[int, int]:

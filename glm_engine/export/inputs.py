@@ -9,7 +9,17 @@ import numpy as np
 
 from glm_engine.data.columns import Array, Label, Labels
 from glm_engine.data.times import parse_time
-from glm_engine.export.nodes import LARGEST, Combinations, Intervals, Levels, Node, Numbers, call, node, polynomial
+from glm_engine.export.nodes import (
+    LARGEST,
+    Combinations,
+    Intervals,
+    LabelColumn,
+    Node,
+    NumberColumn,
+    call,
+    node,
+    polynomial,
+)
 from glm_engine.formula.expression import Expression
 from glm_engine.model.file import ModelFile
 from glm_engine.terms.surfaces import ThinPlate
@@ -56,7 +66,7 @@ class Inputs:
             if isinstance(leaf, Number):  # It is checked even if its coefficient is 0.
                 self.value(leaf)
 
-    def number(self, source: Numbers) -> Node:
+    def number(self, source: NumberColumn) -> Node:
         if source not in self.made:
             self.made[source] = Node("number", data=source)
             self.conditions.append(call("readable", self.made[source]))
@@ -64,7 +74,7 @@ class Inputs:
         return found
 
     def amount(self, column: str) -> Node:
-        value = self.number(Numbers(column))
+        value = self.number(NumberColumn(column))
         self.conditions.append(value >= 0)
         return value
 
@@ -128,7 +138,7 @@ class Inputs:
         if expression.op == "column":
             name = expression.column
             fill, time = self._encoding.fills.get(name), name in self._encoding.times
-            return self.number(Numbers(name, fill, name in self._flags and not time, time))
+            return self.number(NumberColumn(name, fill, name in self._flags and not time, time))
         if expression.op == "number":
             return node(expression.number)
         return call(expression.op, *map(self._calculate, expression.operands))
@@ -165,12 +175,12 @@ def _thin_plate_columns(plate: ThinPlate, x: Node, z: Node) -> list[Node]:
     return columns
 
 
-def _levels(factor: Factor) -> Levels:
+def _levels(factor: Factor) -> LabelColumn:
     labels: list[Label] = [level for level in factor.levels if level is not None]
     if any(isinstance(label, str) for label in labels):
         labels = [text for label in labels for text in _spellings(str(label))]
     codes = {label: code for label in labels if (code := factor.index[label]) >= 0}
-    return Levels(factor.expression.column, codes, factor.index[None] if None in factor.levels else None)
+    return LabelColumn(factor.expression.column, codes, factor.index[None] if None in factor.levels else None)
 
 
 def _spellings(level: str) -> list[str]:

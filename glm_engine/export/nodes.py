@@ -11,7 +11,7 @@ from glm_engine.data.columns import Label
 LARGEST = sys.float_info.max
 
 
-class Numbers(NamedTuple):
+class NumberColumn(NamedTuple):
     column: str
     fill: float | None = None
     flag: bool = False
@@ -21,7 +21,7 @@ class Numbers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Levels:
+class LabelColumn:
     column: str
     codes: dict[Label, int]
     """By each spelling of a level. Either all are text, or none."""
@@ -61,20 +61,20 @@ class Combinations(NamedTuple):
 @dataclass(eq=False, slots=True)
 class Node:
     """
-    op                      operands            data
+    op                      operands            data           result
     constant                                    a float
-    number                                      Numbers
-    readable                a number                        whether its cell is finite, or may be filled
-    level                                       Levels      a key
-    interval                x                   Intervals   a key
-    combination             keys                Combinations a key
-    open                    a key                           with a last code for all else; no output is made of it
-    present                 a level                         whether its cell has a label
-    otherwise               x, y                            x, or y if x has no value
-    lookup                  keys                an array with one axis for each key
+    number                                      NumberColumn
+    readable                a number                           whether its cell is finite, or may be filled
+    level                                       LabelColumn    a key
+    present                 a level                            whether its cell has a label
+    interval                x                   Intervals      a key
+    combination             keys                Combinations   a key
+    open                    a key                              a key with a last code for all else; `lookup` removes it
+    lookup                  keys                an array       its entry, with one axis for each key
     dot                     values              their weights
-    cases                   condition, value, …             the value after the first true condition, or none
-    finite                  x                               x, or none if it is infinite
+    cases                   condition, value, …                the value after the first true condition, or none
+    finite                  x                                  x, or none if it is infinite
+    otherwise               x, y                               x, or y if x has no value
     + all                   any number
     - * / ^ < <=            two
     log sqrt exp abs round  one

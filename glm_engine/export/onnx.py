@@ -11,7 +11,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from glm_engine.data.columns import Label
 from glm_engine.errors import InputError, quote
-from glm_engine.export.nodes import LARGEST, Combinations, Intervals, Levels, Node, ordered
+from glm_engine.export.nodes import LARGEST, Combinations, Intervals, LabelColumn, Node, ordered
 
 _OPSETS = {"": 18, "ai.onnx.ml": 4}
 _IR_VERSION = 9
@@ -140,7 +140,7 @@ class _Graph:
             value = self.op("Where", condition, chosen, value)
         return value
 
-    def _level(self, levels: Levels) -> str:
+    def _level(self, levels: LabelColumn) -> str:
         codes, column = dict(levels.codes), quote(levels.column)
         if inexact := [label for label in codes if isinstance(label, int) and abs(label) >= 2**53]:
             raise _refusal(f"the level {quote(inexact[0])} of {column} exactly, as a double")
@@ -151,13 +151,13 @@ class _Graph:
             raise _refusal(f"a missing value of {column}, because the empty text is one of its levels")
         return self._encoded(self._labels(levels), codes, math.nan)
 
-    def _present(self, levels: Levels) -> str:
+    def _present(self, levels: LabelColumn) -> str:
         if not levels.text:
             return self._is_finite(self._labels(levels))
         is_empty = self._encoded(self._labels(levels), {"": int("" not in levels.codes)}, 0)
         return self.op("Less", is_empty, self.array(1.0))
 
-    def _labels(self, levels: Levels) -> str:
+    def _labels(self, levels: LabelColumn) -> str:
         return self._input(levels.column, TensorProto.STRING if levels.text else TensorProto.DOUBLE)
 
     def _combination(self, keys: list[str], combinations: Combinations) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from glm_engine.data.columns import Label
 from glm_engine.errors import quote
-from glm_engine.export.nodes import LARGEST, Intervals, Levels, Node, Numbers, ordered
+from glm_engine.export.nodes import LARGEST, Intervals, LabelColumn, Node, NumberColumn, ordered
 from glm_engine.export.statement import Fragment, Sql, refusal, statement
 
 _OVERFLOW = math.log(LARGEST)
@@ -134,7 +134,7 @@ def _by_interval(x: Sql, intervals: Intervals, values: dict[int, Sql]) -> Sql:
     return _case(["CASE"], list(zip([*tests, "TRUE"], chosen, strict=True)), _OR_NULL)
 
 
-def _by_level(levels: Levels, values: dict[int, Sql]) -> Sql:
+def _by_level(levels: LabelColumn, values: dict[int, Sql]) -> Sql:
     subject = column = _column(levels.column)
     if levels.text:
         # A column's collation may take north for NORTH. In SQLite, any operator sheds it.
@@ -149,14 +149,14 @@ def _by_level(levels: Levels, values: dict[int, Sql]) -> Sql:
     return _case(["CASE"], [(missing, values[levels.missing]), ("TRUE", found)], _OR_NULL)
 
 
-def _present(levels: Levels) -> str:
+def _present(levels: LabelColumn) -> str:
     column = _column(levels.column)
     if levels.text:
         return f"{column} IS NOT NULL"
-    return _readable(Numbers(levels.column, flag=levels.is_flag))
+    return _readable(NumberColumn(levels.column, flag=levels.is_flag))
 
 
-def _number(source: Numbers) -> str:
+def _number(source: NumberColumn) -> str:
     column = _column(source.column)
     value = _flag(column) if source.flag else f"CAST({column} AS FLOAT8)"
     if source.time:
@@ -168,7 +168,7 @@ def _number(source: Numbers) -> str:
     )
 
 
-def _readable(source: Numbers) -> str:
+def _readable(source: NumberColumn) -> str:
     """SQLite casts any text to a number, but sorts what does not read as one above all numbers."""
     column = _column(source.column)
     if source.time:

@@ -4,7 +4,7 @@ import io
 import math
 import zipfile
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -21,6 +21,8 @@ from glm_engine.model.summary import ConstraintKind, Statistics, Variance
 from glm_engine.plan import Needs, check_stored, training_needs
 from glm_engine.spec import Level, Limits, Spec
 from glm_engine.stored import Stored
+from glm_engine.terms.random_effect import RandomEffect
+from glm_engine.terms.variables import Number, Slopes, Variable
 
 Matrix = list[list[float]]
 SHAPE_NAMES = ("theta", "precision", "thresholds")
@@ -60,7 +62,7 @@ class GroupEffects(Variance):
 
     predictor: int = Field(ge=0)
     columns: tuple[int, int] = Field(description="The first group's, and how many groups training saw.")
-    credibilities: list[float]
+    credibilities: list[Annotated[float, Field(ge=0, le=1)]]
     std_errors: list[float | None] | None
 
 
@@ -133,14 +135,6 @@ class ModelFile(Stored):
         _require(len(self.cell_weights) == width - encoding.coded.start, "cell_weights")
         _require(all(0 <= column < width for column in self.aliased), "aliased")
         _require(all(0 <= column < width for own in self.binding.values() for column in own), "binding")
-        groups = {
-            int(run[0]): len(run) - 1 for p in encoding.placed if p.term.kind == "random_effect" for run in p.by_cell.T
-        }
-        for effects in self.random_effects:
-            first, count = effects.columns
-            _require(groups.get(first) == count == len(effects.credibilities), "random_effects")
-            _require(effects.predictor < family.predictors, "random_effects")
-            _require(effects.std_errors is None or len(effects.std_errors) == count, "random_effects")
         _require((self.summary.dispersion or 0) >= 0 and (self.summary.df_residual or 0) >= 0, "dispersion")
         _require(not self.is_rate or is_rate(self.spec), "is_rate")
         _require(all(len(probe) == width for probe in self.separated or ()), "separated")
@@ -149,14 +143,31 @@ class ModelFile(Stored):
             _require(len(self.std_errors) == len(listed_coefficients(encoding, self.spec, family)[0]), "std_errors")
         if found := self.undetermined:
             _require(len(found.probe) == width and _is_matrix(found.shift, family.predictors, width), "undetermined")
-        if memory := self.memory:
-            size, null = family.predictors + family.shapes, memory.null
-            _require(len(memory.spread) == width, "memory")
-            _require(not memory.drift or len(memory.drift[0]) == len(memory.drift[1]) == len(memory.free), "memory")
-            _require(len(memory.centre) == encoding.dense_width and min(memory.spread) > 0, "memory")
-            _require(memory.free == sorted({at for at in memory.free if 0 <= at < size * width}), "memory")
-            _require(not null or _is_matrix(null.hessian, len(null.theta), len(null.theta)), "memory")
+        self._check_random_effects()
+        if self.memory:
+            self._check_memory(self.memory, family.predictors + family.shapes)
         return self
+
+    def _check_random_effects(self) -> None:
+        random = (placed for placed in self.encoding.placed if isinstance(placed.term, RandomEffect))
+        # The last of a run's columns is the unseen group's.
+        runs = {(first, own.cells - 1) for own in random for first in range(own.start, own.span.stop, own.cells)}
+        for effects in self.random_effects:
+            _, count = effects.columns
+            _require(effects.columns in runs and effects.predictor < len(self.coefficients), "random_effects")
+            _require(len(effects.credibilities) == count, "random_effects")
+            _require(effects.std_errors is None or len(effects.std_errors) == count, "random_effects")
+            _require(effects.std_dev >= 0, "random_effects")
+        unseen = [row[first + count] for first, count in runs for row in self.coefficients]
+        _require(not any(unseen), "effect for an unseen group")
+
+    def _check_memory(self, memory: Memory, size: int) -> None:
+        width, null, drift = self.encoding.width, memory.null, memory.drift
+        _require(len(memory.spread) == width and min(memory.spread) > 0, "memory")
+        _require(not drift or len(drift[0]) == len(drift[1]) == len(memory.free), "memory")
+        _require(len(memory.centre) == self.encoding.dense_width, "memory")
+        _require(memory.free == sorted({at for at in memory.free if 0 <= at < size * width}), "memory")
+        _require(not null or _is_matrix(null.hessian, len(null.theta), len(null.theta)), "memory")
 
     def require_trainable(self, limits: Limits) -> None:
         """Refuse what no fit within these limits could have written, so that a small file cannot cause a large job."""
@@ -170,6 +181,7 @@ class ModelFile(Stored):
         spare = (p.width * math.prod(encoding.size_of(at) + 1 for at in p.factors) for p in encoding.placed)
         _require(sum(spare) * predictors <= _MAX_WIDTH, "encoding")
         _require(all(any(True for _ in leaf.expression.columns()) for leaf in encoding.leaves), "encoding")
+        _require(all(_is_learned(variable, limits) for variable in encoding.variables), "encoding")
         _require(0 < summary.rows < 2**63 and (summary.df_residual or 0) < 2**63, "count of rows")
         _require(all(_is_parameter(*named) for named in summary.parameters.items()), "set of parameters")
         _require(min([0, *self.cell_weights, self.likelihood_dispersion or 0]) == 0, "weighting")
@@ -236,6 +248,14 @@ class Curvature(NamedTuple):
 
 def _is_matrix(values: Matrix, rows: int, columns: int) -> bool:
     return len(values) == rows and all(len(row) == columns for row in values)
+
+
+def _is_learned(variable: Variable, limits: Limits) -> bool:
+    if isinstance(variable, Slopes):  # A part with no columns would hide how many the others make.
+        sizes = (math.prod(max(part.size - first, 1) for part, first in own) for own in variable.coded_products)
+        return sum(sizes) <= limits.coefficients
+    # The support describes the rows of one fit, and is not stored.
+    return not (isinstance(variable, Number) and variable.support)
 
 
 def _is_parameter(name: str, value: Any) -> bool:

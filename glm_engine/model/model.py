@@ -14,6 +14,7 @@ from glm_engine.data.files import Files
 from glm_engine.data.sources import source_of, table_of
 from glm_engine.data.table import Table, require
 from glm_engine.data.times import from_days, spell_times
+from glm_engine.design.listing import listed_coefficients
 from glm_engine.errors import InputError, quote
 from glm_engine.model.coefficients import summary_of
 from glm_engine.model.file import Curvature, ModelFile
@@ -26,6 +27,9 @@ from glm_engine.spec import Limits, PredictOptions
 
 _DEFAULTS = PredictOptions()
 _LIMITS = Limits()
+MOST_LISTED = 100_000
+"""A level takes up to 300 bytes in a summary, so a term of this many takes 30 MB."""
+_MOST_EXAMPLES = 100
 
 
 class Input(NamedTuple):
@@ -36,13 +40,16 @@ class Input(NamedTuple):
 
 
 class Model:
-    def __init__(self, file: ModelFile, curvature: Callable[[], Curvature | None]) -> None:
+    def __init__(
+        self, file: ModelFile, curvature: Callable[[], Curvature | None], most_listed: int | None = None
+    ) -> None:
         self.file, self.spec, self.target = file, file.spec, file.target
         self.needs, self.training_needs = file.needs, file.training_needs(file.spec)
-        self._load_curvature = curvature
+        self._load_curvature, self._most_listed = curvature, most_listed
 
     def __repr__(self) -> str:
-        return f"<Model {self.spec.family}: {len(self.summary.coefficients)} coefficients, {self.summary.rows} rows>"
+        coefficients, _ = listed_coefficients(self.file.encoding, self.spec, self.file.family)
+        return f"<Model {self.spec.family}: {len(coefficients)} coefficients, {self.file.summary.rows} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_json, (self.to_json(with_curvature=True), None, None)
@@ -56,6 +63,10 @@ class Model:
             require(self.needs.columns, table.names)  # Names all the missing columns, at no cost to a good request.
             raise
 
+    def prepare(self) -> None:
+        """Do now what the first prediction would have to. With a million levels, that takes a while."""
+        _ = self.predictor, self.inputs, [factor.index for factor in self.file.encoding.factors.values()]
+
     def evaluate(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> dict[str, Any]:
         data = data if isinstance(data, Files) else Table.of(data)
         table = table_of(data, self.scoring_needs(source_of(data).names).columns)
@@ -68,7 +79,13 @@ class Model:
 
     @cached_property
     def summary(self) -> Summary:
-        return summary_of(self.file)
+        return summary_of(self.file, self._most_listed)
+
+    @property
+    def abridged(self) -> "Model":
+        """The same model, with a summary that is small enough to send: it lists no term of very many levels."""
+        is_small = all(placed.cells <= MOST_LISTED for placed in self.file.encoding.placed)
+        return self if is_small else Model(self.file, lambda: self.curvature, MOST_LISTED)
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -86,11 +103,11 @@ class Model:
             null = ["null"] * (name in nullable or (levels is None and name in file.encoding.fills))
             kind = "string" if time or (levels and isinstance(levels[0], str)) else "number"
             properties[name] = {"type": [kind, *null] if null else kind}
-            if levels is not None:
-                # Any label will do for the group of a random effect.
-                properties[name]["examples" if name in file.encoding.open_columns else "enum"] = levels + [None] * len(
-                    null
-                )
+            if levels is not None and name in file.encoding.open_columns:
+                properties[name]["examples"] = levels[:_MOST_EXAMPLES]
+                properties[name]["description"] = "A group. One that training did not see has the effect 0."
+            elif levels is not None:
+                properties[name]["enum"] = levels + [None] * len(null)
             elif time:
                 first, last = spell_times(from_days(np.array(ranges[name])))
                 properties[name]["description"] = f"A date or an instant in ISO form. Trained from {first} to {last}."

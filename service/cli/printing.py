@@ -1,11 +1,13 @@
 """The server's documents as text for a terminal."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 Document = dict[str, Any]
 _WIDTH = 100
+_SMOOTH = re.compile(r"(s|te|ti)\(")
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Significance: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1"
 
@@ -56,14 +58,16 @@ def model_text(model: Document) -> str:
     if model["status"] != "ready":
         return "\n".join([*lines, f"Status: {progress(model)}", model["error"] or ""]).rstrip()
     summary = model["summary"]
-    parts = ["\n".join(lines), _coefficients(summary), "\n".join(_statistics(summary)), _findings(summary)]
+    tables = [show(summary) for show in (_coefficients, _smooths, _random_effects, _constraints)]
+    parts = ["\n".join(lines), *tables, "\n".join(_statistics(summary)), _findings(summary)]
     if promotion := model.get("promotion"):
         parts.append(promotion["reason"])
     return "\n\n".join(filter(None, parts))
 
 
 def _coefficients(summary: Document) -> str:
-    entries = summary["coefficients"]
+    if not (entries := summary["coefficients"]):
+        return ""
     keys = ["class", "name"] if any(entry.get("class") is not None for entry in entries) else ["name"]
     header = ["Class", "Coefficient", "Estimate"][-len(keys) - 1 :]
     rows = [["" if entry[key] is None else entry[key] for key in keys] + [entry["estimate"]] for entry in entries]
@@ -73,7 +77,47 @@ def _coefficients(summary: Document) -> str:
         header += ["Std. Error", f"{test} value", f"Pr(>|{test}|)", "   "]
         for row, entry in zip(rows, entries, strict=True):
             row += [entry["std_error"], cell(entry["statistic"], 4), *_significance(entry["p_value"])]
+    elif any(entry.get("std_error") is not None for entry in entries):  # A ridge has intervals, but no tests.
+        header += ["Std. Error", "2.5 %", "97.5 %"]
+        for row, entry in zip(rows, entries, strict=True):
+            row += [entry["std_error"], entry["lower"], entry["upper"]]
+    if any(entry.get("constraint") for entry in entries):
+        header.append("Held by")
+        for row, entry in zip(rows, entries, strict=True):
+            row.append(entry["constraint"] or "")
     return table(header, rows, len(keys)) + (f"\n{_LEGEND}" if tested else "")
+
+
+def _smooths(summary: Document) -> str:
+    smooths = [term for term in summary.get("terms", ()) if _SMOOTH.match(term["name"]) and "edf" in term]
+    if not smooths:
+        return ""
+    rows = [
+        [term["name"], *(cell(term[name], 4) for name in ("edf", "df", "statistic")), *_significance(term["p_value"])]
+        for term in smooths
+    ]
+    return table(["Smooth", "edf", "Ref.df", "F" if smooths[0]["test"] == "F" else "Chi.sq", "p-value", "   "], rows)
+
+
+def _random_effects(summary: Document) -> str:
+    if not (entries := summary.get("random_effects")):
+        return ""
+    columns = {"Random effect": [entry["group"] for entry in entries], "Term": [entry["term"] for entry in entries]}
+    if entries[0]["class"] is not None:
+        columns["Class"] = [entry["class"] for entry in entries]
+    names = len(columns)
+    columns["Std. Dev."] = [entry["std_dev"] for entry in entries]
+    if any(entry["correlations"] for entry in entries):
+        columns["Correlations"] = [
+            ", ".join(f"{name} {cell(value, 3)}" for name, value in entry["correlations"].items()) for entry in entries
+        ]
+    return table(list(columns), zip(*columns.values(), strict=True), names)
+
+
+def _constraints(summary: Document) -> str:
+    if not (entries := summary.get("constraints")):
+        return ""
+    return f"Constraints that bind: {cell([entry['name'] for entry in entries if entry['binds']]) or 'none'}"
 
 
 def _significance(p_value: float | None) -> tuple[str, str]:

@@ -26,6 +26,22 @@ def _number_or_word(_context: click.Context, _option: click.Parameter, value: st
     return value
 
 
+def _constraints(
+    context: click.Context, option: click.Parameter, pairs: tuple[tuple[str, str], ...]
+) -> dict[str, dict[str, Any]] | None:
+    """Several rules for one name make one constraint. The server judges the fields and their values."""
+    found: dict[str, dict[str, Any]] = {}
+    for name, rule in pairs:
+        field, has_value, text = rule.partition("=")
+        if not has_value:
+            field, text = "monotone", rule
+        value = text.split(",") if field == "order" else _number_or_word(context, option, text)
+        if field in found.setdefault(name, {}):
+            raise click.BadParameter(f"{name} is given `{field}` twice.")
+        found[name][field] = value
+    return found or None
+
+
 _specification = together(
     click.option(
         "--family",
@@ -33,7 +49,7 @@ _specification = together(
         metavar="NAME",
         help="Such as gaussian, bernoulli, poisson, gamma or softmax. `families` lists them.",
     ),
-    click.option("--formula", metavar="TEXT", help='As in R: "claims ~ age + C(zone) + log(density)".'),
+    click.option("--formula", metavar="TEXT", help='As in R: "claims ~ s(age) + C(zone) + (1 | postcode)".'),
     click.option(
         "--target",
         multiple=True,
@@ -83,6 +99,15 @@ _specification = together(
     ),
     click.option("--cluster", metavar="COLUMN", help="Cluster the standard errors by this column."),
     click.option("--firth", is_flag=True, default=None, help="Reduce bias by Firth's method."),
+    click.option(
+        "--constraint",
+        "constraints",
+        nargs=2,
+        multiple=True,
+        callback=_constraints,
+        metavar="NAME RULE",
+        help="For a column: increasing, decreasing, order=LIST. For a coefficient: min=N, max=N, fixed=N, ratio=N.",
+    ),
     click.option(
         "--alpha",
         callback=_number_or_word,

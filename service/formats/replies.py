@@ -60,8 +60,8 @@ def write_csv(table: pa.Table | pa.RecordBatch, separator: str = ",") -> bytes:
 
 def _columns(prediction: Prediction, options: PredictOptions) -> Iterator[tuple[str, Any]]:
     fields = prediction.fields()
-    classes, outside = fields.pop("classes", None), fields.pop("extrapolated", None)
-    separated = fields.pop("separated", None)
+    classes, separated = fields.pop("classes", None), fields.pop("separated", None)
+    marks = {name: fields.pop(name) for name in ("extrapolated", "unseen") if name in fields}
     for name, values in fields.items():
         if name == "label":
             yield name, values
@@ -73,8 +73,8 @@ def _columns(prediction: Prediction, options: PredictOptions) -> Iterator[tuple[
                 yield from _spread(f"quantile[{level}]", np.asarray(values)[:, at], classes)
         else:
             yield from _spread(name, values, classes)
-    if outside:
-        yield "extrapolated", _extrapolated(outside, len(fields["mean"]))
+    for name, entries in marks.items():
+        yield name, _marked_columns(entries, len(fields["mean"]))
     if separated:
         yield "separated", np.isin(np.arange(len(fields["mean"])), separated)
 
@@ -90,8 +90,8 @@ def _spread(name: str, values: Any, classes: Sequence[Any] | None) -> Iterator[t
         yield f"{name}[{key}]", values[:, at]
 
 
-def _extrapolated(entries: list[dict[str, Any]], rows: int) -> pa.Array:
-    """For each row, the columns in which it lies outside the training range."""
+def _marked_columns(entries: list[dict[str, Any]], rows: int) -> pa.Array:
+    """For each row, the columns in which it is marked."""
     names: list[str | None] = [None] * rows
     for entry in entries:
         for row in entry["rows"]:

@@ -93,7 +93,7 @@ class Pool:
                 self._changes.wait(seen)
                 continue
             try:
-                if not self._run(worker, claim, trials.Trial(worker, self._queue) if spare else None):
+                if not self._run(worker, claim, trials.TrialRun(worker, self._queue) if spare else None):
                     return
             finally:
                 self._long_fits.discard(worker)
@@ -109,7 +109,7 @@ class Pool:
             return claim
         return None
 
-    def _run(self, worker: Child, claim: Claim, trial: trials.Trial | None) -> bool:
+    def _run(self, worker: Child, claim: Claim, trial: trials.TrialRun | None) -> bool:
         """See one job through, and tell whether the worker can take another."""
         began = checked = monotonic()
         progress: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from glm_engine import InputError, Model, Spec, Strict, Table
 from service.formats.json_body import JsonBody
 
 
-class Stock(Strict):
+class StoredRows(Strict):
     """Rows that the server already has."""
 
     dataset: str | None = Field(None, description="The id of an uploaded data set.")
@@ -23,15 +23,15 @@ class Naming(Strict):
     name: str | None = Spec.model_fields["name"]  # type: ignore[assignment]
 
 
-class Training(Spec, Stock):
+class Training(Spec, StoredRows):
     pass
 
 
-class Updating(Naming, Stock):
+class Updating(Naming, StoredRows):
     pass
 
 
-class Evaluating(Stock):
+class Evaluating(StoredRows):
     unseen: Literal["error", "average"] = Field("error", description="As in prediction.")
 
 

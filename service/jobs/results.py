@@ -9,7 +9,7 @@ from glm_engine import Model
 
 def fitted(model: Model, name: str | None, report: bytes | None = None) -> dict[str, Any]:
     """A message for `Fitted.of`."""
-    summary = model.summary.model_dump(mode="json")
+    summary = model.abridged.summary.model_dump(mode="json")
     headline = {key: value for key, value in summary.items() if not isinstance(value, list | dict)}
     return {
         "spec": model.spec.model_dump(mode="json") | {"name": name},

@@ -14,7 +14,7 @@ from service.formats.json_body import is_json, read_json
 from service.formats.json_decoding import decode
 from service.jobs import rows
 from service.jobs.process import Message
-from service.jobs.requests import Evaluating, Naming, Stock, Training, Updating, training_fields, with_target
+from service.jobs.requests import Evaluating, Naming, StoredRows, Training, Updating, training_fields, with_target
 from service.jobs.results import fitted
 from service.problems import NotFound, TooLarge
 from service.settings import Settings
@@ -27,7 +27,7 @@ class Heavy(Exception):
     """The task turns out to be too large for a thread, and has changed nothing yet."""
 
 
-Request = TypeVar("Request", bound=Stock)
+Request = TypeVar("Request", bound=StoredRows)
 
 
 @dataclasses.dataclass
@@ -44,7 +44,7 @@ class Tasks:
         body = read_json(self._body(), self.settings.max_nesting)
         fields, table = training_fields(body), body.table
         request = Training.parse(fields)
-        asked = {key: value for key, value in fields.items() if key not in Stock.model_fields}
+        asked = {key: value for key, value in fields.items() if key not in StoredRows.model_fields}
         spec, limits = Spec.parse(asked), self.settings.engine_limits
         origin, table = self._locate(request, table, needs(spec, self._column_names(request, table), limits), None)
         resolved = spec if table is None else check(table, spec, limits)
@@ -141,13 +141,13 @@ class Tasks:
         request.require_one_source(table)
         return request, table, empty_rows
 
-    def _column_names(self, stock: Stock, table: Table | None, model: Model | None = None) -> list[str]:
-        stock.require_one_source(table)
+    def _column_names(self, stored: StoredRows, table: Table | None, model: Model | None = None) -> list[str]:
+        stored.require_one_source(table)
         if table is not None:
             return list(table.names)
-        if stock.dataset is not None:
-            return list(self._description(stock.dataset)["columns"])
-        return rows.find_files(self.settings, stock.files or "", model).names
+        if stored.dataset is not None:
+            return list(self._description(stored.dataset)["columns"])
+        return rows.find_files(self.settings, stored.files or "", model).names
 
     def _description(self, dataset: str) -> Any:
         try:
@@ -156,15 +156,15 @@ class Tasks:
             raise InputError(f"There is no data set {quote(dataset)}. Upload the file to /datasets first.") from None
 
     def _locate(
-        self, stock: Stock, table: Table | None, wanted: Needs, model: Model | None
+        self, stored: StoredRows, table: Table | None, wanted: Needs, model: Model | None
     ) -> tuple[rows.Origin, Table | None]:
         """The origin, and its rows unless they are too many to hold."""
-        origin = rows.Origin(list(wanted.columns), list(wanted.labels), stock.dataset, stock.files)
-        if stock.files is not None:
-            rows.find_files(self.settings, stock.files)
-        if stock.dataset is None:
+        origin = rows.Origin(list(wanted.columns), list(wanted.labels), stored.dataset, stored.files)
+        if stored.files is not None:
+            rows.find_files(self.settings, stored.files)
+        if stored.dataset is None:
             return origin, table
-        description = formats.Description.model_validate(self._description(stock.dataset))
+        description = formats.Description.model_validate(self._description(stored.dataset))
         origin = origin._replace(dataset_version=description.format_version, empty_rows=description.empty_rows)
         if (cells := description.rows * len(wanted.columns)) > self.settings.stream_cells:
             return origin._replace(streamed=True), None

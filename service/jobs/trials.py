@@ -23,7 +23,7 @@ _LEAST_SECONDS = 1.0
 _MOST_SECONDS = 15.0
 
 
-class Trial:
+class TrialRun:
     def __init__(self, worker: Child, queue: Queue) -> None:
         self._worker = worker
         self._queue = queue

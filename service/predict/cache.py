@@ -23,9 +23,8 @@ _REFRESH_SECONDS = 0.4
 _EXPIRY_SECONDS = 0.8
 # How long a database that does not answer may hold up a model that is already loaded.
 _PATIENCE_SECONDS = 1.0
-# A loaded model takes more memory than its JSON.
-_BYTES_PER_JSON_BYTE = 8
-_BYTES_PER_MODEL = 16_384
+# Beyond its JSON's size, a loaded model takes an object for each value in it, and many for each term.
+_BYTES_PER_MODEL, _BYTES_PER_TERM, _BYTES_PER_VALUE = 16_384, 4096, 40
 
 
 @dataclass(slots=True, eq=False)
@@ -127,7 +126,9 @@ class ModelCache:
         """All that a prediction needs is read now, for later the model may be deleted or the database down."""
         document = self._store.models.document(entry.id)
         model = Model.from_json(document, lambda: self._store.models.artifact(entry.id, "curvature"), limits=None)
-        size = _BYTES_PER_MODEL + _BYTES_PER_JSON_BYTE * len(document)
+        model.prepare()
+        size = len(document) + _BYTES_PER_VALUE * document.count(b",")
+        size += _BYTES_PER_MODEL + _BYTES_PER_TERM * len(model.file.encoding.terms)
         if not model.file.no_intervals and model.curvature:
             size += sum(array.nbytes for array in model.curvature)
         return Served(entry.id, entry.name, entry.version, model, size)

@@ -56,7 +56,7 @@ def aggregate(model: Model, data: Table | Files) -> bytes | None:
     """None if it fails: a report without its plots is better than a lost model."""
     try:
         with np.errstate(all="ignore"):
-            return orjson.dumps(_aggregates(model, data), default=np.ndarray.tolist)
+            return orjson.dumps(_aggregates(model.abridged, data), default=np.ndarray.tolist)
     except Exception as error:
         logs.defect(error)
         return None
@@ -106,13 +106,13 @@ def _aggregates(model: Model, data: Table | Files) -> Aggregates:
     return Aggregates(rows, complete, classes, confusion, scales, by_feature, by_score, areas, groups)
 
 
-def _only(block: effects.Fitted, classes: list[int] | slice) -> effects.Fitted:
+def _only(block: effects.Expectation, classes: list[int] | slice) -> effects.Expectation:
     return block._replace(
         **{name: getattr(block, name)[classes] for name in ("actual", "expected", "variance", "score")}
     )
 
 
-def _confusion(blocks: list[effects.Fitted], classes: list[int]) -> Array:
+def _confusion(blocks: list[effects.Expectation], classes: list[int]) -> Array:
     places = np.full(max(len(blocks[0].actual), 2), len(classes))
     places[classes] = np.arange(len(classes))
     count, total = places.max() + 1, np.zeros(1)
@@ -122,14 +122,14 @@ def _confusion(blocks: list[effects.Fitted], classes: list[int]) -> Array:
     return total.reshape(count, count)
 
 
-def _by_feature(blocks: list[effects.Fitted], name: str, scale: Scale) -> Bins:
+def _by_feature(blocks: list[effects.Expectation], name: str, scale: Scale) -> Bins:
     placed = ((scale.positions(block.features[name]), block) for block in blocks)
     edges = scale.start + scale.step * np.arange(scale.count + 1)
     bins = Bins.of(edges, ((scale.bins(at), None if scale.levels else at, block) for at, block in placed))
     return bins.without_thin() if scale.levels else bins.merged()
 
 
-def _by_score(blocks: list[effects.Fitted], pilot: Array) -> Bins:
+def _by_score(blocks: list[effects.Expectation], pilot: Array) -> Bins:
     """Narrow bins of about equal size. Their edges lie next to single rows' scores, so they are numbered instead."""
     scores = np.unique(np.sort(pilot)[:: -(-len(pilot) // _SCORE_BINS)])
     # Equal rates differ in their last digits once they are divided by exposure. No edge may come between them.

@@ -10,7 +10,7 @@ _CELLS = 16
 _GRIDS = 4
 
 
-def clusters(blocks: list[effects.Fitted], scales: dict[str, Scale], by_class: bool) -> list[list[float]]:
+def clusters(blocks: list[effects.Expectation], scales: dict[str, Scale], by_class: bool) -> list[list[float]]:
     """The cells of a grid that have enough rows. The rows of the other cells try again in a coarser grid."""
     sums, found = _cell_sums(blocks, scales, by_class), []
     for _ in range(_GRIDS):
@@ -26,7 +26,7 @@ def clusters(blocks: list[effects.Fitted], scales: dict[str, Scale], by_class: b
     return found
 
 
-def _cell_sums(blocks: list[effects.Fitted], scales: dict[str, Scale], by_class: bool) -> Array:
+def _cell_sums(blocks: list[effects.Expectation], scales: dict[str, Scale], by_class: bool) -> Array:
     """Measures × classes × cells across × cells up."""
     classes = max(len(blocks[0].actual), 2) if by_class else 1
     shape = (classes, *(scale.count + 1 if scale.levels else _CELLS for scale in scales.values()))

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from glm_engine import Model, effects
+from glm_engine.model.file import GroupEffects
 from service import logs
 from service.report import text
 from service.report.aggregates import Aggregates, strongest
 from service.report.bins import FEWEST_ROWS
 from service.report.plots.canvas import Chart, style
 from service.report.plots.forest import forest_charts
+from service.report.plots.groups import group_chart
 from service.report.plots.quality import fit_charts, training_charts
+from service.report.plots.surfaces import surface_charts
 from service.report.plots.terms import effect_charts, feature_chart
 from service.report.plots.textbook import textbook_chart
 from service.report.rendering import render
@@ -20,9 +23,13 @@ from service.report.scales import Space
 from service.store.models import ModelRecord
 
 _MOST_ROWS = 2000
+_MOST_GROUP_CHARTS = 12
 _HEADLINES = {
     "aliased": "Redundant columns",
     "boundary": "The fit lies on a boundary",
+    "concurvity": "Smooths that stand in for other terms",
+    "few_clusters": "Few clusters",
+    "levels_not_listed": "Too many levels to list",
     "linear_programme": "A linear programme finished the fit",
     "not_converged": "The fit did not converge",
     "not_separable": "No hyperplane separates the classes",
@@ -31,12 +38,16 @@ _HEADLINES = {
     "saturated": "As many coefficients as rows",
     "separation": "Separation: some estimates are infinite",
     "similar_levels": "Levels that look alike",
+    "singleton_level": "Levels with one row",
+    "small_basis": "A smooth may need a larger basis",
     "thin_level": "Levels with few rows",
     "underdispersion": "Less spread than the family expects",
+    "zero_variance": "A random effect with no variance",
 }
 
 
 def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> str:
+    model = model.abridged
     kept = Aggregates.from_bytes(aggregates) if aggregates else None
     space, strengths = Space.of(model, kept.scales if kept else {}), effects.strengths(model)
     terms, undrawn, flat = strongest(strengths), list[str](), list[str]()
@@ -53,18 +64,27 @@ def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> 
 
     def of_term(columns: tuple[str, ...]) -> list[Chart]:
         name = " × ".join(columns)
-        charts = drawn(f"the effect of {name}", effect_charts, space, columns, strengths, kept)
-        if not charts and f"the effect of {name}" not in undrawn:
-            flat.append(name)
-        elif kept and name in kept.by_feature:
+        charts: list[Chart] = []
+        if effects.has_shape(model, columns):
+            charts = drawn(f"the effect of {name}", effect_charts, space, columns, kept)
+            if not charts and f"the effect of {name}" not in undrawn:
+                flat.append(name)
+                return []
+        charts = drawn(f"the surface of {name}", surface_charts, space, columns, kept) + charts
+        if kept and name in kept.by_feature:
             charts += drawn(f"actual and expected by {name}", feature_chart, space, name, kept)
         return charts
 
+    def of_group(levels: effects.LevelEffects) -> list[Chart]:
+        return drawn(f"the levels of {levels.group}", group_chart, model, levels)
+
+    groups = list(effects.level_effects(model))
     with style():
         charts = {
             "textbook": drawn("the model in one picture", textbook_chart, space, kept),
             "forest": drawn("the forest plot", forest_charts, model),
             "terms": [chart for charts in sorted(map(of_term, terms), key=len, reverse=True) for chart in charts],
+            "groups": [chart for levels in groups[:_MOST_GROUP_CHARTS] for chart in of_group(levels)],
             "fit": drawn("the fit to the rows", fit_charts, model, kept) if kept else [],
             "training": drawn("the course of the fit", training_charts, model),
         }
@@ -75,6 +95,10 @@ def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> 
         summary=model.summary,
         target=model.target,
         kept=kept,
+        variances=list(map(_variance, model.file.random_effects)),
+        constraints=_constraints(model),
+        more_groups=len(groups[_MOST_GROUP_CHARTS:]),
+        has_errors=model.file.std_errors is not None,
         charts=charts,
         undrawn=undrawn,
         headlines=_HEADLINES,
@@ -93,7 +117,10 @@ def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> 
 
 def _figures(model: Model, kept: Aggregates | None) -> dict[str, str]:
     summary, figures = model.summary, {"Rows": f"{model.summary.rows:,}"}
-    figures["Coefficients"] = f"{len(summary.coefficients):,}"
+    if len(model.file.encoding.listed_terms) == len(model.file.encoding.placed) or summary.edf is None:
+        figures["Coefficients"] = f"{len(summary.coefficients):,}"
+    else:
+        figures["Degrees of freedom used"] = text.number(summary.edf)
     if summary.deviance is not None and summary.null_deviance:
         figures["Deviance explained"] = f"{1 - summary.deviance / summary.null_deviance:z.1%}"
     if kept and kept.confusion and len(kept.confusion) == len(summary.classes or ()):
@@ -103,10 +130,21 @@ def _figures(model: Model, kept: Aggregates | None) -> dict[str, str]:
     return figures | {name: text.number(value, 5) for name, value in numbers.items() if isinstance(value, int | float)}
 
 
+def _variance(own: GroupEffects) -> dict[str, Any]:
+    """A row of the table of variance components."""
+    correlations = ", ".join(f"{text.label(name, 40)}: {text.number(r, 2)}" for name, r in own.correlations.items())
+    return dict(own) | {"correlations": correlations, "credibility": float(np.median(own.credibilities))}
+
+
+def _constraints(model: Model) -> dict[str, str]:
+    asked = model.spec.constraints or {}
+    return {name: _shown(constraint.model_dump(exclude_none=True)) for name, constraint in asked.items()}
+
+
 def _settings(model: Model) -> dict[str, str]:
     """The request's fields that are in use, and the statistics that the headline leaves out."""
     spec, summary = model.spec, model.summary
-    fields = spec.model_dump(exclude_defaults=True, exclude={"name"})
+    fields = spec.model_dump(exclude_defaults=True, exclude={"name", "constraints"})
     fields |= summary.model_dump(include={"dispersion", "df_residual", "log_likelihood", "bic"}) | summary.parameters
     names = {"df_residual": "Residual degrees of freedom", "log_likelihood": "Log-likelihood", "bic": "BIC"}
     return {

@@ -117,8 +117,9 @@ def _column(feature: effects.Feature, values: Array) -> Array | Labels:
         return from_days(values) if feature.time else values
     if not any(isinstance(level, str) for level in feature.levels):
         return np.array([feature.levels[at] for at in values.tolist()])
-    present = [level for level in feature.levels if level is not None]  # The missing level is the last.
-    return Labels(np.where(values < len(present), values, -1), present)
+    used, codes = np.unique(values, return_inverse=True)
+    present = [level for at in used if (level := feature.levels[at]) is not None]  # The missing level is the last.
+    return Labels(np.where(codes < len(present), codes, -1), present)
 
 
 def _round_up(value: float) -> float:

@@ -56,7 +56,9 @@ def mean_name(model: Model) -> str:
 
 def weight_name(model: Model) -> str:
     spec = model.spec
-    return "exposure" if spec.exposure else "trials" if spec.family == "binomial" else "weight" if spec.weights else "rows"
+    return (
+        "exposure" if spec.exposure else "trials" if spec.family == "binomial" else "weight" if spec.weights else "rows"
+    )
 
 
 def class_names(model: Model, shown: list[int]) -> list[str]:

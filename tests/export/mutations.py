@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from glm_engine import FitError, InputError, Model, to_onnx, to_sql, update
+from glm_engine import FitError, InputError, Model, effects, to_onnx, to_sql, update
 from tests.export import samples
 
 _NUMBERS = [
@@ -40,6 +40,7 @@ _NUMBERS = [
     10**400,
 ]
 _OTHERS = [None, True, False, "", "x", "count", "region", "\0", "1", [], [[]], [None], {}, float("nan"), float("inf")]
+_INTRICATE = ["encoding"] * 6 + ["spec", "memory", "random_effects"] * 2
 _OPTIONS = [
     {},
     {"unseen": "average", "include": ["eta", "contributions"]},
@@ -51,7 +52,10 @@ _OPTIONS = [
 
 
 @cache
-def documents():
+def documents(only_terms=False):
+    """With `only_terms`, those that have smooths, groups or constraints."""
+    if only_terms:
+        return [json.loads(samples.model(name).to_json(with_curvature=True)) for name in samples.TERMS]
     fresh = [json.loads(samples.model(name).to_json(with_curvature=True)) for name in samples.SPECS]
     stored = sorted(Path(__file__).with_name("stored").glob("*.json"))
     return fresh + [json.loads(path.read_text())["model"] for path in stored]
@@ -59,21 +63,22 @@ def documents():
 
 def mutated(seed):
     chance = random.Random(seed)
-    document = copy.deepcopy(chance.choice(documents()))
+    kind = documents(only_terms=seed % 2 == 1)
+    document = copy.deepcopy(chance.choice(kind))
     for _ in range(chance.choice([1, 1, 1, 2, 3])):
         if isinstance(document.get("curvature"), str) and len(document["curvature"]) > 100 and chance.random() < 0.1:
             document["curvature"] = _damaged(document["curvature"], chance)
             break
-        _mutate(document, chance)
+        _mutate(document, chance.choice(kind), chance)
     return json.dumps(document)
 
 
-def _mutate(document, chance):
+def _mutate(document, donor, chance):
     """Walks down this document and another together, so that it can graft what is valid elsewhere."""
-    value, donor = document, chance.choice(documents())
+    value = document
     while isinstance(value, dict | list) and value and (value is document or chance.random() < 0.85):
         keys = list(value) if isinstance(value, dict) else range(len(value))
-        parent, key = value, chance.choice([*keys, *["encoding", "spec", "memory"] * 2] if value is document else keys)
+        parent, key = value, chance.choice([*keys, *_INTRICATE] if value is document else keys)
         value, donor = _at(value, key), _at(donor, key)
     move = chance.random()
     if move < 0.3:
@@ -110,7 +115,7 @@ def _damaged(text, chance):
     with np.errstate(all="ignore"):
         changes = [
             array * 0,
-            -array,
+            array * -1,
             array * 1e200,
             array * 1e-200,
             array[..., :0],
@@ -136,6 +141,7 @@ def exercise(document):
         lambda: _dump(model.evaluate(rows)),
         lambda: Model.from_json(model.to_json(with_curvature=True)),
         lambda: _dump(update(model, rows, progress=_stop_early).summary.model_dump()),
+        lambda: (effects.strengths(model), list(effects.level_effects(model))),
         lambda: to_sql(model),
         lambda: to_onnx(model),
     ]

@@ -135,3 +135,12 @@ def test_a_family_of_the_other_kind_is_refused(frame):
         GLMRegressor("softmax").fit(frame[["x"]], frame["grade"])
     with pytest.raises(InputError, match="'softmax'"):
         GLMClassifier("poisson").fit(frame[["x"]], frame["grade"])
+
+
+def test_an_estimator_takes_smooths_groups_and_constraints(frame):
+    formula, constraints = "s(x) + shift + (1 | shop)", {"shift": {"fixed": 0.25}}
+    estimator = clone(GLMRegressor(formula=formula, constraints=constraints)).fit(frame, frame["wavy"])
+    model = fit(frame, family="gaussian", formula=f"wavy ~ {formula}", constraints=constraints)
+    assert dict(zip(estimator.coef_names_, estimator.coef_, strict=True)) == {"shift": 0.25}
+    rows = frame.head().assign(shop="new")
+    assert estimator.predict(rows) == pytest.approx(model.predict(rows).mean)

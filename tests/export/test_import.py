@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,15 @@ def test_a_real_file_comes_back_the_same(name):
     model, rows = Model.from_json(document), samples.training(12, 2)
     assert model.to_json() == samples.model(name).to_json()
     assert np.array_equal(model.predict(rows).mean, samples.model(name).predict(rows).mean)
+
+
+@pytest.mark.parametrize("name", samples.TERMS)
+def test_a_pickled_model_keeps_its_summary_and_intervals(name):
+    model, rows = samples.model(name), samples.training(12, 2)
+    copy = pickle.loads(pickle.dumps(model))
+    assert copy.summary == model.summary
+    if not model.file.no_intervals:
+        assert np.array_equal(*(own.predict(rows, include=["interval"]).upper for own in (copy, model)))
 
 
 @pytest.mark.parametrize("first", range(0, 600, 150))
@@ -54,11 +64,21 @@ def test_a_damaged_file_fails_only_with_the_engines_errors(first):
         ("negative_binomial-log", "spec.theta", 2.0, "theta"),
         ("tweedie-log", "spec.power", 1.2, "power"),
         ("gaussian-log", "format_version", 3, "Upgrade"),
+        ("constrained", "binding", {"max": [1000]}, "binding"),
+        ("smooths", "encoding.variables.0.support", [1, 2], "encoding"),
+        ("thin plate", "encoding.terms.0.roughness", [[1]], "does not fit its variables"),
+        ("absorbed", "encoding.terms.0.kind", "absorbed", "does not fit its variables"),
+        ("ridge", "coefficients.0.-1", 0.5, "unseen group"),
+        ("ridge", "random_effects.0.columns", [1, 12], "random_effects"),
+        ("ridge", "random_effects.0.predictor", 1, "random_effects"),
+        ("ridge", "random_effects.0.std_dev", -1, "random_effects"),
+        ("ridge", "random_effects.0.std_errors", [1], "random_effects"),
+        ("ridge", "random_effects.0.credibilities.0", 2, "credibilities"),
     ],
 )
 def test_an_impossible_value_is_refused(name, path, value, named):
     part = document = _document(name)
-    *parents, key = path.split(".")
+    *parents, key = (int(key) if key[-1].isdigit() else key for key in path.split("."))
     for parent in parents:
         part = part[parent]
     part[key] = value
@@ -89,6 +109,7 @@ def test_factors_that_multiply_out_are_refused():
     model = fit(data, family="poisson", formula=f"y ~ {':'.join(names)}", penalty={"alpha": 1})
     document = json.loads(model.to_json()) | {"memory": None, "coefficients": [[0] * 3001], "cell_weights": [1] * 3000}
     document["encoding"]["terms"] *= 3000
+    document["std_errors"] = None
     with pytest.raises(InputError, match="encoding"):
         Model.from_json(json.dumps(document))
 

@@ -54,6 +54,7 @@ COLUMNS = {
     "constant": np.ones(ROWS),
     **{f"part{at}": part for at, part in enumerate(_shares / _shares.sum(axis=0))},
 }
+COLUMNS["by_branch"] = COLUMNS["real"] + np.sin(COLUMNS["many"]) * (1 + _x / 5) + np.cos(3 * COLUMNS["many"])
 DATA = {name: values.tolist() for name, values in COLUMNS.items()}
 
 DISTRIBUTION, SHARES, REGIONS = "The fitted distribution", "The fitted shares", "Decision regions"
@@ -120,5 +121,17 @@ CASES = {
     "intercept only": case("poisson", "count ~ 1", []),
     "saturated": case("gaussian", "y ~ x", [DISTRIBUTION], {"x": [1, 2], "y": [3, 5]}),
     "thousands of levels": case("poisson", "n ~ zip", [DISTRIBUTION, *NUMBERS], _levels(), penalty={"alpha": 1e-4}),
+    "smooths": case("gaussian", "real ~ s(x, by=group) + group + te(z, years)", ["x × group", "surface of z × years"]),
+    "smooth plane": case("poisson", "count ~ s(x, z)", ["The fitted mean of count", "The surface of x × z"]),
+    "groups": case(
+        "gaussian",
+        "by_branch ~ s(x) + (x | many) + (1 | trials) | group:sparse",
+        ["Variance components", "Random effect of many", "Random slope of x by many", "Absorbed factor group:sparse"],
+    ),
+    "only groups": case("poisson", "count ~ 1 | group:sparse", ["Absorbed factor group:sparse"]),
+    "groups by class": case("softmax", "species ~ s(x, k=4) + (1 | group)", [REGIONS, "Variance components"]),
+    "constrained": case(
+        "gaussian", "real ~ s(x) + z", ["Constraints"], constraints={"x": {"monotone": "increasing"}, "z": {"max": 0.5}}
+    ),
     "hostile": case("softmax", None, [REGIONS, *CLASSES], _hostile(), target=HOSTILE[0]),
 }

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
@@ -18,6 +19,7 @@ from click.testing import CliRunner
 from glm_engine import Spec
 from service.cli import main
 from service.formats import ReadOptions
+from tests.export import samples as export_samples
 from tests.service.running import free_port, until
 from tests.service.sample_files import FORMS
 
@@ -58,6 +60,23 @@ def test_train_prints_findings_and_removes_its_upload(run, client):
     model = json.loads(run("train - --family bernoulli --target y --json", stdin="x,y\n1,a\n2,a\n3,b\n4,b\n").stdout)
     assert client.get(f"/datasets/{model['dataset']}").status_code == 404
     assert "- separation: " in run(f"show {model['id']}").stdout
+
+
+def test_train_prints_smooths_random_effects_and_constraints(run, tmp_path):
+    pq.write_table(pa.table(export_samples.training()), file := tmp_path / "rows.parquet")
+    rules = "--constraint age max=-1 --constraint age min=-2 --constraint town increasing"
+    rules += " --constraint town order=small,large --constraint shift max=99"
+    formula = "wavy ~ s(x) + age + town + shift + (x | shop)"
+    printed = run(f"train {file} --family gaussian --formula '{formula}' {rules} --name command-terms").stdout
+    summary, lines = json.loads(run("show command-terms --json").stdout)["summary"], printed.splitlines()
+    words, slope = [line.split() for line in lines], summary["random_effects"][1]
+    smooth = next(term for term in summary["terms"] if term["name"] == "s(x)")
+    assert ["s(x)", f"{smooth['edf']:.4g}"] in [line[:2] for line in words]
+    assert ["shop", "x", f"{slope['std_dev']:.6g}", "(intercept)"] in [line[:4] for line in words]
+    assert ["age", "-1", "NA", "NA", "NA", "max"] in words
+    assert any(line.startswith("Constraints that bind: age") and "shift" not in line for line in lines)
+    scored = run("predict command-terms -", stdin="x,age,town,shift,shop\n1,30,small,0,new\n1,30,small,0,shop 1\n")
+    assert [row["unseen"] for row in rows_of(scored.stdout)] == ["shop", ""]
 
 
 def test_options_reach_the_request(run):

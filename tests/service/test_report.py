@@ -61,6 +61,24 @@ def test_every_kind_of_model_gets_its_charts_in_one_self_contained_page(client, 
     assert len(page.source) < 1_000_000
 
 
+def test_the_tables_of_terms_groups_and_constraints_are_the_models_own(client, train):
+    constraints = {"z": {"max": 0.5}, "years": {"min": -9}}
+    request = {"formula": "by_branch ~ s(x) + z + years + (1 | many)", "constraints": constraints}
+    document = train(family="gaussian", data=DATA, **request)
+    summary, text = document["summary"], report(client, document).text
+    smooth = next(term for term in summary["terms"] if term["name"] == "s(x)")
+    assert f"s(x) {smooth['df']:.4g} {round(smooth['edf'], 2):g}" in text
+    assert f"many (intercept) 12 {summary['random_effects'][0]['std_dev']:#.4g}" in text
+    assert "z max: 0.5 yes years min: −9 no" in text
+
+
+def test_a_ridge_has_intervals_but_no_tests(client, train):
+    document = train(family="gaussian", formula="real ~ z + x", data=DATA, penalty={"alpha": 0.1})
+    row, text = document["summary"]["coefficients"][1], report(client, document).text
+    assert f"z {row['estimate']:#.4g} {row['std_error']:#.4g} {row['lower']:#.4g} to {row['upper']:#.4g}" in text
+    assert "Significant" not in text
+
+
 def test_the_table_and_the_scores_are_the_models_own(client, train):
     document = train(family="bernoulli", formula="event ~ x + group", data=DATA, weights="years")
     scores = client.post(f"/models/{document['id']}/evaluate", json={"data": DATA}).json()

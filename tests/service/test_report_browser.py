@@ -38,7 +38,9 @@ def browser():
         yield driver
 
 
-@pytest.mark.parametrize("name", ["hostile", "thousands of levels", "interactions", "perceptron", "odd scales"])
+@pytest.mark.parametrize(
+    "name", ["hostile", "thousands of levels", "interactions", "perceptron", "odd scales", "smooths", "groups"]
+)
 def test_a_saved_report_is_laid_out_soundly_on_a_desk_and_a_phone(browser, client, train, tmp_path, name):
     saved = tmp_path / "report.html"
     saved.write_bytes(client.get(f"/models/{train(**CASES[name][0])['id']}/report").content)

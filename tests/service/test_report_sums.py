@@ -123,10 +123,10 @@ def test_a_sample_is_bounded_and_evenly_spread(tmp_path, files, group_rows):
         np.testing.assert_allclose(np.bincount(tenth) / len(rows), 0.1, atol=0.02)
 
 
-def effect(model, joint=False, **positions):
+def effect(model, **positions):
     space = Space.of(model, {})
     rows = space.rows({name: np.array(values, float) for name, values in positions.items()})
-    return rows, effects.effect(model, rows, [0], joint)
+    return rows, effects.effect(model, rows, list(positions), [0])
 
 
 def test_a_levels_effect_is_its_coefficient_with_its_interval():
@@ -139,14 +139,59 @@ def test_a_levels_effect_is_its_coefficient_with_its_interval():
 
 def test_an_interactions_effect_is_a_difference_of_predictions():
     model = fit(DATA, family="poisson", formula="count ~ ns(x, df=3) * group + z", exposure="years")
-    rows, found = effect(model, joint=True, x=[5, 1, 7, 9], group=[0, 0, 1, 2])
+    rows, found = effect(model, x=[5, 1, 7, 9], group=[0, 0, 1, 2])
     mean = model.predict(rows).mean
     assert np.exp(found.estimate[0]) == pytest.approx(mean[1:] / mean[0])
 
 
+@pytest.mark.parametrize(
+    ("terms", "positions"),
+    [
+        ("s(x, by=group) + group", {"x": [5, 1, 7, 9], "group": [0, 0, 1, 2]}),
+        ("te(x, z) + s(years)", {"x": [5, 1, 7], "z": [0, 1, -1]}),
+        ("s(x) + (x | many)", {"x": [5, 1, 7], "many": [0, 3, 5]}),
+        ("s(x) | group + kind", {"x": [5, 1, 7]}),
+    ],
+)
+def test_a_smooths_effect_is_a_difference_of_predictions(terms, positions):
+    model = fit(DATA, family="gaussian", formula=f"real ~ {terms}")
+    rows, found = effect(model, **positions)
+    mean = model.predict(rows).mean
+    assert found.estimate[0] == pytest.approx(mean[1:] - mean[0])
+    assert (found.reach > 0).all()
+
+
+def test_a_features_effect_is_that_of_an_unseen_group():
+    model = fit(DATA, family="gaussian", formula="by_branch ~ s(x) + (x | many)")
+    mean = model.predict({"x": [5, 1, 9], "many": [99] * 3}).mean
+    assert effect(model, x=[5, 1, 9])[1].estimate[0] == pytest.approx(mean[1:] - mean[0])
+
+
+def test_an_effect_is_drawn_although_the_first_absorbed_levels_never_meet():
+    data = DATA | {"side": ["b" if name == "north" else "a" for name in DATA["group"]]}
+    model = fit(data, family="gaussian", formula="real ~ z | group:side")
+    assert effect(model, z=[0, 1])[1].estimate[0] == pytest.approx([model.summary.coefficients[0].estimate])
+
+
+def test_the_levels_that_are_drawn_differ_as_their_predictions_do():
+    model = fit(DATA, family="gaussian", formula="by_branch ~ (1 | many) | group")
+    random, absorbed = effects.level_effects(model)
+    mean = model.predict({"many": [*random.labels, 99], "group": ["north"] * 13}).mean
+    assert random.estimate == pytest.approx(mean[:-1] - mean[-1])
+    mean = model.predict({"many": [0] * 3, "group": list(absorbed.labels)}).mean
+    assert np.diff(absorbed.estimate) == pytest.approx(np.diff(mean))
+
+
+@pytest.mark.parametrize("penalty", [None, {"alpha": 0.01}])
+def test_a_smooth_that_matters_is_stronger_than_terms_that_do_not(penalty):
+    model = fit(DATA, family="poisson", formula="spread ~ kind + s(z) + s(x) + te(years, trials)", penalty=penalty)
+    strengths = effects.strengths(model)
+    assert max(strengths, key=strengths.get) == ("x",)
+
+
 def test_what_the_data_does_not_determine_has_no_effect_or_no_interval():
     model = fit(DATA, family="gaussian", formula="real ~ group * sparse + cut(x, [2, 2.00001])")
-    assert np.isnan(effect(model, True, group=[0, 1, 2, 2], sparse=[0, 1, 0, 1])[1].estimate).tolist() == [[0, 0, 1]]
+    assert np.isnan(effect(model, group=[0, 1, 2, 2], sparse=[0, 1, 0, 1])[1].estimate).tolist() == [[0, 0, 1]]
     assert np.isnan(effect(model, x=[5, 1, 2.000005])[1].estimate).tolist() == [[0, 1]]
     _, found = effect(fit(DATA, family="poisson", formula="none_in_west ~ group"), group=[0, 1, 2])
     assert found.unbounded.tolist() == np.isnan(found.reach).tolist() == [[False, True]]

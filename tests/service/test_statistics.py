@@ -24,6 +24,19 @@ def test_a_separated_row_is_marked_in_each_form_of_reply(client, model):
     assert reply.json()["outputs"][0]["data"] == [False, True]
 
 
+def test_an_unseen_group_is_marked_in_each_form_of_reply(client, train):
+    model = train(family="poisson", formula="y ~ (1 | g)", data=ROWS)["id"]
+    path, request = f"/models/{model}/predict", {"data": {"g": ["b", "new"]}}
+    assert client.post(path, json=request).json()["unseen"] == [{"column": "g", "rows": [1]}]
+    assert "unseen" not in client.post(path, json={"data": {"g": ["b"]}}).json()
+    lines = client.post(path, json=request, headers={"accept": "text/csv"}).text.splitlines()
+    assert [line.split(",")[-1] for line in lines] == ["unseen", "", "g"]
+    inputs = {"inputs": [{"name": "g", "datatype": "BYTES", "shape": [2], "data": ["b", "new"]}]}
+    assert client.post(f"/v2/models/{model}/infer", json=inputs).json()["parameters"]["unseen"] == '["g"]'
+    reply = client.post(f"/v2/models/{model}/infer", json=inputs | {"outputs": [{"name": "unseen"}]})
+    assert reply.json()["outputs"][0]["data"] == [False, True]
+
+
 @pytest.mark.parametrize("form", ["json", "file", "dataset"])
 def test_scores_name_their_weights_and_refuse_a_near_miss(client, model, form):
     def score(name):

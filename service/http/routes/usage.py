@@ -53,6 +53,7 @@ class Scores(BaseModel):
 class ColumnSchema(BaseModel):
     type: str | list[str]
     enum: list[float | str | bool | None] = Field([], description="A factor's levels.")
+    examples: list[float | str | bool] = Field([], description="Some groups of a random effect, which takes any.")
     minimum: float | None = None
     description: str | None = None
 

@@ -210,11 +210,12 @@ def backdrop(axes: Axes, edges: Array, weights: Array, gaps: bool) -> None:
     axes.text(middle, 0.23, share, transform=axes.get_xaxis_transform(), ha="center", size=7.5, color=MUTED)
 
 
-def estimates(axes: Axes, x: Array, y: Array, reach: Array, colour: str, points: bool) -> None:
+def estimates(axes: Axes, x: Array, y: Array, reach: Array, colour: str, points: bool, small: bool = False) -> None:
     """A curve in its band, or points with whiskers."""
     if points:
-        axes.plot(x.repeat(3), np.column_stack([y - reach, y + reach, y * np.nan]).ravel(), color=colour, linewidth=1.1)
-        axes.plot(x, y, "o", color=colour)
+        whiskers = np.column_stack([y - reach, y + reach, y * np.nan]).ravel()
+        axes.plot(x.repeat(3), whiskers, color=colour, linewidth=0.5 if small else 1.1)
+        axes.plot(x, y, "o", color=colour, markersize=2.2 if small else 4.5)
     else:
         axes.fill_between(x, y - reach, y + reach, color=colour, alpha=0.16, linewidth=0)
         axes.plot(x, y, color=colour)

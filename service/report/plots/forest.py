@@ -17,7 +17,7 @@ def forest_charts(model: Model) -> list[Chart]:
         rows = [row for row in rows if row.ratio is not None]
     count, tested = len(rows), [row for row in rows if row.lower is not None and row.upper is not None]
     rows = tested or [row for row in rows if row.estimate]
-    sizes = np.abs([(row.statistic if tested else row.estimate) or 0 for row in rows])
+    sizes = np.abs([(row.statistic if tested and model.summary.test else row.estimate) or 0 for row in rows])
     rows = [rows[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST])]
     if not any(row.estimate or row.upper for row in rows):
         return []
@@ -28,10 +28,11 @@ def forest_charts(model: Model) -> list[Chart]:
     ]
     low, high = min(np.nanmin(values), 0), max(np.nanmax(values), 0)
     ratio = ratio_name(model) if max(-low, high) < 25 and rows[0].ratio is not None else None
-    keys = [Key("Significant at 5%", MODEL, "dot"), Key("Not significant", MUTED, "dot")] if tested else []
+    has_tests = bool(tested and model.summary.test)
+    keys = [Key("Significant at 5%", MODEL, "dot"), Key("Not significant", MUTED, "dot")] if has_tests else []
     notes = [
         "Whiskers are 95% intervals. " * bool(tested) + "A number's coefficient is for one unit of it.",
-        f"Of {count:,} estimates, these are the {len(rows)} {'most significant' if tested else 'largest'}."
+        f"Of {count:,} estimates, these are the {len(rows)} {'most significant' if has_tests else 'largest'}."
         * (len(rows) < count),
     ]
     charts, height = [], len(rows) if len(rows) <= _ONE_PANEL else -(-len(rows) // 2)
@@ -41,7 +42,7 @@ def forest_charts(model: Model) -> list[Chart]:
             canvas(f"{ratio} (log scale)" if ratio else "Estimate", height=0.75 + 0.2 * height),
             np.arange(len(estimate)),
         )
-        unclear = (lower <= 0) & (upper >= 0)
+        unclear = (lower <= 0) & (upper >= 0) & has_tests
         for colour, own in ((MODEL, ~unclear), (MUTED, unclear)):
             axes.hlines(y[own], lower[own], upper[own], color=colour, linewidth=1.2)
             axes.plot(estimate[own], y[own], "o", color=colour)

@@ -1,12 +1,11 @@
 """Each term's effect, and actual against expected along each feature."""
 
-from collections.abc import Iterable
 from itertools import islice, product
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from glm_engine import effects
+from glm_engine import Model, effects
 from service.report.aggregates import MOST_CLASSES, Aggregates
 from service.report.bins import FEWEST_ROWS, Bins
 from service.report.plots.canvas import (
@@ -37,22 +36,18 @@ _MOST_CHARTS = 2
 _LARGEST_RATIO = 25  # As a logarithm. Beyond it, ratios say less than the linear predictor.
 
 
-def effect_charts(space: Space, columns: Term, terms: Iterable[Term], kept: Aggregates | None) -> list[Chart]:
+def effect_charts(space: Space, columns: Term, kept: Aggregates | None) -> list[Chart]:
     """One feature makes one chart, with a series for each class. An interaction makes a chart for each class."""
-    model, predictors, names = space.model, [0], [""]
-    if model.spec.family in ("softmax", "dirichlet"):
-        predictors = kept.classes if kept else list(range(len(model.summary.classes or ())))[:MOST_CLASSES]
-        names = class_names(model, predictors)
+    predictors, names = shown_predictors(space, kept)
     across, *others = sorted(columns, key=lambda name: (bool(space.scales[name].levels), -space.scales[name].count))
     x, slices = space.grid(across), list(islice(product(*(_slices(space, name) for name in others)), _MOST_CURVES))
     points = {across: np.tile(x, len(slices))} | {
         name: np.repeat(values, len(x)) for name, values in zip(others, zip(*slices, strict=True), strict=True)
     }
-    rows = space.rows({name: np.append(space.scales[name].base, values) for name, values in points.items()})
-    found = effects.effect(model, rows, predictors, joint=bool(others))
+    found = effect_at(space, points, predictors)
     cube = np.reshape(found, (3, len(predictors), len(slices), len(x)))
     moving = np.flatnonzero(np.nan_to_num(cube[0]).any(axis=(1, 2)))
-    title, note = " × ".join(label(name, 60) for name in columns), _note(space, columns, across, terms)
+    title, note = " × ".join(label(name, 60) for name in columns), _note(space, columns, across)
     if not others:
         return [_effect(space, across, cube[:, :, 0], names, title, note, kept)] if len(moving) else []
     curves = [_values(space, dict(zip(others, one, strict=True))) for one in slices]
@@ -63,16 +58,42 @@ def effect_charts(space: Space, columns: Term, terms: Iterable[Term], kept: Aggr
     ]
 
 
-def _note(space: Space, columns: Term, across: str, terms: Iterable[Term]) -> str:
-    """In an interaction, an effect holds only at the other features' base values, so those are named."""
+def shown_predictors(space: Space, kept: Aggregates | None) -> tuple[list[int], list[str]]:
+    """Their positions, and their classes' names."""
     model = space.model
-    partners = [name for term in terms if not set(term).isdisjoint(columns) for name in term if name not in columns]
+    if model.spec.family not in ("softmax", "dirichlet"):
+        return [0], [""]
+    predictors = kept.classes if kept else list(range(len(model.summary.classes or ())))[:MOST_CLASSES]
+    return predictors, class_names(model, predictors)
+
+
+def effect_at(space: Space, points: dict[str, Array], predictors: list[int]) -> effects.Effect:
+    """Of moving these features from their base values to these positions."""
+    rows = space.rows({name: np.append(space.scales[name].base, values) for name, values in points.items()})
+    return effects.effect(space.model, rows, list(points), predictors)
+
+
+def effect_name(model: Model, effect: Array) -> tuple[str, bool]:
+    """What to call these effects on an axis, and whether they are shown as ratios."""
+    if (ratio := ratio_name(model)) and not (np.abs(effect) > _LARGEST_RATIO).any():
+        return f"{ratio} (log scale)", True
+    return f"Change in {mean_name(model) if model.spec.link == 'identity' else 'the linear predictor'}", False
+
+
+def base_note(space: Space, columns: Term) -> str:
+    """In an interaction, an effect holds only at the other features' base values, so those are named."""
+    model, partners = space.model, effects.partners(space.model, columns)
     own, held = ({name: space.scales[name].base for name in group[:6]} for group in (columns, partners))
     notes = [f"Relative to {_values(space, own)}" + f", where {_values(space, held)}" * bool(held) + "."]
     if model.spec.family == "softmax" and not model.spec.penalty:
         notes.append(f"Each class is set against {class_names(model, [0])[0]}.")
     if model.spec.family == "ordinal":
         notes.append("Upward means a higher class.")
+    return " ".join(notes)
+
+
+def _note(space: Space, columns: Term, across: str) -> str:
+    notes = [base_note(space, columns)]
     for name in columns:
         count, shown = len(space.features[name].levels), space.scales[name].count if name == across else _MOST_CURVES
         if count > shown:
@@ -103,9 +124,8 @@ def _effect(
     # An estimate that ran off to infinity is marked at the edge, unless there is nothing else to see.
     off_scale = unbounded & bool(scale.levels) & (np.abs(estimate) > 5) & bool((reach > 0).any())
     shown = np.where(off_scale, np.nan, estimate)
-    ratio = ratio_name(model) if not (np.abs(shown) + np.nan_to_num(reach) > _LARGEST_RATIO).any() else None
-    changed = mean_name(model) if model.spec.link == "identity" else "the linear predictor"
-    axes = canvas(y=f"{ratio} (log scale)" if ratio else f"Change in {changed}")
+    quantity, ratio = effect_name(model, np.abs(shown) + np.nan_to_num(reach))
+    axes = canvas(y=quantity)
     axes.axhline(0, color=MUTED, linewidth=0.7)
     for at, colour in enumerate(COLOURS[: len(names)]):
         places = dodged(x, at, len(names)) if scale.levels else x
