@@ -166,8 +166,8 @@ def throughput(folder: Path, policies: Path, theta: Array) -> Iterator[Result]:
 
     yield from against_fastest("1 row", calls.native, 1, 1.5)
     yield from against_fastest("1 row, v2 protocol", calls.v2, 1, 1.5)
-    yield from against_fastest("1,000 rows, JSON", calls.native, 1000, 3.1)
-    yield from against_fastest("1,000 rows, JSON, v2 protocol", calls.v2, 1000, 3.1)
+    yield from against_fastest("1,000 rows, JSON", calls.native, 1000, 2)
+    yield from against_fastest("1,000 rows, JSON, v2 protocol", calls.v2, 1000, 2)
     yield from against_fastest("1,000 rows, binary tensor", calls.binary, 1000, 2.5)
     yield from against_fastest("1,000 rows, Arrow", calls.arrow, 1000, 1.5)
     plain = loads[OURS, calls.native, 1].rate

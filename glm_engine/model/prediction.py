@@ -198,7 +198,10 @@ class Predictor:
             prediction.lower, prediction.upper = (_scaled(bound, trials) for bound in bounds)
         if "variance" in include or options.quantiles:
             if (dispersion := self.file.summary.dispersion) is None:
-                raise InputError("The fit left no residual degrees of freedom, so the variance of y is unknown.")
+                raise InputError(
+                    "The fit left no residual degrees of freedom, so the variance of y is unknown. "
+                    "Train on more rows, or leave out `variance` and `quantiles`."
+                )
             variance = _scaled(dispersion * self.unit_variance(table, mean, found.eta), trials)
             if not all_finite(variance):
                 bad = ~np.isfinite(variance).reshape(table.rows, -1).all(axis=1)
@@ -215,7 +218,10 @@ class Predictor:
         narrow = (variance <= 1e-9 * mean * mean) & self.family.unbounded
         found = self.family.quantiles(levels, np.where(narrow, 0.5, mean), np.where(narrow, 0.1, variance), eta)
         if found is None:
-            raise InputError(f"The classes of the {self.family.name} family have no order, so they have no quantiles.")
+            raise InputError(
+                f"The classes of the {self.family.name} family have no order, so they have no quantiles. "
+                "Leave out `quantiles`, or train with the ordinal family."
+            )
         if self.family.target == "classes":
             return self._named(found)
         found = np.where(narrow | (variance == 0), mean + np.sqrt(variance) * normal_quantile(levels), found)

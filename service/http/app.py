@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import sys
 from collections.abc import AsyncIterator
 from functools import cached_property
 
@@ -16,10 +17,13 @@ from service.http.services import Services
 _HEAD_START_SECONDS = 0.05
 # More than a batch of requests holds. At the default of 700, the collector would search every batch for garbage.
 _OBJECTS_IN_FLIGHT = 10_000
+# How long a thread may keep the event loop from the interpreter. The default is 5 ms, at each of its many calls.
+_SWITCH_SECONDS = 1e-4
 
 
 def create_app(services: Services) -> ASGIApp:
     gc.set_threshold(_OBJECTS_IN_FLIGHT)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     api = _LateApi()
     router = Router(predict.ROUTES, redirect_slashes=False, default=api, lifespan=api.lifespan)
     return Gateway(router.app, services)

@@ -24,9 +24,7 @@ class _Missing(Exception):
     """The request must come again, with this part of its model: the document or the curvature."""
 
 
-class _Models:
-    """Those that were used last."""
-
+class _RecentModels:
     def __init__(self, settings: Settings) -> None:
         self._capacity = settings.cache_bytes * _CACHE_SHARE
         self._held: OrderedDict[str, Served] = OrderedDict()
@@ -56,7 +54,7 @@ def _load(request: Message) -> Served:
     return Served(request["model"], None, request["version"], model, request["size"])
 
 
-def _steps(request: Message, models: _Models, settings: Settings) -> Steps:
+def _steps(request: Message, models: _RecentModels, settings: Settings) -> Steps:
     served, budget = models.of(request), request["budget"] and Budget(*request["budget"])
     question = read_within(budget, Form(*request["form"]), request.pop("body"), served, settings)
     if question is None:
@@ -87,7 +85,7 @@ def _take_turn(steps: Steps) -> Message | None:
 
 
 def _serve(parent: Parent) -> NoReturn:
-    models = _Models(parent.settings)
+    models = _RecentModels(parent.settings)
     in_turn: OrderedDict[int, Steps] = OrderedDict()
     while True:
         while message := parent.receive(0 if in_turn else None):

@@ -20,16 +20,16 @@ from service.problems import Problem, TooLarge, Unavailable
 from service.settings import MIB, Settings
 
 _BRIEF = Budget(body_bytes=4 * MIB, seconds=0.1)
-# Both give way to the event loop, but less than a fit does: somebody is waiting.
-_BRIEF_NICE, _LONG_NICE = 5, 10
+# Brief work gives way to the event loop, but not so far that load could starve it. Long work gives way as a fit does.
+_BRIEF_NICE = 5
 # The requests that take turns in one process. Each holds its rows and its reply in memory, so the others wait.
 _PLACES = 8
 
 
 class Lanes:
     def __init__(self, settings: Settings) -> None:
-        self._brief = _Lane(settings, _BRIEF, _BRIEF_NICE)
-        self._long = _Lane(settings, None, _LONG_NICE)
+        self._brief = _Lane(settings, _BRIEF, min(_BRIEF_NICE, settings.fit_nice))
+        self._long = _Lane(settings, None, settings.fit_nice)
 
     async def answer(self, form: Form, body: bytes, served: Served) -> Answer:
         """To cancel this stops the work."""
@@ -41,9 +41,9 @@ class Lanes:
 
 class _Lane:
     def __init__(self, settings: Settings, budget: Budget | None, nice: int) -> None:
-        self._settings, self._budget, self._nice = settings, budget, min(nice, settings.fit_nice)
+        self._settings, self._budget, self._nice = settings, budget, nice
         self._places = asyncio.Semaphore(_PLACES)
-        self._link: _Link | None = None
+        self._process: _Process | None = None
 
     async def answer(self, form: Form, body: bytes, served: Served) -> Answer | None:
         """None if the request would overrun this lane's budget."""
@@ -62,13 +62,13 @@ class _Lane:
         return Reply(result["body"], result["media_type"], result["header"]), result["rows"]
 
     async def _ask(self, request: Message) -> Message:
-        if self._link is None or self._link.broken:
-            self._link = _Link(self._settings, self._nice)
-        return await self._link.ask(request)
+        if self._process is None or self._process.broken:
+            self._process = _Process(self._settings, self._nice)
+        return await self._process.ask(request)
 
 
-class _Link:
-    """To one process, for as long as it lives. One thread writes to it, and another reads."""
+class _Process:
+    """Our end of one process, for as long as it lives. One thread writes to it, and another reads."""
 
     def __init__(self, settings: Settings, nice: int) -> None:
         self.broken = False

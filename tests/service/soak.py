@@ -124,7 +124,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument(
-        "--pause", type=float, default=1, help="mean seconds between the actions of a client that trains"
+        "--pause", type=float, default=10, help="mean seconds between the actions of a client that trains"
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
