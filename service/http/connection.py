@@ -51,7 +51,7 @@ class Connection(asyncio.Protocol):
         self._watch(None, 0)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._server.connections.discard(self)  # type: ignore[arg-type]
+        self._server.connections.discard(self)
         self._watchdog.cancel()
         self.writable.set()
         self._announce_arrival()
