@@ -1,4 +1,4 @@
-"""Measure accuracy: NIST's certified digits, the coverage of intervals, and the error of an update.
+"""Measure accuracy: NIST's certified digits, the coverage of intervals, the rates of findings, and updates' errors.
 
 python -m benchmarks.accuracy DATA_FOLDER      the folder holds nist/*.dat, NIST's linear least squares files
 """
@@ -12,12 +12,17 @@ from typing import Any
 import numpy as np
 
 from glm_engine import fit, update
+from tests.engine import term_simulations
 from tests.engine.interval_coverage import of_a_slope, of_means
 from tests.engine.samples import FAMILIES, column, rows_of, simulate
 
 RESULTS = Path(__file__).parent / "results" / "accuracy.json"
 COVERAGE_RUNS, COVERAGE_ROWS = 1000, 500
 UPDATE_RUNS = 20
+TERM_RUNS = 100
+# A yes or no says little, so that family is also tried on more rows.
+TERM_SAMPLES = [*((name, COVERAGE_ROWS) for name in term_simulations.FAMILIES), ("bernoulli", 2000)]
+FINDINGS_FAMILIES = ("gaussian", "poisson", "bernoulli")
 
 
 def certified_digits(path: Path) -> dict[str, float]:
@@ -48,6 +53,19 @@ def update_error(family: str, first: int, batches: int) -> float:
     return float(f"{np.median(gaps):.2g}")
 
 
+def of_terms(family: str, rows: int) -> dict[str, Any]:
+    def rates(code: str) -> dict[str, float]:
+        scenes = zip(("hit", "false_alarm"), term_simulations.SCENES[code], strict=True)
+        return {name: term_simulations.rate_of_finding(code, scene, family, TERM_RUNS, rows) for name, scene in scenes}
+
+    found = {
+        "bands": round(term_simulations.coverage_of_bands(family, TERM_RUNS, rows), 3),
+        "levels": round(term_simulations.coverage_of_levels(family, TERM_RUNS, rows), 3),
+        "size_of_test": term_simulations.size_of_test(family, TERM_RUNS, rows),
+    }
+    return found | {code: rates(code) for code in term_simulations.SCENES if family in FINDINGS_FAMILIES}
+
+
 def measure(folder: Path) -> dict[str, Any]:
     sandwiches = {"overdispersed": "robust", "clustered": {"cluster": "c"}}
     return {
@@ -60,6 +78,7 @@ def measure(folder: Path) -> dict[str, Any]:
             }
             for kind, covariance in sandwiches.items()
         },
+        "terms": {f"{name}, {rows} rows": of_terms(name, rows) for name, rows in TERM_SAMPLES},
         "update_error": {
             name: {
                 f"{first} + {batches} x {first}": update_error(name, first, batches)

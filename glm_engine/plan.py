@@ -150,13 +150,15 @@ def _check_specials(plan: Plan) -> None:
     spec = plan.spec
     for special in plan.specials:
         BY_FUNCTION[special.function].check(special)
-    if plan.specials and not FAMILIES[spec.family].has_likelihood:
-        name = quote(plan.specials[0].name)
+    if not plan.specials:
+        return
+    name = quote(plan.specials[0].name)
+    if not FAMILIES[spec.family].has_likelihood:
         raise InputError(f'{name} needs a likelihood, which the perceptron lacks. Set `family` to "bernoulli".')
-    if plan.specials and (spec.firth or spec.solver.method != "newton"):
-        cause = "`firth` needs each row's leverage with no penalty" if spec.firth else "gradient steps form no Hessian"
-        remedy = "Leave `firth` out." if spec.firth else "Leave `solver` out."
-        raise InputError(f"{quote(plan.specials[0].name)} cannot be fitted in this way: {cause}. {remedy}")
+    if spec.firth:
+        raise InputError(f"{name} cannot be fitted with `firth`, which needs each row's leverage. Leave `firth` out.")
+    if spec.solver.method != "newton":
+        raise InputError(f"{name} needs the Hessian, which gradient steps do not form. Leave `solver` out.")
 
 
 def _check_columns(plan: Plan, names: Sequence[str]) -> None:

@@ -161,5 +161,5 @@ class Limits(Strict):
     classes: int = 1000
     curvature: int = Field(
         5000,
-        description="Above this many coefficients, or its square in numbers to store, updates and intervals are given up.",
+        description="Updates and intervals are given up above this many coefficients, or its square in numbers.",
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from glm_engine.errors import quote
 from glm_engine.formula.calls import TRUTHS, Call, read_calculation, read_call
 from glm_engine.formula.tokens import Tokens
 
@@ -24,6 +25,14 @@ class Special:
     """A random effect's slopes."""
     arguments: dict[str, Any] = field(default_factory=dict, hash=False)
 
+    @property
+    def effects(self) -> list[tuple[str, frozenset[Call], frozenset[Call]]]:
+        """What it adds to a model. No two terms may add the same, since nothing could tell them apart."""
+        if self.function not in (CORRELATED, INDEPENDENT):
+            return [(self.function, frozenset(self.numbers + self.groups), frozenset([self.by] if self.by else []))]
+        products = [()] * self.intercept + list(self.products)
+        return [(CORRELATED, frozenset(self.groups), frozenset(product)) for product in products]
+
     def calls(self) -> Iterator[Call]:
         yield from (*self.numbers, *([self.by] if self.by else []), *self.groups)
         for product in self.products:
@@ -32,28 +41,27 @@ class Special:
 
 def read_function(tokens: Tokens) -> Special:
     """Such as `s(x, k=20)`. Its kind of term judges the arguments."""
-    function, numbers, by, arguments = tokens.name(), [], None, {}
+    function = tokens.name()
+    numbers: list[Call] = []
+    arguments: dict[str, Any] = {}
     tokens.expect("(")
-    while True:
-        if tokens.next_is_keyword:
-            keyword = tokens.next.text
-            tokens.at += 2
-            if keyword == "by":
-                by = read_call(tokens)
-            else:
-                arguments[keyword] = _value(tokens)
-        else:
+    while not (numbers or arguments) or tokens.take(","):
+        if not tokens.next_is_keyword:
             numbers.append(read_calculation(tokens, f"{function}() takes columns, then named arguments such as k=20"))
-        if not tokens.take(","):
-            break
+        elif (keyword := tokens.next.text) in arguments:
+            raise tokens.error(f"{quote(keyword)} is given twice")
+        else:
+            tokens.at += 2
+            arguments[keyword] = read_call(tokens) if keyword == "by" else _value(tokens)
     tokens.expect(")")
     if not numbers:
         raise tokens.error(f"{function}() needs a column", back=1)
-    name = f"{function}({', '.join(call.name for call in numbers)})"
+    name, by = f"{function}({', '.join(call.name for call in numbers)})", arguments.pop("by", None)
     if arguments.get("bs") != "re":
         return Special(function, name, tuple(numbers), by, arguments=arguments)
-    if len(numbers) > 1 or by or numbers[0].expression.op != "column":
-        raise tokens.error('bs="re" takes one column; write a slope as (0 + x | g), and cells as (1 | a:b)', back=1)
+    if len(numbers) > 1 or len(arguments) > 1 or by or numbers[0].expression.op != "column":
+        problem = 'bs="re" takes one column and no more; write a slope as (0 + x | g), and cells as (1 | a:b)'
+        raise tokens.error(problem, back=1)
     return Special(CORRELATED, name, groups=(Call.of(numbers[0].name, "C"),))
 
 
@@ -78,6 +86,8 @@ def _value(tokens: Tokens, may_be_list: bool = True) -> Any:
         return tokens.advance().text
     if tokens.next.text in TRUTHS:
         return TRUTHS[tokens.advance().text]
+    if tokens.next.kind == "name" and not tokens.next_is_call("c"):
+        raise tokens.error('expected a number, or text in quotes such as "cr"')
     if not (may_be_list and tokens.next.text in ("c", "[")):
         return tokens.number()
     r_style = tokens.next.text == "c"

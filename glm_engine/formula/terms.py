@@ -52,7 +52,9 @@ class _Parser:
         if self.tokens.take("|"):
             specials += self._absorbed()
         if self.tokens.next.kind != "end":
-            raise self.tokens.error("expected `+`, `-`, `:` or `*`")
+            hint = " A random effect stands in parentheses." if self.tokens.next.text == INDEPENDENT else ""
+            raise self.tokens.error("expected `+`, `-`, `:` or `*`", hint=hint)
+        _refuse_repeats(specials)
         # A column that a special term uses has a role already, so `.` leaves it out.
         taken = {name for special in specials for call in special.calls() for name in call.expression.columns()}
         left_out = {*specials, *map(Call.of, taken - self.named)}
@@ -69,7 +71,11 @@ class _Parser:
         while self.tokens.take("+"):
             found.append(read_groups(self.tokens, ":", "^"))
             self._count(len(found), 1)
-        return [Special(ABSORBED, joined(groups), groups=groups) for groups in dict.fromkeys(found)]
+        if self.tokens.next.kind != "end":
+            hint = " Varying slopes and instruments are not supported." * (self.tokens.next.text in ("[", "|", "~"))
+            raise self.tokens.error("after `|` come only factors, joined by `+`, or by `^` for their cells", hint=hint)
+        distinct = {frozenset(groups): groups for groups in found}
+        return [Special(ABSORBED, joined(groups), groups=groups) for groups in distinct.values()]
 
     def _sum(self) -> tuple[list[Product], bool | None]:
         """Also says whether the intercept was asked for or left out."""
@@ -128,7 +134,7 @@ class _Parser:
         return [frozenset([variable]) for variable in variables]
 
     def _parenthesis(self) -> list[Product]:
-        """Some terms or, with a bar, a random effect. `a/b` stands for the groups a and a:b."""
+        """Some terms or, with a bar, a random effect."""
         terms, intercept = self._sum()
         if not (bar := self.tokens.take(CORRELATED, INDEPENDENT)):
             if intercept is not None:
@@ -136,14 +142,22 @@ class _Parser:
             return terms
         if any(isinstance(part, Special) for term in terms for part in term) or (intercept is False and not terms):
             raise self.tokens.error("a random effect needs 1 or ordinary terms before its bar", back=1)
-        products, intercept = tuple(self._ordered(terms)), intercept is not False
-        slopes = " + ".join([*["0"] * (not intercept), *map(joined, products)]) or "1"
+        return [frozenset([effect]) for effect in self._random_effects(bar, terms, intercept is not False)]
+
+    def _random_effects(self, bar: str, terms: list[Product], intercept: bool) -> list[Special]:
+        """From after the bar. `a/b` stands for the groups a and a:b."""
         nested = [read_groups(self.tokens, ":")]
         while self.tokens.take("/"):
             nested.append(tuple(dict.fromkeys(nested[-1] + read_groups(self.tokens, ":"))))
             self._count(len(nested), len(nested[-1]))
-        named = ((f"({slopes} {bar} {joined(groups)})", groups) for groups in nested)
-        return [frozenset([Special(bar, name, (), None, groups, intercept, products)]) for name, groups in named]
+        if self.tokens.next.text != ")":
+            raise self.tokens.error("expected `)`, `:` or `/`", hint=" Write crossed groups as (1 | a) + (1 | b).")
+        products = tuple(self._ordered(terms))
+        slopes = " + ".join(([] if intercept else ["0"]) + [joined(product) for product in products]) or "1"
+        return [
+            Special(bar, f"({slopes} {bar} {joined(groups)})", groups=groups, intercept=intercept, products=products)
+            for groups in nested
+        ]
 
     def _note_reference(self, variable: Call) -> None:
         """A factor has one reference level, whichever term names it."""
@@ -167,3 +181,15 @@ class _Parser:
         self.budget -= work
         if terms > self.max_terms or self.budget < 0:
             raise self.tokens.error(f"it expands to more than the limit of {self.max_terms} terms", back=1)
+
+
+def _refuse_repeats(specials: list[Special]) -> None:
+    owners: dict[Any, Special] = {}
+    for special in specials:
+        for effect in special.effects:
+            if (owner := owners.setdefault(effect, special)) is not special:
+                hint = " A random slope alone is written (0 + x | g)." if owner.products or special.products else ""
+                raise InputError(
+                    f"{quote(owner.name)} and {quote(special.name)} hold the same effect, so nothing could tell them "
+                    f"apart. Keep it in one of them.{hint}"
+                )

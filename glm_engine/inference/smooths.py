@@ -1,4 +1,4 @@
-"""What can be said of a fitted smooth: whether it matters, whether its basis is too small, and whether it stands alone."""
+"""Of a fitted smooth: whether it matters, whether its basis is too small, and whether other terms can mimic it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,23 +10,29 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.layout import ABSENT, Layout
 from glm_engine.errors import quote
+from glm_engine.families.special import chi2_tail
 from glm_engine.linalg.cholesky import Cholesky
 from glm_engine.model.summary import Finding
 from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import predictors
+from glm_engine.terms.basis import Basis
 from glm_engine.terms.smooth import Smooth
 from glm_engine.terms.variables import Number
 
-# A smooth that uses this share of its columns is held back by their number, and not by its penalty.
+# Along a curve, the residuals of about so many rows are summed in bands, so many for each column of the basis.
+_CHECKED_ROWS, _BANDS_PER_COLUMN = 20_000, 3
+# The p-value below which those sums show a pattern. It is low because a model may have many smooths.
+_PATTERN = 1e-3
+# Residuals below this share of the linear predictor are rounding errors, whose pattern means nothing.
+_EXACT = 1e-10
+# A surface has no such bands. If it uses this share of its columns, it is their number that holds it back.
 _NEARLY_ALL = 0.9
-# The residuals of neighbours along a smooth are compared on about so many rows. This z is passed once in 30,000 fits.
-_CHECKED_ROWS, _ALIKE = 5000, 4.0
 # The share of a smooth that the other terms can mimic. mgcv's authors advise a look from here on.
 _CONCURVITY = 0.8
 _ROUNDING = 1e-14
 
 
-class Curve(NamedTuple):
+class Component(NamedTuple):
     """A smooth, at one level of `by` if it has a factor."""
 
     name: str
@@ -36,104 +42,144 @@ class Curve(NamedTuple):
     """In θ, over all classes."""
 
 
-def curves_of(placed: Placed, encoding: Encoding, layout: Layout) -> Iterator[Curve]:
+def components_of(placed: Placed, encoding: Encoding, layout: Layout) -> Iterator[Component]:
     ends = encoding.variables[placed.factors[0]].suffixes if placed.factors else [""]
     for end, columns in zip(ends, placed.by_cell, strict=True):
         positions = layout.positions[:, columns]
-        yield Curve(placed.name + end, placed, columns, positions[positions != ABSENT])
+        yield Component(placed.name + end, placed, columns, positions[positions != ABSENT])
 
 
-def smooth_statistics(fit: Fit, curve: Curve, root: Array) -> tuple[float, tuple[float, float]]:
+def smooth_statistics(fit: Fit, component: Component, root: Array) -> tuple[float, tuple[float, float]]:
     """Wood's (2013) test of f = 0: a Wald test on the directions that the penalty leaves most free.
 
     Their number is the trace of 2F − F², for F = (H + S)⁻¹ H. Its fraction enters through the last two, with either
     sign, which gives two statistics. Both have the mean and variance of χ² with that many degrees of freedom.
     """
     assert fit.point.hessian is not None
-    own, factorization, ridge = curve.positions, fit.factorization, fit.problem.strengths.ridge
+    own, factorization, strengths = component.positions, fit.factorization, fit.problem.strengths
+    # 2F − F² = I − ((H + S)⁻¹ S)², and a smooth's own part of S is diagonal.
     inverse = factorization.extended(factorization.dense_inverse[:, own])
-    rank = len(own) - factorization.freedom_lost()[own].sum() - ridge @ np.square(inverse) @ ridge[own]
+    shrinkage = np.array([column @ strengths.times(column) for column in inverse.T]) @ strengths.ridge[own]
+    rank = len(own) - factorization.freedom_lost()[own].sum() - shrinkage
+
+    # The directions are those of the smooth's values at the rows, most uncertain first.
     values, vectors = np.linalg.eigh(fit.point.hessian.dense[np.ix_(own, own)])
     to_rows = (vectors * np.sqrt(np.maximum(values, 0))).T
-    directions, sizes, _ = np.linalg.svd(to_rows @ root, full_matrices=False)
-    if not (usable := np.count_nonzero(sizes > np.sqrt(_ROUNDING) * sizes[0])):
+    directions, errors, _ = np.linalg.svd(to_rows @ root, full_matrices=False)
+    usable = np.count_nonzero(errors > np.sqrt(_ROUNDING) * errors[0])
+    if not usable:
         return 0, (np.nan, np.nan)
-    z, rank = (to_rows @ fit.theta[own]) @ directions[:, :usable] / sizes[:usable], float(np.clip(rank, 1, usable))
+    z = (to_rows @ fit.theta[own]) @ directions[:, :usable] / errors[:usable]
+
+    rank = float(np.clip(rank, 1, usable))
     whole, fraction = int(rank), rank % 1
-    statistic = z[:whole] @ z[:whole] + (fraction * z[whole] ** 2 if fraction else 0)
-    either = np.sqrt(2 * fraction * (1 - fraction)) * z[whole - 1] * z[whole] if fraction else 0
+    statistic, either = z[:whole] @ z[:whole], 0.0
+    if fraction:
+        statistic += fraction * z[whole] ** 2
+        either = np.sqrt(2 * fraction * (1 - fraction)) * z[whole - 1] * z[whole]
     return rank, (statistic - either, statistic + either)
 
 
 def smooth_findings(fit: Fit, encoding: Encoding, freedom: Array) -> Iterator[Finding]:
     smooths = [placed for placed in encoding.placed if isinstance(placed.term, Smooth)]
-    curves = [curve for placed in smooths for curve in curves_of(placed, encoding, fit.problem.layout)]
-    alike = _neighbours_alike(fit, encoding, curves) if curves else {}
-    for curve in curves:
-        term, columns = curve.placed.term, encoding.variables[curve.placed.numbers[0]].columns
-        edf, size = freedom[curve.positions].sum(), len(curve.positions)
-        is_full, is_rippled = size > 2 and edf > _NEARLY_ALL * size, alike.get(curve.name, 0) > _ALIKE
-        if isinstance(term, Smooth) and not term.saturates and (is_full or is_rippled):
-            sign = (
-                f"uses {edf:.1f} of its {size} degrees of freedom" if is_full else "leaves a pattern in the residuals"
-            )
-            message = f"{quote(curve.name)} {sign}, so its basis may be too small for the true shape. Raise its `k`."
+    components = [component for placed in smooths for component in components_of(placed, encoding, fit.problem.layout)]
+    patterns = _residual_patterns(fit, encoding, components, freedom)
+    for component in components:
+        name, columns = quote(component.name), encoding.variables[component.placed.numbers[0]].columns
+        if sign := _sign_of_small_basis(component, freedom, patterns):
+            message = f"{name} {sign}, so its basis may be too small for the true shape. Raise its `k`."
             yield Finding(code="small_basis", message=message, columns=columns)
-        if not curve.placed.factors and fit.active.all() and (share := _concurvity(fit, curve)) > _CONCURVITY:
+        # At one level of `by` the level's own coefficient would pass for a rival. A lasso has no fixed penalty.
+        if component.placed.factors or not fit.active.all():
+            continue
+        if (share := _concurvity(fit, encoding, component)) > _CONCURVITY:
             yield Finding(
                 code="concurvity",
-                message=f"The other terms can mimic {share:.0%} of {quote(curve.name)}, so its shape and its test are "
-                "unstable, although the predictions are not. To read it alone, leave out the terms that resemble it.",
+                message=f"The other terms can mimic {share:.0%} of {name}, so its shape and its test are unstable, "
+                "although the predictions are not. To read it alone, leave out the terms that resemble it.",
                 columns=columns,
             )
 
 
-def _concurvity(fit: Fit, curve: Curve) -> float:
+def _sign_of_small_basis(component: Component, freedom: Array, patterns: dict[str, bool]) -> str | None:
+    assert isinstance(component.placed.term, Smooth)
+    if component.placed.term.saturates:
+        return None
+    if component.name in patterns:
+        return "leaves a pattern in the residuals" if patterns[component.name] else None
+    edf, size = freedom[component.positions].sum(), len(component.positions)
+    return f"uses {edf:.1f} of its {size} degrees of freedom" if size > 2 and edf > _NEARLY_ALL * size else None
+
+
+def _concurvity(fit: Fit, encoding: Encoding, component: Component) -> float:
     """The share of the fitted smooth's variance that the other terms, under their own penalties, could take over."""
-    assert fit.point.hessian is not None
-    own, dense, layout = curve.positions, fit.point.hessian.dense, fit.problem.layout
-    theta, information = fit.theta[own], dense[np.ix_(own, own)]
-    whole, intercepts = theta @ information @ theta, layout.positions[: layout.predictors, 0]
-    if len(intercepts := intercepts[intercepts != ABSENT]):
-        across = dense[np.ix_(intercepts, own)] @ theta
-        whole -= across @ np.linalg.lstsq(dense[np.ix_(intercepts, intercepts)], across)[0]
-    inverse = fit.problem.strengths.added_to(fit.point.hessian).forced().dense_inverse[np.ix_(own, own)]
-    alone = theta @ Cholesky.forced(inverse).solve(theta) - fit.problem.strengths.ridge[own] @ np.square(theta)
+    hessian, strengths, own = fit.point.hessian, fit.problem.strengths, component.positions
+    assert hessian is not None
+    theta = fit.theta[own]
+    whole = theta @ hessian.dense[np.ix_(own, own)] @ theta
+    if len(constants := _constants(fit, encoding)):
+        pulls = np.array([hessian @ constant for constant in constants])
+        across = pulls[:, own] @ theta
+        whole -= across @ np.linalg.lstsq(pulls @ constants.T, across)[0]
+    inverse = strengths.added_to(hessian).forced().dense_inverse[np.ix_(own, own)]
+    alone = theta @ Cholesky.forced(inverse).solve(theta) - strengths.ridge[own] @ np.square(theta)
     return float(np.clip(1 - alone / whole, 0, 1)) if whole > 0 else 0.0
 
 
-def _neighbours_alike(fit: Fit, encoding: Encoding, curves: list[Curve]) -> dict[str, float]:
-    """For each smooth of one number, the z of the correlation between residuals that are neighbours along it.
+def _constants(fit: Fit, encoding: Encoding) -> Array:
+    """The directions of θ that only shift a predictor: intercepts or absorbed levels, and shapes such as thresholds."""
+    layout = fit.problem.layout
+    span = encoding.spanning_terms[0].span if encoding.spanning_terms else slice(1)
+    runs = (run[run != ABSENT] for run in layout.positions[:, span])
+    return np.array([np.bincount(run, minlength=layout.size) for run in runs if len(run)], float)
 
-    Such a basis begins with the number itself, standardised, so the blocks need not keep the column.
-    """
+
+def _residual_patterns(fit: Fit, encoding: Encoding, components: list[Component], freedom: Array) -> dict[str, bool]:
+    """For each smooth of one number, whether the residuals depend on that number."""
     problem, layout, family = fit.problem, fit.problem.layout, fit.problem.family
-
-    def is_along_a_number(placed: Placed) -> bool:
-        number = encoding.variables[placed.numbers[0]]
-        return (
-            len(placed.numbers) == 1 and isinstance(number, Number) and bool(number.basis and not number.basis.cyclic)
-        )
-
-    if not (curves := [curve for curve in curves if is_along_a_number(curve.placed)]) or layout.coding.remainders:
+    components = [component for component in components if _basis_of_one_number(component, encoding)]
+    if not components or layout.coding.remainders:
         return {}
-    firsts = np.zeros((len(curves), layout.coding.width))
-    firsts[np.arange(len(curves)), [curve.columns[0] for curve in curves]] = 1
-    firsts, coefficients = layout.coding.expand(firsts), problem.coefficients(fit.theta)
-    stride, at = -(-problem.rows.count // _CHECKED_ROWS), int(layout.active[0])
+    # The blocks do not keep the number, but the first two columns of its basis give its order.
+    leading = [column for component in components for column in component.columns[:2]]
+    selector = np.zeros((len(leading), layout.coding.width))
+    selector[np.arange(len(leading)), leading] = 1
+    selector, coefficients = layout.coding.expand(selector), problem.coefficients(fit.theta)
+    stride, active = -(-problem.rows.count // _CHECKED_ROWS), layout.active
 
-    def read(block: Block) -> Array:
+    def read(block: Block) -> tuple[Array, Array]:
         block = block.take(np.arange(-block.first % stride, len(block.weight), stride))
-        found = family.derive(block.y, predictors(family, coefficients, block), "expected")
-        residuals = found.slope[at] * np.sqrt(block.weight / np.maximum(found.diagonal[at], 1e-300))
-        return np.vstack([residuals, block.times(firsts)])
+        eta = predictors(family, coefficients, block)
+        found = family.derive(block.y, eta, "expected")
+        slope, curvature = (np.array([part[at] for at in active]) for part in (found.slope, found.diagonal))
+        residuals = slope * np.sqrt(block.weight / np.maximum(curvature, 1e-300))
+        residuals[np.abs(slope) < _EXACT * curvature * np.abs(eta[0]).max(initial=0)] = 0
+        return residuals, block.times(selector)
 
-    residuals, *numbers = np.hstack(problem.rows.blocks.collect(read))
-    # Rows of one value may be alike for another reason, such as a file sorted by group. So ties are broken at random.
-    shuffle, alike = np.random.default_rng(0).permutation(len(residuals)), {}
-    for curve, x in zip(curves, numbers, strict=True):
-        rows = shuffle[x[shuffle] != 0]
-        ordered = residuals[rows[np.argsort(x[rows], kind="stable")]]
-        products = ordered[1:] * ordered[:-1]
-        alike[curve.name] = float(products.sum() / np.sqrt(products @ products)) if products.any() else 0.0
-    return alike
+    residuals, columns = map(np.hstack, zip(*problem.rows.blocks.collect(read), strict=True))
+    patterns = {}
+    for component, first, second in zip(components, columns[::2], columns[1::2], strict=True):
+        basis, rows = _basis_of_one_number(component, encoding), (first != 0) | (second != 0)
+        # A cycle begins with something like a sine and a cosine, and any other basis with the number itself.
+        places = np.arctan2(first, second) if basis and basis.cyclic else first
+        bands, edf = _BANDS_PER_COLUMN * len(component.columns), freedom[component.positions].sum() / len(active)
+        patterns[component.name] = any(_has_pattern(own[rows], places[rows], bands, edf) for own in residuals)
+    return patterns
+
+
+def _basis_of_one_number(component: Component, encoding: Encoding) -> Basis | None:
+    number, *others = (encoding.variables[at] for at in component.placed.numbers)
+    return number.basis if isinstance(number, Number) and not others else None
+
+
+def _has_pattern(residuals: Array, places: Array, bands: int, edf: float) -> bool:
+    """A χ² test of the residuals' sums in bands of about equally many rows."""
+    if not residuals.any():
+        return False
+    residuals = residuals / np.abs(residuals).max()
+    edges = np.quantile(places, np.linspace(0, 1, bands + 1)[1:-1])
+    band = np.unique(edges.searchsorted(places), return_inverse=True)[1]
+    sums, squares, counts = (np.bincount(band, part) for part in (residuals, np.square(residuals), None))
+    # A band's own squares guard against uneven noise, and the pooled ones against a band that has no rare event.
+    variances = np.maximum(squares, counts * squares.sum() / len(residuals))
+    return bool(chi2_tail(max(len(sums) - edf, 1), np.sum(np.square(sums) / variances)) < _PATTERN)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.layout import ABSENT
 from glm_engine.families.special import chi2_tail, f_tail
 from glm_engine.inference.covariance import Covariance
-from glm_engine.inference.smooths import Curve, curves_of, smooth_statistics
+from glm_engine.inference.smooths import Component, components_of, smooth_statistics
 from glm_engine.linalg.cholesky import Cholesky
 from glm_engine.solvers.fit import Fit
 from glm_engine.stored import finite
@@ -35,6 +35,14 @@ class Estimates:
     places: Array
 
 
+class _Row(NamedTuple):
+    name: str
+    df: float
+    edf: float | None
+    statistics: tuple[float, float] = (np.nan, np.nan)
+    """On the χ² scale. A smooth's two differ, and their tails are averaged."""
+
+
 @dataclass(frozen=True)
 class TermTests:
     fit: Fit
@@ -50,38 +58,43 @@ class TermTests:
         found = [row for placed in self.encoding.placed if placed.term.needs_errors for row in self._rows(placed)]
         if not found or (self.covariance is None and self.freedom is None):
             return []
-        names, sizes, edfs, statistics = zip(*found, strict=True)
-        # A smooth has two statistics, whose tails are averaged.
-        ranks, values = np.array(sizes, float)[:, None], np.array(statistics, float)
-        values = np.where(np.isfinite(values), values if self.df is None else values / ranks, np.nan)
-        tails = chi2_tail(ranks, values) if self.df is None else f_tail(ranks, self.df, values)
-        test, fields = "chi2" if self.df is None else "F", ("name", "df", "edf", "statistic", "p_value")
-        columns = names, sizes, edfs, finite(values.mean(axis=1)), finite(tails.mean(axis=1))
-        return [dict(zip(fields, row, strict=True), test=test) for row in zip(*columns, strict=True)]
+        ranks, values = np.array([[row.df] for row in found], float), np.array([row.statistics for row in found])
+        values[~np.isfinite(values)] = np.nan
+        if self.df is None:
+            test, tails = "chi2", chi2_tail(ranks, values)
+        else:
+            values /= ranks
+            test, tails = "F", f_tail(ranks, self.df, values)
+        statistics, p_values = finite(values.mean(axis=1)), finite(tails.mean(axis=1))
+        return [
+            {"name": row.name, "df": row.df, "edf": row.edf, "test": test, "statistic": statistic, "p_value": p_value}
+            for row, statistic, p_value in zip(found, statistics, p_values, strict=True)
+        ]
 
-    def _rows(self, placed: Placed) -> Iterator[tuple[str, float, float | None, tuple[float, float]]]:
+    def _rows(self, placed: Placed) -> Iterator[_Row]:
+        layout = self.fit.problem.layout
         if isinstance(placed.term, Smooth):
-            for curve in curves_of(placed, self.encoding, self.fit.problem.layout):
-                yield self._of_smooth(curve)
+            yield from map(self._of_smooth, components_of(placed, self.encoding, layout))
             return
-        positions = self.fit.problem.layout.positions[:, placed.span]
+        positions = layout.positions[:, placed.span]
         positions = positions[positions != ABSENT]
-        if not placed.term.is_listed:
-            yield placed.name, len(positions), self._edf(positions), (np.nan, np.nan)
-            return
-        predictor, column = np.nonzero(self.estimates.tested[:, placed.span])
-        statistic = self._wald((predictor, column + placed.start), positions)
-        yield placed.name, len(column), self._edf(positions), (statistic, statistic)
+        if placed.term.is_listed:
+            predictor, column = np.nonzero(self.estimates.tested[:, placed.span])
+            statistic = self._wald((predictor, column + placed.start), positions)
+            yield _Row(placed.name, len(column), self._edf(positions), (statistic, statistic))
+        else:
+            groups = placed.cells - 1  # The last cell stands for unseen groups.
+            yield _Row(placed.name, len(positions) // placed.cells * groups, self._edf(positions))
 
     def _edf(self, positions: Array) -> float | None:
         return None if self.freedom is None else max(float(self.freedom[positions].sum()), 0.0)
 
-    def _of_smooth(self, curve: Curve) -> tuple[str, float, float | None, tuple[float, float]]:
-        edf = self._edf(curve.positions)
-        if self.covariance is None or self.estimates.infinite[:, curve.columns].any():
-            return curve.name, len(curve.positions), edf, (np.nan, np.nan)
-        rank, statistics = smooth_statistics(self.fit, curve, self.covariance.head[curve.positions])
-        return curve.name, rank, edf, statistics
+    def _of_smooth(self, component: Component) -> _Row:
+        edf = self._edf(component.positions)
+        if self.covariance is None or self.estimates.infinite[:, component.columns].any():
+            return _Row(component.name, len(component.positions), edf)
+        rank, statistics = smooth_statistics(self.fit, component, self.covariance.head[component.positions])
+        return _Row(component.name, rank, edf, statistics)
 
     def _wald(self, at: tuple[Array, Array], positions: Array) -> float:
         table, errors, root = self.estimates.table, self.estimates.errors, self.estimates.root
@@ -95,6 +108,6 @@ class TermTests:
             return self.covariance.wald_of_levels(np.bincount(positions, minlength=len(self.fit.theta)) > 0)
         own = root[at[0], self.estimates.places[at[1]]]
         cholesky = Cholesky.of(own @ own.T, jitters=(0.0,))
-        return (
-            np.nan if not cholesky or cholesky.least_pivot < _SINGULAR else float(table[at] @ cholesky.solve(table[at]))
-        )
+        if not cholesky or cholesky.least_pivot < _SINGULAR:
+            return np.nan
+        return float(table[at] @ cholesky.solve(table[at]))

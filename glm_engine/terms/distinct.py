@@ -42,15 +42,26 @@ def _of_block(values: Array) -> Distinct:
 
 
 def _merged(left: Distinct, right: Distinct) -> Distinct:
-    joined = (np.concatenate(parts, axis=-1) for parts in zip(left[:3], right[:3], strict=True))
-    ends = np.minimum(left.low, right.low), np.maximum(left.high, right.high)
-    return _least(Distinct._make([*joined, *ends, left.is_complete and right.is_complete]))
+    both = Distinct(
+        hashes=np.append(left.hashes, right.hashes),
+        points=np.hstack([left.points, right.points]),
+        counts=np.append(left.counts, right.counts),
+        low=np.minimum(left.low, right.low),
+        high=np.maximum(left.high, right.high),
+        is_complete=left.is_complete and right.is_complete,
+    )
+    return _least(both)
 
 
 def _least(found: Distinct) -> Distinct:
+    """Each point once, and only those with the least hashes."""
     hashes, first, position = np.unique(found.hashes, return_index=True, return_inverse=True)
-    counts, is_complete = np.bincount(position, found.counts), found.is_complete and len(hashes) <= _MOST
-    return Distinct(hashes[:_MOST], found.points[:, first[:_MOST]], counts[:_MOST], found.low, found.high, is_complete)
+    return found._replace(
+        hashes=hashes[:_MOST],
+        points=found.points[:, first[:_MOST]],
+        counts=np.bincount(position, found.counts)[:_MOST],
+        is_complete=found.is_complete and len(hashes) <= _MOST,
+    )
 
 
 def _hashed(points: Array) -> Array:

@@ -35,6 +35,7 @@ def natural_spline(knots: Array, size: int, means: Means | None) -> Spline:
     # Σ weight · |x − knot|³ and its derivatives, just right of each knot.
     side = np.where(gaps >= 0, 1.0, -1.0)
     wiggles = np.stack([side * gaps**3, 3 * side * gaps**2, 3 * side * gaps, side], axis=1) @ weights
+    # A piece holds each power's coefficient in each column. The constant and the number itself come first.
     lines = np.zeros((len(knots), 4, 2))
     lines[:, 0, 0], lines[:, 0, 1], lines[:, 1, 1] = 1, places, 1
     pieces = np.concatenate([lines, wiggles], axis=2)
@@ -62,10 +63,12 @@ def thin_plate(knots: Array, size: int, means: Means | None) -> tuple[ThinPlate,
     origin = knots.mean(axis=1)
     knots = knots - origin[:, None]
     kernel, planes = thin_plate_kernel(knots, knots), np.column_stack([np.ones(knots.shape[1]), knots.T])
-    weights = _leading_weights(kernel, planes, size)
-    weights = np.block([[np.eye(3), np.zeros((3, size - 3))], [np.zeros((len(weights), 3)), weights]])
+    wiggles = _leading_weights(kernel, planes, size)
+    # The plane's three columns come first, and have no roughness.
+    weights = np.zeros((3 + len(wiggles), size))
+    weights[:3, :3], weights[3:, 3:] = np.eye(3), wiggles
     raw = ThinPlate(origin=origin.tolist(), knots=knots.tolist(), weights=weights.tolist())
-    root = np.linalg.cholesky(weights[3:, 3:].T @ kernel @ weights[3:, 3:]).T
+    root = np.linalg.cholesky(wiggles.T @ kernel @ wiggles).T
     mix, roughness = _smoothest_first(np.hstack([planes, kernel]) @ weights, root, means(raw) if means else None)
     return ThinPlate(origin=raw.origin, knots=raw.knots, weights=(weights @ mix).tolist()), roughness
 
@@ -80,7 +83,8 @@ def _leading_weights(kernel: Array, polynomials: Array, size: int) -> Array:
 def _roughness_root(pieces: Array, lengths: Array) -> Array:
     """R, with RᵀR = ∫ f″ f″ᵀ. On each piece f″ is a line: the sum of its mean and its tilt, which are orthogonal."""
     lengths = lengths[:, None]
-    mean, rise = 2 * pieces[:, 2] + 3 * pieces[:, 3] * lengths, 6 * pieces[:, 3] * lengths
+    rise = 6 * pieces[:, 3] * lengths
+    mean = 2 * pieces[:, 2] + rise / 2
     return np.asarray(np.linalg.qr(np.vstack([mean * np.sqrt(lengths), rise * np.sqrt(lengths / 12)]), "r"))
 
 
@@ -103,6 +107,7 @@ def _smoothest_first(values: Array, root: Array, means: Array | None) -> tuple[A
     flat, rough = np.split(mix, [mix.shape[1] - len(root)], axis=1)
     at_knots, triangle = np.linalg.qr(values @ flat)
     flat = flat @ np.linalg.inv(triangle)
+    # The rough columns lose what the flat ones can fit, and are scaled to a roughness of 1. Then any turn keeps that.
     rough = (rough - flat @ (at_knots.T @ values @ rough)) @ np.linalg.inv(root)
     _, sizes, turn = np.linalg.svd(values @ rough, full_matrices=False)
     mix = np.hstack([flat, rough @ turn.T / sizes]) * np.sqrt(count)

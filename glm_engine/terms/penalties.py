@@ -51,6 +51,7 @@ class Diagonal:
     columns: Array
     weights: Array
     information: Array | None = None
+    """Of each column, once it is calibrated."""
 
     @property
     def pattern(self) -> Array:
@@ -74,6 +75,7 @@ class Diagonal:
         return Precision(unit * total, unit * parts[:, None], unit * inverse, float(np.log(total[total > 0]).sum()))
 
     def _ratios(self, information: Array | None) -> Array:
+        """The exp(ρ) at which each penalty is as strong as each column's information. NaN where it is 0."""
         return np.asarray(information / np.where(self.weights > 0, self.weights, np.nan))
 
 
@@ -83,6 +85,7 @@ class Unstructured:
 
     columns: Array
     base: Array | None = None
+    """B, once it is calibrated: the Cholesky factor of a copy's mean information."""
 
     @property
     def pattern(self) -> Array:
@@ -91,8 +94,8 @@ class Unstructured:
     @property
     def bounds(self) -> Array:
         size = self.columns.shape[1]
-        below = np.full(size * (size - 1) // 2, np.sqrt(_STRONGEST))
-        return np.array([[*[np.log(_WEAKEST)] * size, *-below], [*[np.log(_STRONGEST)] * size, *below]])
+        of_strength, of_entry = np.log([_WEAKEST, _STRONGEST]), np.sqrt(_STRONGEST) * np.array([-1, 1])
+        return np.column_stack([of_strength] * size + [of_entry] * (size * (size - 1) // 2))
 
     def calibrated(self, information: Array) -> Self:
         """The base makes the search independent of the slopes' origins and units."""
@@ -102,11 +105,17 @@ class Unstructured:
     def at(self, parameters: Array) -> Precision:
         assert self.base is not None
         size = len(self.base)
-        strengths, below, lower = np.exp(parameters[:size]), np.tril_indices(size, -1), np.eye(size)
-        lower[below] = parameters[size:]
+        strengths, (rows, columns) = np.exp(parameters[:size]), np.tril_indices(size, -1)
+        lower = np.eye(size)
+        lower[rows, columns] = parameters[size:]
         root = self.base @ lower
+        inverse_root = np.linalg.inv(root)
         by_strength = np.einsum("k,ik,jk->kij", strengths, root, root)
-        half = np.einsum("ip,jp->pij", self.base[:, below[0]], (root * strengths)[:, below[1]])
-        slopes, inverse_root = np.concatenate([by_strength, half + half.swapaxes(1, 2)]), np.linalg.inv(root)
-        log_determinant = float(parameters[:size].sum() + 2 * np.log(self.base.diagonal()).sum())
-        return Precision(by_strength.sum(axis=0), slopes, inverse_root.T / strengths @ inverse_root, log_determinant)
+        # An entry of L enters S twice, once on each side.
+        one_side = np.einsum("ip,jp->pij", self.base[:, rows], (root * strengths)[:, columns])
+        return Precision(
+            matrix=by_strength.sum(axis=0),
+            slopes=np.concatenate([by_strength, one_side + one_side.swapaxes(1, 2)]),
+            inverse=inverse_root.T / strengths @ inverse_root,
+            log_determinant=float(parameters[:size].sum() + 2 * np.log(self.base.diagonal()).sum()),
+        )

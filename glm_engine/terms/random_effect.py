@@ -7,14 +7,18 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.errors import InputError, quote
+from glm_engine.families import FAMILIES
+from glm_engine.formula.calls import Call
 from glm_engine.formula.specials import CORRELATED, INDEPENDENT, Special
 from glm_engine.terms.groups import learn_group
 from glm_engine.terms.penalties import Diagonal, TermPenalty, Unstructured
 from glm_engine.terms.term import Learner, SpecialTerm
-from glm_engine.terms.variables import Group, Slopes, Variable
+from glm_engine.terms.variables import Group, Number, Slopes, Variable
 
 # A covariance has about half the square of this many parameters, and each costs a solve in every step of REML.
 _MOST_COEFFICIENTS = 20
+# The information squares this share, and then has too few digits left to tell the slopes apart.
+_DEPENDENT = 1e-6
 
 
 class RandomEffect(SpecialTerm):
@@ -28,17 +32,16 @@ class RandomEffect(SpecialTerm):
         group = learn_group(special.groups, learner, is_open=True)
         if len(group.counts) < 2:
             raise InputError(f"{quote(special.name)} needs at least two groups to vary among. Leave it out.")
-        variables = [learner.position(group)]
-        if special.products:
-            products = [[learner.variable(call) for call in product] for product in special.products]
-            slopes = Slopes(name=special.name, intercept=special.intercept, products=products)
-            if not 0 < slopes.size <= _MOST_COEFFICIENTS:
-                raise InputError(
-                    f"{quote(special.name)} gives each group {slopes.size} coefficients; the limit is "
-                    f"{_MOST_COEFFICIENTS}. For a factor's effect within groups, write (1 | group:factor)."
-                )
-            variables.append(learner.position(slopes))
-        return cls(variables=variables, name=special.name, correlated=special.function == CORRELATED)
+        slopes = _learn_slopes(special, learner) if special.products else None
+        is_correlated = special.function == CORRELATED
+        coefficients = len(group.counts) * (slopes.size if slopes and is_correlated else 1)
+        if coefficients >= learner.rows and FAMILIES[learner.spec.family].estimates_dispersion:
+            raise InputError(
+                f"{quote(special.name)} has {coefficients} coefficients for {learner.rows} rows, so its variance "
+                "cannot be told from the noise. Use larger groups or fewer slopes, or leave it out."
+            )
+        variables = [learner.position(variable) for variable in (group, slopes) if variable]
+        return cls(variables=variables, name=special.name, correlated=is_correlated)
 
     def penalties(self, columns: Array) -> list[TermPenalty]:
         size = columns.shape[1]
@@ -47,3 +50,34 @@ class RandomEffect(SpecialTerm):
     def fits(self, variables: Sequence[Variable]) -> bool:
         group, *slopes = variables
         return isinstance(group, Group) and group.is_open and [type(part) for part in slopes] in ([], [Slopes])
+
+
+def _learn_slopes(special: Special, learner: Learner) -> Slopes:
+    products = [[learner.variable(call) for call in product] for product in special.products]
+    slopes = Slopes(name=special.name, intercept=special.intercept, products=products)
+    if not 0 < slopes.size <= _MOST_COEFFICIENTS:
+        raise InputError(
+            f"{quote(special.name)} gives each group {slopes.size} coefficients; the limit is {_MOST_COEFFICIENTS}. "
+            "For a factor's effect within groups, write (1 | group:factor)."
+        )
+    numbers = [
+        calls[0]
+        for calls, (first, *others) in zip(special.products, products, strict=True)
+        if isinstance(first, Number) and not first.basis and not others
+    ]
+    if numbers:
+        _require_independent(numbers, special, learner)
+    return slopes
+
+
+def _require_independent(numbers: list[Call], special: Special, learner: Learner) -> None:
+    def triangle_of(values: Array) -> Array:
+        return np.asarray(np.linalg.qr(np.vstack([np.ones((int(special.intercept), values.shape[1])), values]).T, "r"))
+
+    triangle = learner.values(numbers).sum(triangle_of, lambda *parts: np.linalg.qr(np.vstack(parts), "r"))
+    for at, call in enumerate(numbers[: len(triangle) - special.intercept], special.intercept):
+        if abs(triangle[at, at]) <= _DEPENDENT * np.abs(triangle[:, at]).max():
+            raise InputError(
+                f"In {quote(special.name)}, {quote(call.name)} is constant or follows from what comes before it, to "
+                "six digits. Leave it out or, if it is far from 0, subtract a typical value, as in I(x - 2000)."
+            )

@@ -83,7 +83,8 @@ class ThinPlate(Stored):
         # Places repeat, as postcodes do, so each is worked out once.
         distinct, position = np.unique(numbers[0] + 1j * numbers[1], return_inverse=True)
         places = np.array([distinct.real, distinct.imag]) - np.array(self.origin)[:, None]
-        values, step = np.empty((len(distinct), self.width)), max(_DISTANCES_AT_ONCE // len(self.weights), 1)
+        values = np.empty((len(distinct), self.width))
+        step = max(_DISTANCES_AT_ONCE // len(self.weights), 1)
         for start in range(0, len(distinct), step):
             part = places[:, start : start + step]
             terms = np.empty((part.shape[1], len(self.weights)))

@@ -12,6 +12,7 @@ from glm_engine.data.columns import Array
 from glm_engine.data.shards import Shards
 from glm_engine.formula.calls import Call
 from glm_engine.formula.specials import Special
+from glm_engine.spec import Spec
 from glm_engine.stored import Stored
 from glm_engine.terms.penalties import TermPenalty
 from glm_engine.terms.variables import Factor, Number, Variable
@@ -22,6 +23,9 @@ class Learner(Protocol):
 
     @property
     def rows(self) -> int: ...
+
+    @property
+    def spec(self) -> Spec: ...
 
     def variable(self, call: Call) -> Number | Factor:
         """As it would be in an ordinary term."""

@@ -124,6 +124,7 @@ def test_errors_point_at_their_cause(formula, words):
 PIECES = [
     *"abghky.0123++-:*/^~(()),=[]`'\"\\;é\0",
     *("-1", "1e400", "0.5", "df", "ref", "knots", "raw", "TRUE"),
+    *("|", "||", "s(", "te(", "ti(", "by", "k", "bs", '"cc"', '"re"', '"tp"', ", k=4)", "(1|g)"),
     *("C(", "I(", "log(", "sqrt(", "poly(", "bs(", "ns(", "cut(", "c(", "cbind(", ", df=4)", ", [0, 1])", '"u"'),
 ]
 VALID = [
@@ -132,12 +133,20 @@ VALID = [
     "y ~ poly ( a , 3 ) + log ( k + 1 ) / g + I ( a ^ 2 / k )",
     "y ~ ( . - k ) ^ 2 + ns ( a , knots = c ( 0 , 0.5 ) )",
 ]
+SPECIAL = [
+    'y ~ s ( a , k = 5 , by = h ) + s ( b , bs = "cc" , knots = c ( -1 , 1 ) )',
+    'y ~ te ( a , b , k = c ( 3 , 4 ) ) + s ( g , bs = "re" )',
+    "y ~ s ( a , b , k = 8 ) + ti ( a , k ) | g",
+    "y ~ a + ( 1 + a | g / h ) + ( 0 + b || k )",
+    "y ~ a + b | g ^ h + k",
+]
 
 
-def test_any_text_gives_a_model_or_a_clear_refusal():
+@pytest.mark.parametrize(("valid", "runs"), [(VALID, 2000), (SPECIAL, 2000)], ids=["ordinary", "special"])
+def test_any_text_gives_a_model_or_a_clear_refusal(valid, runs):
     chance, fitted = random.Random(0), 0
-    for _ in range(2000):
-        tokens = chance.choice(VALID).split()
+    for _ in range(runs):
+        tokens = chance.choice(valid).split()
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(tokens))
             tokens[at : at + chance.choice([0, 1, 1, 2, 99])] = chance.choices(PIECES, k=chance.choice([0, 1, 1, 2]))

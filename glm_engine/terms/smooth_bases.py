@@ -1,0 +1,115 @@
+"""Learning a smooth's basis from the training rows: where its knots lie, and what centres it."""
+
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.data.shards import Shards
+from glm_engine.errors import InputError, quote
+from glm_engine.formula.specials import Special
+from glm_engine.terms.basis import Basis
+from glm_engine.terms.distinct import Distinct
+from glm_engine.terms.penalised_splines import Spline, cyclic_spline, natural_spline, thin_plate
+from glm_engine.terms.smooth_options import Margin
+from glm_engine.terms.surfaces import Tensor, ThinPlate
+from glm_engine.terms.term import Learner
+
+# A thin plate basis is drawn from so many knots at most, or twice its size. More change it by far less than its error.
+_CURVE_KNOTS, _PLATE_KNOTS = 200, 500
+# Two numbers whose correlation is this close to ±1 leave a thin plate no second direction.
+_COLLINEAR = 1e-10
+_VALUES_AT_ONCE = 2**20
+
+
+class Covariates(NamedTuple):
+    """Those of one smooth or margin, in the training rows."""
+
+    values: Shards[Array]
+    rows: int
+    name: str
+    distinct: Distinct
+    points: Array
+    """Numbers × their distinct values, in order."""
+
+    @staticmethod
+    def of(values: Shards[Array], rows: int, name: str) -> "Covariates":
+        distinct = Distinct.of(values)
+        if not np.isfinite(np.square(distinct.high - distinct.low)).all():
+            raise InputError(f"The numbers of {quote(name)} have too wide a range. Rescale them.")
+        return Covariates(values, rows, name, distinct, distinct.sorted())
+
+    @property
+    def count(self) -> int:
+        return int(self.points.shape[1])
+
+    def size_for(self, margin: Margin) -> int:
+        """The default size gives way to few distinct values. One that was asked for does not."""
+        needed = margin.size or margin.least_size
+        if self.count < needed:
+            is_enough = self.count >= margin.least_size
+            remedy = f"Set `k` to {self.count}." if is_enough else "Use the column as it is, or as a factor."
+            raise InputError(f"{quote(self.name)} needs {needed} distinct values, but has {self.count}. {remedy}")
+        return margin.size or min(margin.default_size, self.count)
+
+    def means(self, basis: Basis | ThinPlate) -> Array:
+        if self.distinct.is_complete:
+            return np.asarray(basis.evaluate(*self.distinct.points) @ self.distinct.counts / self.rows)
+        return np.asarray(self.values.sum(partial(_column_sums, basis)) / self.rows)
+
+
+def learn_curve(numbers: Covariates, margin: Margin, is_centred: bool) -> Spline:
+    points, size = numbers.points[0], numbers.size_for(margin)
+    if margin.period:
+        if not margin.period[0] <= points[0] <= points[-1] <= margin.period[1]:
+            raise InputError(f"{quote(numbers.name)} runs from {points[0]:g} to {points[-1]:g}. Widen `knots` to that.")
+        points = np.union1d(points, margin.period)
+    count = min(len(points), max(_CURVE_KNOTS, 2 * size)) if margin.basis == "tp" else size
+    knots = points if count == len(points) else np.quantile(points, np.linspace(0, 1, count))
+    means = numbers.means if is_centred else None
+    return cyclic_spline(knots, means) if margin.basis == "cc" else natural_spline(knots, size, means)
+
+
+def learn_plate(numbers: Covariates, margin: Margin, is_centred: bool) -> tuple[ThinPlate, Array]:
+    """With its penalty's diagonal, as one row."""
+    size, points = numbers.size_for(margin), numbers.points
+    if not np.ptp(points, axis=1).all() or 1 - abs(np.corrcoef(points)[0, 1]) < _COLLINEAR:
+        raise InputError(f"The two numbers of {quote(numbers.name)} lie on one line. Smooth one of them.")
+    count = min(numbers.count, max(_PLATE_KNOTS, 2 * size))
+    chosen = np.linspace(0, numbers.count - 1, count).round().astype(np.intp)
+    try:
+        basis, roughness = thin_plate(points[:, chosen], size, numbers.means if is_centred else None)
+    except np.linalg.LinAlgError:
+        problem = "measures distances in one unit, but its numbers are on scales too far apart for that"
+        raise InputError(f"{quote(numbers.name)} {problem}. Use te().") from None
+    return basis, roughness[None]
+
+
+def learn_tensor(
+    special: Special, each: list[Covariates], margins: list[Margin], learner: Learner, is_centred: bool
+) -> tuple[Tensor, Array]:
+    """With a penalty's diagonal for each margin.
+
+    ti() centres its margins, which leaves the main effects out. te() leaves out only the constant.
+    """
+    is_interaction = special.function == "ti"
+    splines = [learn_curve(numbers, margin, is_interaction) for numbers, margin in zip(each, margins, strict=True)]
+    basis = Tensor(margins=[spline.basis for spline in splines])
+    roughness = np.array([_along_margin(splines, at) for at in range(len(splines))])
+    if is_interaction or not is_centred:
+        return basis, roughness
+    means = learner.values(special.numbers).sum(partial(_column_sums, basis)) / learner.rows
+    return Tensor(margins=basis.margins, means=means[1:].tolist()), roughness[:, 1:]
+
+
+def _along_margin(splines: list[Spline], at: int) -> Array:
+    """The roughness of each of the tensor's columns in one of its numbers."""
+    factors = [np.ones(len(spline.roughness)) for spline in splines]
+    factors[at] = splines[at].roughness
+    return np.asarray(reduce(np.kron, reversed(factors)))
+
+
+def _column_sums(basis: Basis | ThinPlate | Tensor, values: Array) -> Array:
+    parts = np.array_split(values, -(-values.shape[1] * basis.width // _VALUES_AT_ONCE), axis=1)
+    return np.asarray(sum(basis.evaluate(*part).sum(axis=1) for part in parts))
