@@ -114,7 +114,7 @@ def _column(name: str, encoder: Encoder) -> int:
     listed = listed_coefficients(encoding, encoder.spec, encoder.family)[1].tolist()
     columns = {encoding.names[column]: column for column in listed}
     if name in columns:
-        return columns[name]
+        return int(columns[name])
     for factor in encoding.factors.values():
         if name == factor.name + factor.suffixes[0]:
             raise InputError(
