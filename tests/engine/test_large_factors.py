@@ -59,7 +59,7 @@ def test_a_ridge(monkeypatch, shape, family, alpha):
     ],
 )
 def test_no_penalty(monkeypatch, shape, family, link):
-    spec = {"formula": FORMULAS[shape], "family": family, "link": link}
+    spec = {"formula": FORMULAS[shape], "family": family, "link": link, "solver": {"tol": 1e-9}}
     sparse, dense = both_ways(monkeypatch, lambda: fit(crossed(family), **spec))
     for field in ("estimate", "std_error"):
         assert column(sparse, field) == pytest.approx(column(dense, field), abs=1e-7, nan_ok=True)
@@ -118,6 +118,6 @@ def test_memory_is_linear_in_the_levels(family, formula, options):
 def test_a_hessian_that_cannot_fit_is_refused_with_a_remedy_that_works(monkeypatch, formula):
     monkeypatch.setattr("glm_engine.fitting.footprint.memory_bytes", lambda: 2**30)
     data = many_levels(10_000)
-    with pytest.raises(InputError, match=r"would need about .* GiB .* owed to '.*b.*'.* all of them are absorbed"):
+    with pytest.raises(InputError, match=r"would need about .* GiB .* owed to '[^']*[ab]\)?'.* all of them are absorbed"):
         fit(data, family="gaussian", formula=formula)
     assert fit(data, family="gaussian", formula="y ~ x | a + b").summary.converged
