@@ -55,7 +55,7 @@ class _Terms:
         for placed in self._encoding.placed:
             if not coefficients[placed.span].any() and (sparse or not placed.factors):
                 continue
-            layout = [self._encoding.variables[at] for at in placed.factors + placed.numbers]
+            layout: list[Variable] = [self._encoding.variables[at] for at in placed.factors + placed.numbers]
             table = coefficients[placed.span].reshape([variable.size for variable in layout], order="F")
             match layout:
                 case [Number(basis=None) as number]:

@@ -21,7 +21,7 @@ def surface_charts(space: Space, columns: Term, kept: Aggregates | None) -> list
     are_numbers = not any(space.scales[name].levels for name in columns)
     if not (len(columns) == 2 and are_numbers and effects.is_surface(space.model, columns)):
         return []
-    x, y = (np.linspace(*space.grid(name)[[0, -1]], _POINTS) for name in columns)
+    x, y = (np.linspace(grid[0], grid[-1], _POINTS) for grid in map(space.grid, columns))
     predictors, names = shown_predictors(space, kept)
     found = effect_at(space, dict(zip(columns, map(np.ravel, np.meshgrid(x, y)), strict=True)), predictors)
     charts = []
