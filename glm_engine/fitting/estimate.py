@@ -14,7 +14,7 @@ from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
 from glm_engine.fitting.problems import Problems
 from glm_engine.inference.remedies import add_penalty, either, use_default_link
-from glm_engine.selection.cross_validation import Curve, alpha_grid, cross_validate
+from glm_engine.selection.cross_validation import AlphaPath, alpha_grid, cross_validate
 from glm_engine.selection.reml import Smoothing, reml
 from glm_engine.solvers import start
 from glm_engine.solvers.fit import Fit, refine
@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
     fit: Fit
     losses: list[float]
     alpha: float | None = None
-    path: Curve | None = None
+    path: AlphaPath | None = None
     smoothing: Smoothing | None = None
 
 
@@ -114,7 +114,7 @@ class _Fitter:
         self.coefficients = problem.layout.table(solution.theta)[: family.predictors]
         return _Solved(problem, solution)
 
-    def choose_alpha(self, family: Family) -> Curve:
+    def choose_alpha(self, family: Family) -> AlphaPath:
         problem = self.problems.problem(family)
         theta = self._flattened(problem)
         alphas = alpha_grid(problem, theta, self.problems.elastic_net(problem))

@@ -20,6 +20,7 @@ from glm_engine.fitting.totals import Baseline, Totals
 from glm_engine.inference import findings
 from glm_engine.inference.binding import Binding, require_determined
 from glm_engine.inference.groups import singletons
+from glm_engine.inference.many_levels import many_levels
 from glm_engine.inference.undetermined import undetermined
 from glm_engine.model.model import Model
 from glm_engine.model.summary import Finding
@@ -41,7 +42,7 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     rows, drawn = encode_rows(tables, encoder, slots, family, period_for(census.rows) if family.has_likelihood else 0)
     found = [*findings.rows_dropped(census.dropped, set(encoding.columns) - set(roles(spec)))]
     found += [*findings.similar_levels(encoding), *findings.missing_as_levels(encoding)]
-    found += _covariance_findings(tables, encoder)
+    found += [*_covariance_findings(tables, encoder), *many_levels(rows, encoding, spec)]
     totals, columns = Totals.of(rows, found), coefficient_columns(encoding, spec)
     if not family.has_likelihood:
         problem = Problem.of(rows, family, np.bincount(columns, minlength=rows.width) > 0)

@@ -23,7 +23,7 @@ from glm_engine.terms.distinct import scrambled
 _FOLD_TOLERANCE = 0.03
 
 
-class Curve(NamedTuple):
+class AlphaPath(NamedTuple):
     alphas: Array
     losses: Array
     """Twice the held-out loss for each unit of weight: the mean deviance."""
@@ -53,7 +53,7 @@ class ElasticNet(NamedTuple):
         return Strengths(strength * share * self.units, strength * (1 - share) * np.square(self.units))
 
 
-def cross_validate(problem: Problem, start: Array, net: ElasticNet, alphas: Array, control: Control) -> Curve:
+def cross_validate(problem: Problem, start: Array, net: ElasticNet, alphas: Array, control: Control) -> AlphaPath:
     """The problem's own strengths stay as they are."""
     rows, family, asked = problem.rows, problem.family, net.asked
     folded = rows.blocks.map(partial(_with_folds, family, _earlier(rows, family), asked.folds, control.seed))
@@ -80,7 +80,7 @@ def cross_validate(problem: Problem, start: Array, net: ElasticNet, alphas: Arra
         )
     errors, best = np.sqrt(shares @ np.square(losses - mean) / (asked.folds - 1)), int(mean.argmin())
     nonzero = np.count_nonzero(thetas[:, :, net.units > 0], axis=2).mean(axis=0)
-    return Curve(alphas, mean, errors, nonzero, best, thetas[:, best].mean(axis=0))
+    return AlphaPath(alphas, mean, errors, nonzero, best, thetas[:, best].mean(axis=0))
 
 
 def alpha_grid(problem: Problem, null: Array, net: ElasticNet) -> Array:

@@ -50,7 +50,10 @@ def sweep(
         for at in range(len(beta)):
             curvature = diagonal[at]
             pull = curvature * beta[at] - slope[at]
-            best = np.sign(pull) * max(abs(pull) - lasso[at], 0.0) / curvature if curvature > 0 else 0.0
+            if curvature > 0:
+                best = np.sign(pull) * max(abs(pull) - lasso[at], 0.0) / curvature
+            else:  # No row has it, as can happen to a level in a fold. Only its own penalty may move it.
+                best = 0.0 if lasso[at] else beta[at]
             change = best - beta[at]
             if change != 0:
                 beta[at] = best

@@ -29,6 +29,7 @@ _HEADLINES = {
     "boundary": "The fit lies on a boundary",
     "concurvity": "Smooths that stand in for other terms",
     "few_clusters": "Few clusters",
+    "many_levels": "Many absorbed levels: the standard errors are too small",
     "levels_not_listed": "Too many levels to list",
     "linear_programme": "A linear programme finished the fit",
     "not_converged": "The fit did not converge",

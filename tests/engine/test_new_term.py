@@ -26,13 +26,13 @@ print(json.dumps([found.contributions["shrunk(x)"][0], found.mean[0], exported, 
 
 
 def test_a_term_in_one_file_is_fitted_stored_and_exported(tmp_path):
-    engine = shutil.copytree(ROOT / "glm_engine", tmp_path / "glm_engine", ignore=shutil.ignore_patterns("*.nb?"))
+    engine = shutil.copytree(ROOT / "glm_engine", tmp_path / "glm_engine")
     guide = (ROOT / "docs" / "architecture.md").read_text()
     (engine / "terms" / "shrunk.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
     registry = engine / "terms" / "__init__.py"
     added = "from glm_engine.terms.shrunk import Shrunk\nAnySpecial = Shrunk | "
     registry.write_text(registry.read_text().replace("AnySpecial = ", added))
-    environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_DISABLE_JIT": "1"}
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", USE], cwd=tmp_path, env=environment)
     slope, mean, exported, edf = json.loads(output)
 
