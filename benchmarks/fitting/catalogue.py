@@ -78,7 +78,10 @@ _BENCHMARKS = [
         ("scikit-learn (sparse_cg)", "scikit-learn (lsqr)", "glmnet", "glum", "skglm"),
     ),
     Benchmark(
-        problems.logistic, "Logistic, 1,000,000 × 50", 3, ("glum", NEWTON, LBFGS, "rustystats", "skglm", "glmnet")
+        problems.logistic,
+        "Logistic, 1,000,000 × 50",
+        3,
+        ("glum", NEWTON, LBFGS, "rustystats", "skglm (lbfgs)", "glmnet"),
     ),
     Benchmark(problems.softmax, "Softmax, 200,000 × 40, 8 classes", 3, (LBFGS, NEWTON, "glmnet")),
     Benchmark(problems.perceptron, "Perceptron, 1,000,000 × 50, 5 epochs", 2, ("scikit-learn",)),

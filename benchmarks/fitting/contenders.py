@@ -109,11 +109,21 @@ def skglm(problem, tightening):
 
     X = one_hot(problem, problem.X)
     X, y = X.tocsc() if sparse.issparse(X) else np.asfortranarray(X), problem.y
-    datafit = {"gaussian": datafits.Quadratic, "bernoulli": datafits.Logistic, "gamma": datafits.Gamma}[problem.family]
+    datafit = datafits.Quadratic if problem.family == "gaussian" else datafits.Gamma
     solver = (solvers.AndersonCD if problem.family == "gaussian" else solvers.ProxNewton)(tol=1e-4 * tightening)
     model = GeneralizedLinearEstimator(datafit(), penalties.L1_plus_L2(problem.alpha, 0.0), solver)
     fit = partial(model.fit, X, y)
     return fit, lambda model: problem.objective(X @ model.coef_.ravel() + model.intercept_, model.coef_)
+
+
+def skglm_logistic(problem, tightening):
+    """With no penalty its L-BFGS is far faster than its proximal Newton, but needs a column for the intercept."""
+    from skglm import datafits, penalties, solvers
+
+    X, signs = np.column_stack([np.ones(len(problem.y)), problem.X]), 2 * problem.y - 1
+    solver = solvers.LBFGS(max_iter=1000, tol=1e-4 * tightening)
+    fit = partial(solver.solve, X, signs, datafits.Logistic(), penalties.L2(0.0))
+    return fit, lambda solution: problem.objective(X @ solution[0])
 
 
 def rustystats(problem, tightening):
@@ -190,6 +200,7 @@ CONTENDERS = {
     "scikit-learn (lsqr)": partial(scikit_learn, solver="lsqr"),
     "scikit-learn (sparse_cg)": partial(scikit_learn, solver="sparse_cg"),
     "skglm": skglm,
+    "skglm (lbfgs)": skglm_logistic,
     "rustystats": rustystats,
     "statsmodels (newton)": partial(statsmodels, method="newton"),
     "statsmodels (bfgs)": partial(statsmodels, method="bfgs"),

@@ -88,13 +88,11 @@ fixest_peer <- function(data, formula, family, factors, cluster, tightening) {
   table <- as.data.frame(data)
   table[factors] <- lapply(table[factors], as.integer)
   model <- as.formula(formula)
-  tolerance <- 1e-6 * tightening
+  estimate <- if (family == "gaussian") fixest::feols else fixest::fepois
+  # Our clustered errors are scaled by G / (G - 1) alone.
+  scaling <- fixest::ssc(K.adj = FALSE)
   list(
-    fit = if (family == "gaussian") {
-      function() fixest::feols(model, table, cluster = cluster, fixef.tol = tolerance, notes = FALSE)
-    } else {
-      function() fixest::fepois(model, table, cluster = cluster, fixef.tol = tolerance, notes = FALSE)
-    },
+    fit = function() estimate(model, table, cluster = cluster, ssc = scaling, fixef.tol = 1e-6 * tightening, notes = FALSE),
     read = function(model) list(answer = c(coef(model), fixest::se(model)))
   )
 }

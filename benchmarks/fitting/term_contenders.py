@@ -94,6 +94,7 @@ def pyfixest(problem, tightening):
     estimate = pyfixest.feols if problem.family == "gaussian" else pyfixest.fepois
     options = {"vcov": {"CRV1": problem.cluster}, "copy_data": False, "store_data": False, "lean": True}
     options["demeaner"] = pyfixest.MapDemeaner(fixef_tol=1e-6 * tightening)
+    options["ssc"] = pyfixest.ssc(k_adj=False)
     fit = partial(estimate, problem.formula, _coded(problem.table), **options)
     return fit, lambda model: [*model.coef(), *model.se()]
 
