@@ -155,7 +155,8 @@ def _distance(model: WorkingModel, best: Candidate, problem: Problem) -> float:
     point, shapes = model.point, problem.layout.shapes
     assert point.hessian is not None
     step = best.theta - point.theta
-    gain = 0.5 * step @ (point.hessian @ step + best.strengths.times(step))
+    # Without S: where that is all but infinite, the slightest turn of a correlation would count as a long way.
+    gain = 0.5 * step @ (point.hessian @ step)
     if (tilt := _tilt(model, best, shapes)) is not None:
         gain += 0.5 * np.sum(np.square(point.gradient + tilt)[:shapes] / np.abs(point.hessian.diagonal()[:shapes]))
     return float(gain)
