@@ -7,7 +7,7 @@ from glm_engine.errors import InputError, quote
 from glm_engine.machine import memory_bytes
 
 # The sums, the Hessian, what is left of it after an elimination, its root and the covariance are held at once.
-_COPIES = 8
+_COPIES = 6
 _GIB = 2**30
 
 
@@ -16,7 +16,9 @@ def require_room(encoder: Encoder, slots: Slots, is_constrained: bool) -> None:
     if encoder.spec.penalty and not (large or encoding.penalties or is_constrained):
         return  # A wide lasso or ridge does without the Hessian.
     factored = large.partner_width if large and not large.iterative else 0
-    entries = (shape.width * shape.small + factored * (factored + shape.small)) * encoder.family.predictors**2
+    # The largest factor meets its partners sparsely in the Hessian, but densely in the covariance's root.
+    against_partners = shape.width if _has_dense_root(encoder, slots) else factored + shape.small
+    entries = (shape.width * shape.small + against_partners * factored) * encoder.family.predictors**2
     if (needed := 8 * _COPIES * entries) <= memory_bytes():
         return
     apart = {placed.start for slot in slots.lead + slots.partners * slots.iterative for placed in slot.terms}
@@ -29,3 +31,11 @@ def require_room(encoder: Encoder, slots: Slots, is_constrained: bool) -> None:
         f"The model's {encoding.width} columns would need about {needed / _GIB:.1f} GiB for their Hessian, and there "
         f"are {memory_bytes() / _GIB:.1f} GiB. Most of that is owed to {quote(widest.name)}. {remedy}"
     )
+
+
+def _has_dense_root(encoder: Encoder, slots: Slots) -> bool:
+    """Whether the largest factor's rows of the root are formed, for its test or for a sandwich."""
+    terms, spec = [placed.term for slot in slots.lead for placed in slot.terms], encoder.spec
+    if spec.covariance != "model":
+        return any(term.needs_errors for term in terms)
+    return not spec.penalty and any(term.is_listed for term in terms)

@@ -114,10 +114,20 @@ def test_memory_is_linear_in_the_levels(family, formula, options):
     assert peak < 4000 * levels, "one square of the levels would take 160,000 bytes for each"
 
 
-@pytest.mark.parametrize("formula", ["y ~ C(a) + C(b)", "y ~ (1 | a) + (1 | b)", "y ~ C(b) | a"])
+@pytest.mark.parametrize("formula", ["y ~ C(a) + C(b)", "y ~ (1 | a) + (1 | b)", "y ~ C(b) | a", "y ~ C(a) + C(band)"])
 def test_a_hessian_that_cannot_fit_is_refused_with_a_remedy_that_works(monkeypatch, formula):
-    monkeypatch.setattr("glm_engine.fitting.footprint.memory_bytes", lambda: 2**30)
+    monkeypatch.setattr("glm_engine.fitting.footprint.memory_bytes", lambda: 2**28)
     data = many_levels(10_000)
-    with pytest.raises(InputError, match=r"would need about .* GiB .* owed to '[^']*[ab]\)?'.* all of them are absorbed"):
+    data["band"] = data["b"] % 600
+    with pytest.raises(
+        InputError, match=r"would need about .* GiB .* owed to '[^']*(a|b|band)\)?'.* all of them are absorbed"
+    ):
         fit(data, family="gaussian", formula=formula)
     assert fit(data, family="gaussian", formula="y ~ x | a + b").summary.converged
+
+
+def test_a_reference_level_of_almost_no_weight():
+    data = many_levels(600)
+    data["w"] = np.where(data["a"] == 0, 1e-5, 1)
+    model = fit(data, family="gaussian", formula="y ~ C(a)", weights="w")
+    assert model.predict(data).mean == pytest.approx(np.bincount(data["a"], data["y"])[data["a"]] / 4, abs=1e-5)

@@ -17,6 +17,7 @@ TOLERANCE = 1e-5
 # A ridge's degrees of freedom come from a Hessian that may be one short step old.
 EDF_TOLERANCE = 1e-3
 EXACT = {"findings", "separated", "marks"}
+OF_THE_CODING = {"estimate", "std_error", "term tests", "term edf"}
 SEEDS = 3
 
 
@@ -66,7 +67,9 @@ def compare(checked, on, request, seed=0):
     for name in EXACT:
         assert found[name] == plain[name], f"{name} of {context}"
     assert found.keys() <= plain.keys(), context
-    for name in plain.keys() - EXACT:
+    # Here other columns are the ones dropped, so the coefficients are those of another coding of the same fit.
+    is_recoded = "aliased" in plain["findings"] and ran >= {"rebased columns", "eliminated factor"}
+    for name in plain.keys() - EXACT - (OF_THE_CODING if is_recoded else set()):
         ours, theirs = np.array(found.get(name), float), np.array(plain[name], float)
         if name in withheld(ran, options) and np.isnan(ours).all():
             continue
