@@ -14,7 +14,7 @@ from glm_engine.families.base import Family
 from glm_engine.fitting.diagnosis import why_no_errors
 from glm_engine.fitting.estimate import Estimate
 from glm_engine.fitting.totals import Totals
-from glm_engine.inference.binding import Binding, pinned
+from glm_engine.inference.binding import Binding
 from glm_engine.inference.covariance import Covariance
 from glm_engine.inference.degrees_of_freedom import Freedom, degrees_of_freedom
 from glm_engine.inference.groups import RandomEffects, random_effects
@@ -121,7 +121,7 @@ class Analysis:
         root, _ = self.covariance.root(rooted, self.is_penalised)
         errors = np.full(self.table.shape, np.nan) if level_variances is None else np.sqrt(level_variances)
         errors[:, rooted] = np.sqrt(np.einsum("kcp,kcp->kc", root, root))
-        unknown = infinite | pinned(fit, rooted)
+        unknown = infinite | self.binding.pinned(fit, rooted)
         unknown[: self.family.predictors] |= ~estimated[: self.family.predictors]
         return Estimates(self.table, estimated, infinite, np.where(unknown, np.nan, errors), root, places)
 

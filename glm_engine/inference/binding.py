@@ -69,6 +69,15 @@ class Binding:
         shared[groups[bounds.indices]] = low[sizes == 1] / bounds.data + 0.0  # Adding 0 turns −0 into 0.
         coefficients[:] = shared[groups]
 
+    def pinned(self, fit: Fit, chosen: Array) -> Array:
+        """Predictors × columns: marks those of the chosen coefficients that the rules leave no room."""
+        marks = np.zeros(fit.problem.layout.free.shape, bool)
+        if self.rules:
+            roots = fit.factorization.dense_root, fit.factorization.cholesky.root()
+            held, free = (np.linalg.norm(Covariance(fit, own, None).root(chosen, False)[0][0], axis=1) for own in roots)
+            marks[0, chosen] = (held < _PINNED * free) & np.isin(np.flatnonzero(chosen), self.touched)
+        return marks
+
 
 def require_determined(binding: Binding, rank: Rank, encoding: Encoding) -> None:
     """An aliased coefficient is 0 only by convention, so a constraint that leans on it would distort the others."""
@@ -82,13 +91,3 @@ def require_determined(binding: Binding, rank: Rank, encoding: Encoding) -> None
                 f"The `constraints` on {quote(rule.name)} bind where the data cannot determine the coefficients "
                 f"({listing(names) or 'two terms overlap'}). Merge levels, leave a term out, or add a small `penalty`."
             )
-
-
-def pinned(fit: Fit, chosen: Array) -> Array:
-    """Predictors × columns: marks those of the chosen coefficients that the binding constraints leave no room."""
-    marks = np.zeros(fit.problem.layout.free.shape, bool)
-    if fit.binding.any():
-        roots = fit.factorization.dense_root, fit.factorization.cholesky.root()
-        held, free = (np.linalg.norm(Covariance(fit, root, None).root(chosen, False)[0], axis=2) for root in roots)
-        marks[:, chosen] = held < _PINNED * free
-    return marks
