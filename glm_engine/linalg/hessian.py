@@ -97,8 +97,8 @@ class Hessian:
     def _forced(self) -> Factorization:
         return Factorization(Cholesky.forced(self.schur, self.dense.diagonal()), self.elimination)
 
-    def dependent(self, order: Array, share: float) -> Array:
-        """Marks each column of which the levels, and the columns before it in `order`, leave at most this share."""
+    def dependent(self, order: Array, share: Array) -> Array:
+        """Marks each column of which the levels, and the columns before it in `order`, leave at most its share."""
         marked = np.zeros(len(self.dense), bool)
         floor = share * self.dense.diagonal()[order]
         marked[order] = dependent_columns(self.schur.take(order, 0).take(order, 1), floor)

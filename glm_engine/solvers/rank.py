@@ -23,6 +23,8 @@ from glm_engine.linalg.hessian import Hessian
 
 # Of a column's squared length. With less left by the others, a Hessian would keep under nine digits.
 _SUSPECT = 1e-7
+# No remainder can take the intercept's place, so it is a suspect only if a large factor leaves it just rounding.
+_SUSPECT_INTERCEPT = 1e-12
 # Of the lengths of the columns that a combination sums.
 _ROUNDING = 1e-13
 # Each round gains about seven digits.
@@ -61,7 +63,8 @@ def settle_rank(rows: TrainingSet, sample: TrainingSet, order: Array) -> Rank:
         layout = layout_of(rows, kept)
         gram = gram_of(sample, layout)
         in_dense = np.arange(gram.size) < len(gram.dense)
-        suspect = gram.dependent(np.argsort(place[layout.columns[in_dense]]), _SUSPECT)
+        in_order = np.argsort(place[layout.columns[in_dense]])
+        suspect = gram.dependent(in_order, np.where(layout.columns[in_order] > 0, _SUSPECT, _SUSPECT_INTERCEPT))
         if not (suspect.any() and rounds_left):
             break
         if sample is not rows:
