@@ -1,6 +1,7 @@
 """Write the figures in benchmarks/results into docs/performance.md, and draw its chart."""
 
 import json
+import math
 import re
 from pathlib import Path
 
@@ -59,16 +60,16 @@ def report():
 
 
 def chart():
-    servers = [row for row in results("serving") if row["unit"] == "requests/s" and row["target"] > 1]
-    figure = Figure(figsize=(8, 6.5), layout="constrained")
-    panels = {"Fitting": results("fitting"), "Serving": servers}
+    servers = [row for row in results("serving") if row["unit"] == "requests/s" and not row["peer"].startswith("our ")]
+    figure = Figure(figsize=(8, 8), layout="constrained")
+    panels = {"Fitting": [row for row in results("fitting") if row["ratio"]], "Serving": servers}
     grid = figure.subplots(2, sharex=True, height_ratios=[len(rows) for rows in panels.values()])
     for axes, (title, rows) in zip(grid, panels.items(), strict=True):
         works, ratios, targets = ([row[key] for row in rows] for key in ("work", "ratio", "target"))
         axes.barh(works, [ratio - 1 for ratio in ratios], left=1, color="#4878a8", height=0.6)
         for work, ratio, target in zip(works, ratios, targets, strict=True):
-            axes.text(1.08 * max(ratio, target), work, f"{ratio:.1f}×", va="center")
-        axes.plot(targets, works, "k|", markersize=14, label="target")
+            axes.text(1.08 * max(ratio, target or 1), work, f"{ratio:.1f}×", va="center")
+        axes.plot([target or math.nan for target in targets], works, "k|", markersize=14, label="target")
         axes.set(xscale="log", xlim=(0.5, 130), ylim=(len(rows) - 0.4, -0.6))
         axes.set_title(title, loc="left")
         axes.spines[["top", "right"]].set_visible(False)

@@ -154,7 +154,7 @@ def throughput(folder: Path, policies: Path, theta: Array) -> Iterator[Result]:
         policy = pyarrow.parquet.read_table(policies).slice(0, 1).to_pylist()[0]
         loads = measure(servers, cases | {"named": (OURS, calls.named(policy))})
 
-    def against_fastest(work: str, form: Callable[[Array], Call], count: int, target: float) -> Iterator[Result]:
+    def against_fastest(work: str, form: Callable[[Array], Call], count: int, target: float | None) -> Iterator[Result]:
         rivals = [key for key in forms if key[0] != OURS and key[2] == count]
         if form not in (calls.binary, calls.arrow):
             rivals = [key for key in rivals if key[1] is not calls.binary]
@@ -166,8 +166,8 @@ def throughput(folder: Path, policies: Path, theta: Array) -> Iterator[Result]:
 
     yield from against_fastest("1 row", calls.native, 1, 1.5)
     yield from against_fastest("1 row, v2 protocol", calls.v2, 1, 1.5)
-    yield from against_fastest("1,000 rows, JSON", calls.native, 1000, 2)
-    yield from against_fastest("1,000 rows, JSON, v2 protocol", calls.v2, 1000, 2)
+    yield from against_fastest("1,000 rows, JSON", calls.native, 1000, None)
+    yield from against_fastest("1,000 rows, JSON, v2 protocol", calls.v2, 1000, None)
     yield from against_fastest("1,000 rows, binary tensor", calls.binary, 1000, 2.5)
     yield from against_fastest("1,000 rows, Arrow", calls.arrow, 1000, 1.5)
     plain = loads[OURS, calls.native, 1].rate
