@@ -74,6 +74,9 @@ def at_optimum(problems: Problems, control: Control, limits: Limits) -> Estimate
     # Only a fit whose every slope is under `penalty` can be judged without its Hessian.
     is_needed = not asked or fitter.smoothing or problem.inequalities or problems.rank
     is_affordable = problem.layout.factored <= min(limits.curvature, max(rows.count, _FEW_COEFFICIENTS))
+    if problem.strengths.coupling is not None:
+        # Perfectly correlated effects have huge strengths that cancel, so the gradient is too rough for a stricter try.
+        control = replace(control, stops_on_plateau=False)
     fit = refine(problem, solution, control, with_hessian=bool(is_needed or is_affordable))
     require_converged(fit.converged, spec, control)
     return Estimate(fit, control.losses, fitter.alpha, path, fitter.smoothing)

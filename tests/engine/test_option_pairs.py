@@ -90,6 +90,10 @@ def test_options_in_pairs(name):
             check_pair(name, options)
 
 
+def test_perfectly_correlated_effects_converge():
+    check_pair("gaussian", {"intercept": False, "formula": "a + b + (1 | g) + (b | c)"})
+
+
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("name", ["gaussian", "poisson", "ordinal"])
 def test_a_penalty_leaves_smooths_and_random_effects_to_their_own(name, l1_ratio):
