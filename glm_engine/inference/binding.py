@@ -37,7 +37,7 @@ class Binding:
 
     @property
     def names(self) -> set[str]:
-        return {own.name for own in [*self.rules, *self.constraints.fixed]}
+        return {rule.name for rule in self.rules} | {fixed.name for fixed in self.constraints.fixed}
 
     @property
     def touched(self) -> Array:

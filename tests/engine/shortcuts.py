@@ -127,8 +127,8 @@ SHORTCUTS = {
 
 # Where both are forced, the first takes the place of those after it.
 DISPLACES = {
-    "conjugate gradients": ["eliminated factor", "sparse partners", "ridge by gradients"],
-    "threaded gradients": ["eliminated factor", "sparse partners", "ridge by gradients"],
+    "conjugate gradients": ["eliminated factor", "sparse partners", "ridge by gradients", "suspects at once"],
+    "threaded gradients": ["eliminated factor", "sparse partners", "ridge by gradients", "suspects at once"],
     "eliminated factor": ["ridge by gradients"],
     "sparse partners": ["ridge by gradients"],
     "sparse sums in parts": ["ridge by gradients"],
