@@ -43,4 +43,4 @@ def test_marks_keep_their_rows_across_blocks():
     model = fit({"g": list("aabb"), "y": [0, 0, 1, 2]}, family="poisson", target="y")
     found = model.predict({"g": np.resize(list("bba"), 300_000)})
     assert found.separated == list(range(2, 300_000, 3))
-    assert [part.separated for part in found.split([0, 2, 4, 9])] == [None, [0], [1, 4]]
+    assert [part.separated for part in found.split([0, 2, 4, 9, 300_000])[:3]] == [None, [0], [1, 4]]
