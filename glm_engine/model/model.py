@@ -66,6 +66,8 @@ class Model:
     def prepare(self) -> None:
         """Do now what the first prediction would have to. With a million levels, that takes a while."""
         _ = self.predictor, self.inputs, [factor.index for factor in self.file.encoding.factors.values()]
+        if self.file.encoding.width > MOST_LISTED:
+            _ = self.predictor.averaging
 
     def evaluate(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> dict[str, Any]:
         data = data if isinstance(data, Files) else Table.of(data)

@@ -145,7 +145,7 @@ class Predictor:
     def linear(self, table: Table, options: PredictOptions) -> Linear:
         encoding, coefficients = self.file.encoding, self.coefficients
         if options.unseen == "average":
-            encoding, coefficients = self._averaging.encoding, self._averaging.coefficients
+            encoding, coefficients = self.averaging.encoding, self.averaging.coefficients
         numbers, extrapolated = encoding.numbers(table), None
         inside = self.ranges.hold(numbers)
         if np.count_nonzero(inside) < inside.size:
@@ -233,7 +233,7 @@ class Predictor:
         return labels.tolist() if labels.dtype.hasobject else labels
 
     @cached_property
-    def _averaging(self) -> Averaging:
+    def averaging(self) -> Averaging:
         return Averaging(self.file)
 
     @cached_property
@@ -242,12 +242,12 @@ class Predictor:
 
     @cached_property
     def _padded_root(self) -> Array:
-        return self._averaging.padded(self._root_by_column, self.curvature().shared)
+        return self.averaging.padded(self._root_by_column, self.curvature().shared)
 
     def _require_determined(self, table: Table, design: Design, encoding: Encoding) -> None:
         assert self.probe is not None
         if (
-            bad := np.abs(design.times(self._averaging.padded(self.probe) if encoding.spare else self.probe)[:, 0]) > 1
+            bad := np.abs(design.times(self.averaging.padded(self.probe) if encoding.spare else self.probe)[:, 0]) > 1
         ).any():
             involved = self.file.aliased or np.flatnonzero(np.abs(self.probe) > 1)
             columns = self.file.encoding.columns_of(np.array(involved))

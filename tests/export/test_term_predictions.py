@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from glm_engine import PredictOptions, Table, fit, predict_together
+from glm_engine import Model, PredictOptions, Table, fit, predict_together
 from glm_engine.families.special import critical_value
 from tests.export import samples
 
@@ -80,6 +80,13 @@ def test_under_robust_errors_the_average_of_a_large_factor_has_no_interval(monke
     model = fit(samples.training(), family="gaussian", formula="wavy ~ x + shop", covariance="robust")
     found = model.predict({"x": [1, 1], "shop": ["shop 1", "new"]}, include=["interval"], unseen="average")
     assert np.isnan(found.upper).tolist() == [False, True]
+
+
+def test_a_prepared_model_predicts_the_same(monkeypatch):
+    monkeypatch.setattr("glm_engine.model.model.MOST_LISTED", 5)
+    model, rows = samples.model("absorbed"), ROWS | {"shop": ["new"] * 12}
+    (prepared := Model.from_json(model.to_json())).prepare()
+    assert np.array_equal(prepared.predict(rows, unseen="average").mean, model.predict(rows, unseen="average").mean)
 
 
 def test_the_schema_takes_any_group_but_only_the_absorbed_levels():
