@@ -34,7 +34,8 @@ class Distinct(NamedTuple):
 
 
 def _of_block(values: Array) -> Distinct:
-    points, counts = values + 0.0, np.ones(values.shape[1])  # Adding 0 makes −0 and 0 one value.
+    points = values + 0.0  # That makes −0 and 0 one value.
+    counts: Array = np.ones(values.shape[1])
     if len(values) == 1:  # Numbers are sorted several times quicker than hashes with their places.
         distinct, counts = np.unique(points, return_counts=True)
         points = distinct[None]

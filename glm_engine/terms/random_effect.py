@@ -71,13 +71,19 @@ def _learn_slopes(special: Special, learner: Learner) -> Slopes:
 
 
 def _require_independent(numbers: list[Call], special: Special, learner: Learner) -> None:
-    def triangle_of(values: Array) -> Array:
-        return np.asarray(np.linalg.qr(np.vstack([np.ones((int(special.intercept), values.shape[1])), values]).T, "r"))
+    def of_block(values: Array) -> Array:
+        constant = np.ones((int(special.intercept), values.shape[1]))
+        return _triangle(np.vstack([constant, values]).T)
 
-    triangle = learner.values(numbers).sum(triangle_of, lambda *parts: np.linalg.qr(np.vstack(parts), "r"))
+    triangle = learner.values(numbers).sum(of_block, _triangle)
     for at, call in enumerate(numbers[: len(triangle) - special.intercept], special.intercept):
         if abs(triangle[at, at]) <= _DEPENDENT * np.abs(triangle[:, at]).max():
             raise InputError(
                 f"In {quote(special.name)}, {quote(call.name)} is constant or follows from what comes before it, to "
                 "six digits. Leave it out or, if it is far from 0, subtract a typical value, as in I(x - 2000)."
             )
+
+
+def _triangle(*parts: Array) -> Array:
+    """The R of a QR factorisation of all these rows."""
+    return np.asarray(np.linalg.qr(np.vstack(parts), "r"))

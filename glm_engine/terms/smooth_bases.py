@@ -1,7 +1,8 @@
 """Learning a smooth's basis from the training rows: where its knots lie, and what centres it."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,9 @@ _COLLINEAR = 1e-10
 _VALUES_AT_ONCE = 2**20
 
 
-class Covariates(NamedTuple):
-    """Those of one smooth or margin, in the training rows."""
+@dataclass(frozen=True)
+class Covariates:
+    """The numbers of one smooth or margin, in the training rows."""
 
     values: Shards[Array]
     rows: int
@@ -105,7 +107,7 @@ def learn_tensor(
 
 def _along_margin(splines: list[Spline], at: int) -> Array:
     """The roughness of each of the tensor's columns in one of its numbers."""
-    factors = [np.ones(len(spline.roughness)) for spline in splines]
+    factors: list[Any] = [np.ones(len(spline.roughness)) for spline in splines]
     factors[at] = splines[at].roughness
     return np.asarray(reduce(np.kron, reversed(factors)))
 
