@@ -92,8 +92,16 @@ class _Effect:
         return np.asarray(self.odds / (1 + self.odds))
 
     @cached_property
+    def principal_odds(self) -> Array:
+        """A typical group's, in uncorrelated directions. Unlike correlations, they ignore the slopes' origins."""
+        penalty = self.prior.penalty
+        if isinstance(penalty, Unstructured) and penalty.base is not None:
+            return np.linalg.eigvalsh(penalty.base.T @ self.covariance @ penalty.base)
+        return np.asarray(self.odds.mean(axis=0))
+
+    @cached_property
     def is_zero(self) -> Array:
-        return np.asarray(self.odds.mean(axis=0) < 1 / _OVERWHELMING)
+        return np.asarray(np.minimum(self.odds.mean(axis=0), self.principal_odds.max()) < 1 / _OVERWHELMING)
 
     def require_determined(self) -> None:
         """If other terms can give each group any value, the likelihood is the same at every variance."""
@@ -132,7 +140,7 @@ class _Effect:
 
     def findings(self) -> Iterator[Finding]:
         name, columns = quote(self.placed.name), self.variables[0].columns
-        if self.odds.mean(axis=0).max() > _NEGLIGIBLE:
+        if self.principal_odds.max() > _NEGLIGIBLE:
             message = f"The model fits the rows all but exactly, so the standard deviations of {name} mean nothing."
             yield Finding(code="saturated", message=f"{message} The effects themselves are right.", columns=columns)
         elif problem := self._lack_of_variance():
@@ -142,9 +150,7 @@ class _Effect:
     def _lack_of_variance(self) -> str | None:
         if zero := [self.names[at] for at in np.flatnonzero(self.is_zero)]:
             return f"the variance of {listing(zero)} is 0: the groups differ no more than chance would have them"
-        # Against the rows' information, since a correlation nears ±1 whenever a slope's origin is far from its values.
-        base = self.prior.penalty.base if isinstance(self.prior.penalty, Unstructured) else None
-        if base is not None and np.linalg.eigvalsh(base.T @ self.covariance @ base)[0] < 1 / _OVERWHELMING:
+        if self.principal_odds.min() < 1 / _OVERWHELMING:
             return "the effects are perfectly correlated: the groups vary in fewer ways than it allows"
         return None
 

@@ -9,6 +9,8 @@ from glm_engine.data.columns import Array
 
 # Against the data's information, a penalty this much stronger is infinite to eight digits, and this much weaker is 0.
 _STRONGEST, _WEAKEST = 1e8, 1e-12
+# Near a correlation of ±1 the terms of θᵀSθ cancel. If they were larger, their rounding would stall Newton's method.
+_STRONGEST_COUPLED = 1e6
 
 
 class Precision(NamedTuple):
@@ -94,7 +96,7 @@ class Unstructured:
     @property
     def bounds(self) -> Array:
         size = self.columns.shape[1]
-        of_strength, of_entry = np.log([_WEAKEST, _STRONGEST]), np.sqrt(_STRONGEST) * np.array([-1, 1])
+        of_strength, of_entry = np.log([_WEAKEST, _STRONGEST_COUPLED]), np.sqrt(_STRONGEST_COUPLED) * np.array([-1, 1])
         return np.column_stack([of_strength] * size + [of_entry] * (size * (size - 1) // 2))
 
     def calibrated(self, information: Array) -> Self:

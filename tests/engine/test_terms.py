@@ -62,6 +62,11 @@ def test_refusals_name_their_cause(right, words):
         model_of(right)
 
 
+def test_an_ordinal_fit_settles_on_perfectly_correlated_effects():
+    model = model_of("x + (x | g)", "ordinal", y=np.digitize(Y, [-0.5, 0.5]))
+    assert "perfectly correlated" in findings(model)["zero_variance"].message
+
+
 def test_counts_may_have_a_group_for_each_row():
     counts = np.random.default_rng(1).poisson(np.exp(2 + Y))
     assert model_of("(1 | id)", "poisson", y=counts).summary.random_effects[0].std_dev == pytest.approx(
