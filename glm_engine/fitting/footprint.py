@@ -1,6 +1,7 @@
 """A model whose Hessian would not fit in memory is refused before any of it is allocated."""
 
 from glm_engine.design import size
+from glm_engine.design.constraints import Constraints
 from glm_engine.design.encoder import Encoder
 from glm_engine.design.slots import Slots
 from glm_engine.errors import InputError, quote
@@ -11,9 +12,9 @@ _COPIES = 6
 _GIB = 2**30
 
 
-def require_room(encoder: Encoder, slots: Slots, is_constrained: bool) -> None:
+def require_room(encoder: Encoder, slots: Slots, constraints: Constraints) -> None:
     encoding, shape, large = encoder.encoding, slots.coding.shape, slots.coding.large
-    if encoder.spec.penalty and not (large or encoding.penalties or is_constrained):
+    if encoder.spec.penalty and not (large or encoding.penalties or constraints.rules):
         return  # A wide lasso or ridge does without the Hessian.
     factored = large.partner_width if large and not large.iterative else 0
     # The largest factor meets its partners sparsely in the Hessian, but densely in the covariance's root.
@@ -25,7 +26,9 @@ def require_room(encoder: Encoder, slots: Slots, is_constrained: bool) -> None:
     others = [placed for placed in encoding.placed if placed.start not in apart]
     widest = max(others or encoding.placed, key=lambda placed: placed.width * placed.cells)
     remedy = "Merge its levels, or leave it out." if widest.factors else "Leave terms out."
-    if widest.cells >= size.LARGE_LEVELS and encoder.family.predictors == 1:
+    if widest in constraints.terms:
+        remedy += " It would need far less without its `constraints`."
+    elif widest.cells >= size.LARGE_LEVELS and encoder.family.predictors == 1:
         remedy += " Several large factors fit together if all of them are absorbed."
     raise InputError(
         f"The model's {encoding.width} columns would need about {needed / _GIB:.1f} GiB for their Hessian, and there "

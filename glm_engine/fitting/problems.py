@@ -39,7 +39,7 @@ def slots_for(encoder: Encoder, constraints: Constraints, rows: int) -> Slots:
     # The gradient rules step on each of the blocks' columns, so those must be the model's.
     merge = spec.solver.method == "newton"
     slots = Slots.planned(encoding, rows, Roles(factored_starts, unreported_starts, family.predictors, merge))
-    require_room(encoder, slots, is_constrained=bool(constraints.rules))
+    require_room(encoder, slots, constraints)
     return slots
 
 

@@ -131,3 +131,9 @@ def test_a_reference_level_of_almost_no_weight():
     data["w"] = np.where(data["a"] == 0, 1e-5, 1)
     model = fit(data, family="gaussian", formula="y ~ C(a)", weights="w")
     assert model.predict(data).mean == pytest.approx(np.bincount(data["a"], data["y"])[data["a"]] / 4, abs=1e-5)
+
+
+def test_a_bound_that_makes_a_large_factor_dense_is_named(monkeypatch):
+    monkeypatch.setattr("glm_engine.fitting.footprint.memory_bytes", lambda: 2**28)
+    with pytest.raises(InputError, match=r"owed to 'a'.* without its `constraints`"):
+        fit(many_levels(10_000), family="gaussian", formula="y ~ C(a)", constraints={"a[5]": {"min": 0}})

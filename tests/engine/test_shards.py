@@ -39,7 +39,7 @@ REQUESTS = {
     },
     "smooths": {"family": "poisson", "formula": "count ~ s(x) + s(z, by=region, k=5) + region", "exposure": "years"},
     "surface": {"family": "ordinal", "formula": "grade ~ te(x, years) + (1 | bonus)", "covariance": "robust"},
-    "flat criterion": {"family": "gamma", "formula": "amount ~ z + (x | bonus) + (1 | firm)", "weights": "years"},
+    "random effects": {"family": "gamma", "formula": "varied ~ z + (z | plant) + (1 | firm)", "weights": "years"},
     "absorbed": {
         "family": "gaussian",
         "formula": "amount ~ x + region | firm + plant",
@@ -74,6 +74,8 @@ def table():
     columns |= {"grade": np.digitize(x + random.logistic(size=ROWS), [-1, 1]), "share": share, "rest": 1 - share}
     columns |= {"firm": random.permutation(np.arange(ROWS) % 600), "plant": np.arange(ROWS) % 50}
     columns |= {"bonus": np.digitize(x + random.normal(size=ROWS), np.linspace(-2, 2, 9))}
+    firm, plant = columns["firm"], columns["plant"]
+    columns |= {"varied": amount * np.exp(np.sin(firm) / 2 + np.sin(plant) / 3 + np.cos(plant) * z / 3)}
     return pd.DataFrame(columns | {"gappy": np.where(np.arange(ROWS) < 500, np.nan, z)})
 
 
@@ -91,16 +93,16 @@ def scheduler():
         yield address
 
 
-def assert_same(got, want, within=1e-8):
+def assert_same(got, want):
     if isinstance(want, dict):
         assert got.keys() == want.keys()
         for key in want.keys() - {"losses", "iterations"}:
-            assert_same(got[key], want[key], within)
+            assert_same(got[key], want[key])
     elif isinstance(want, list):
         for pair in zip(got, want, strict=True):
-            assert_same(*pair, within)
+            assert_same(*pair)
     else:
-        assert got == (pytest.approx(want, rel=within, abs=within / 10) if isinstance(want, float) else want)
+        assert got == (pytest.approx(want, rel=1e-8, abs=1e-9) if isinstance(want, float) else want)
 
 
 def settled(model):
@@ -114,10 +116,8 @@ def settled(model):
 @pytest.mark.parametrize("name", REQUESTS)
 def test_files_and_a_cluster_give_the_local_fit(name, table, paths, scheduler):
     local = fit(table, **REQUESTS[name])
-    # Near a variance of 0 REML's criterion is flat, and rounding decides where within its tolerance it stops.
-    within = 1e-3 if name == "flat criterion" else 1e-8
     for files in (Files(paths), Files(paths, scheduler)):
-        assert_same(settled(fit(files, **REQUESTS[name])), settled(local), within)
+        assert_same(settled(fit(files, **REQUESTS[name])), settled(local))
 
 
 def test_a_dask_data_frame_is_fitted_where_it_lies(table, scheduler):
