@@ -132,7 +132,7 @@ def main():
     parser.add_argument("folder", help="the data folder")
     parser.add_argument("problems", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
     parser.add_argument("--ours", action="store_true", help="time our side alone, and save nothing")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.problems if name not in BENCHMARKS]:
         parser.error(f"no such problem: {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}")
     run = time_ours if arguments.ours else compare
