@@ -28,6 +28,8 @@ _SETTLED, _SETTLED_ON_MANY_ROWS, _MANY_ROWS = 1e-6, 1e-3, 100_000
 # If the rounds run out, a gain below this is still far inside the strengths' own uncertainty.
 _ACCEPTABLE = 1e-2
 _ROUNDS = 100
+# Damping that never eased would stall the rounds. Easing it by less than it grew lets swings die down.
+_RECOVERY = 1.5
 # The tolerance for θ before the first round. A quadratic model from further off could mislead.
 _ROUGH = 0.03
 # A quadratic model whose optimum has less than this share of its first loss has lost that many digits.
@@ -74,7 +76,8 @@ def reml(
             model.log_determinant_slope = log_determinant_slope(problem, point.theta, first.factorization, model.moving)
         best = model.minimise(first)
         dispersion = model.dispersion(best)
-        rounds.add(model.criterion(first) - model.criterion(best) + _distance(model, best, problem) / dispersion)
+        gain = model.criterion(first) - model.criterion(best) + _distance(model, best, problem) / dispersion
+        rounds.add(gain, best.theta - point.theta)
         if rounds.share < 1:
             best = model.at(first.parameters + rounds.share * (best.parameters - first.parameters))
         tilt = _tilt(model, best, problem.layout.shapes)
@@ -91,14 +94,17 @@ class _Rounds:
 
     def __init__(self, rows: int) -> None:
         self.gains: list[float] = []
+        self.step: Array | None = None
         self.share = 1.0
         """Of the change in the strengths that is made."""
         self.least, self.tolerance = (3, _SETTLED) if rows < _MANY_ROWS else (2, _SETTLED_ON_MANY_ROWS)
 
-    def add(self, gain: float) -> None:
-        # Late rounds that gain no less than the one before are swinging, and are damped.
-        if len(self.gains) > 2 and gain >= self.gains[-1]:
-            self.share /= 2
+    def add(self, gain: float, step: Array) -> None:
+        # Late rounds that turn θ back and gain no less than the one before are swinging, and are damped.
+        turns_back = self.step is not None and step @ self.step < 0
+        is_swinging = len(self.gains) > 2 and gain >= self.gains[-1] and turns_back
+        self.share = self.share / 2 if is_swinging else min(_RECOVERY * self.share, 1)
+        self.step = step
         self.gains.append(gain)
 
     def are_over(self) -> bool:

@@ -45,6 +45,9 @@ class Inequalities(NamedTuple):
             if not len(broken):
                 return step, multipliers
             chosen[broken[np.argsort(-short[broken] / unit[broken])[:_ENTERING]]] = True
+            if len(self.low) <= len(root):
+                # A factor has one for each level, and each tie breaks the next. So all are taken at once.
+                chosen |= unit > 0
             shortest, multipliers[chosen] = _least_distance(self.matrix[chosen][:, : len(root)] @ root, needed[chosen])
             step = free + factorization.extended(root @ shortest)
 
