@@ -21,7 +21,7 @@ from glm_engine.model.summary import Statistics
 from glm_engine.solvers.problem import Problem
 from glm_engine.spec import Limits
 from glm_engine.stored import finite
-from glm_engine.textbook.perceptron import Perceptron
+from glm_engine.textbook.perceptron import PerceptronFit
 
 
 def glm_model(
@@ -58,7 +58,7 @@ def glm_model(
 
 
 def perceptron_model(
-    encoder: Encoder, totals: Totals, problem: Problem, result: Perceptron, losses: list[float], rows: int
+    encoder: Encoder, totals: Totals, problem: Problem, result: PerceptronFit, losses: list[float], rows: int
 ) -> Model:
     file = _file(
         encoder,

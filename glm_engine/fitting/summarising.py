@@ -16,7 +16,7 @@ from glm_engine.inference.term_tests import TermTests
 from glm_engine.model.file import SHAPE_NAMES
 from glm_engine.model.summary import ConstraintState, CrossValidation, Finding, Statistics
 from glm_engine.stored import finite
-from glm_engine.textbook.perceptron import Perceptron
+from glm_engine.textbook.perceptron import PerceptronFit
 
 _LOSSES_KEPT = 200
 # In standard errors: the step of the difference quotient in the delta method.
@@ -57,7 +57,7 @@ def glm_summary(analysis: Analysis, baseline: Baseline) -> Statistics:
 
 
 def perceptron_summary(
-    encoder: Encoder, totals: Totals, result: Perceptron, losses: list[float], rows: int
+    encoder: Encoder, totals: Totals, result: PerceptronFit, losses: list[float], rows: int
 ) -> Statistics:
     found = findings.perceptron(result, len(losses), rows, encoder.encoding.columns, encoder.spec)
     return _statistics(

@@ -15,7 +15,7 @@ from glm_engine.inference.groups import MOST_NAMED
 from glm_engine.inference.remedies import add_penalty, either, terms_field, use_default_link, use_family, use_robust
 from glm_engine.model.summary import Finding
 from glm_engine.spec import Spec
-from glm_engine.textbook.perceptron import Perceptron
+from glm_engine.textbook.perceptron import PerceptronFit
 
 _MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "null", "?"})
 _THIN = 5
@@ -185,7 +185,7 @@ def not_converged(epochs: int, spec: Spec) -> Finding:
     )
 
 
-def perceptron(result: Perceptron, epochs: int, rows: int, columns: list[str], spec: Spec) -> Iterator[Finding]:
+def perceptron(result: PerceptronFit, epochs: int, rows: int, columns: list[str], spec: Spec) -> Iterator[Finding]:
     wrong = f"{result.mistakes} of {rows} rows wrong"
     if result.found_by == "linear_programme":
         message = f"The rule had not finished after {epochs} epochs, so a linear programme supplied the hyperplane. "

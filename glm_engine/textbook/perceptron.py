@@ -26,7 +26,7 @@ _ROWS_WATCHED = 100
 _VALUES_VISITED = 10**8
 
 
-class Perceptron(NamedTuple):
+class PerceptronFit(NamedTuple):
     theta: Array
     updates: int
     mistakes: int
@@ -35,7 +35,7 @@ class Perceptron(NamedTuple):
     separable: bool | None
 
 
-def train_perceptron(problem: Problem, theta: Array, solver: Solver, control: Control) -> Perceptron:
+def train_perceptron(problem: Problem, theta: Array, solver: Solver, control: Control) -> PerceptronFit:
     """`theta` is the start, over all columns. The blocks must have the model's own."""
     rows, columns = problem.rows, problem.layout.free[0]
     if solver.learning_rate is None:
@@ -54,7 +54,7 @@ def train_perceptron(problem: Problem, theta: Array, solver: Solver, control: Co
     return _result(rows, theta, updates)
 
 
-def _self_tuning(rows: TrainingSet, columns: Array, theta: Array, solver: Solver, control: Control) -> Perceptron:
+def _self_tuning(rows: TrainingSet, columns: Array, theta: Array, solver: Solver, control: Control) -> PerceptronFit:
     """The rule on standardised columns, keeping the best θ; then, if need be, the linear programme."""
     centre = rows.scales.mean * columns[0]
     centred, rates = rows.centred(centre), columns / np.square(rows.scales.spread)
@@ -87,12 +87,14 @@ def _self_tuning(rows: TrainingSet, columns: Array, theta: Array, solver: Solver
     return _result(rows, found, updates)._replace(found_by="linear_programme")
 
 
-def _result(rows: TrainingSet, theta: Array, updates: int) -> Perceptron:
+def _result(rows: TrainingSet, theta: Array, updates: int) -> PerceptronFit:
     _, mistakes, nearest = _score(rows, theta)
     length = float(np.linalg.norm(theta[1:]))
     if not np.isfinite([length, nearest]).all():
         raise FitError("The fit diverged: θ overflowed. Lower `solver.learning_rate`.")
-    return Perceptron(theta, updates, int(mistakes), nearest / length if length else None, "rule", not mistakes or None)
+    return PerceptronFit(
+        theta, updates, int(mistakes), nearest / length if length else None, "rule", not mistakes or None
+    )
 
 
 def _score(rows: TrainingSet, theta: Array) -> tuple[float, float, float]:

@@ -104,6 +104,7 @@ def describe(document: dict[str, Any]) -> dict[str, Any]:
     for schema in schemas.values():
         for field in schema.get("properties", {}).values():
             _put_default_in_words(field)
+            _list_constants(field)
     document["components"] = {
         "schemas": {name: schemas[name] for name in sorted(schemas) if not name.endswith("ValidationError")},
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "Not needed on loopback."}},
@@ -121,6 +122,13 @@ def _put_default_in_words(field: dict[str, Any]) -> None:
     default = field.pop("default", None)
     if isinstance(default, bool | int | float | str) and default != "":
         field["description"] = f"{field.get('description', '')} Default: {json.dumps(default)}.".lstrip()
+
+
+def _list_constants(field: dict[str, Any]) -> None:
+    """openapi-python-client fails on any other value of a field that may be a `const`. It reads an `enum` well."""
+    for choice in field.get("anyOf", []):
+        if "const" in choice:
+            choice["enum"] = [choice.pop("const")]
 
 
 def _describe_errors(responses: dict[str, Any], protocol: bool) -> None:

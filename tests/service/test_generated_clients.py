@@ -38,6 +38,8 @@ def document(client, tmp_path):
 def test_openapi_python_client_calls_every_route(server, document, tmp_path):
     if not (PYTHON_TOOLS / "openapi-python-client").exists():
         pytest.skip("Install openapi-python-client, as `make test` does, to test the client that it writes.")
+    # The client lists this model, whose power and alpha are numbers where a word could stand.
+    server.train(data=rows(), family="tweedie", target="y", power=1.5, penalty={"alpha": 0.1})
     options = ["--path=openapi.json", "--meta=none", "--output-path=client", "--fail-on-warning"]
     run(tmp_path, PYTHON_TOOLS / "openapi-python-client", "generate", *options)
     seen = json.loads(

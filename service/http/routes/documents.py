@@ -10,6 +10,7 @@ from fastapi import Depends, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from glm_engine import Spec, Summary
+from glm_engine.model.summary import Statistics
 from service.http.openapi import Fault
 from service.http.services import Services, services
 from service.store import Store
@@ -90,7 +91,7 @@ class ExportedModel(BaseModel):
     format: str
     format_version: int
     spec: Spec
-    summary: Summary
+    summary: Statistics
 
 
 def entry(record: ModelRecord) -> dict[str, Any]:
