@@ -30,6 +30,9 @@ _ACCEPTABLE = 1e-2
 _ROUNDS = 100
 # Damping that never eased would stall the rounds. Easing it by less than it grew lets swings die down.
 _RECOVERY = 1.5
+# Where the loss is flat in a shape parameter, its step overshoots. The line search would not see that behind what the
+# coefficients gain from new strengths.
+_LONGEST_SHAPE_STEP = 2.0
 # The tolerance for θ before the first round. A quadratic model from further off could mislead.
 _ROUGH = 0.03
 # A quadratic model whose optimum has less than this share of its first loss has lost that many digits.
@@ -130,6 +133,7 @@ def _after_step(problem: Problem, point: Point, control: Control) -> Point:
     """One iteration of Newton's method, which is all that θ needs to follow the strengths."""
     model = Quadratic(problem, point, control)
     step = model.step(point)
+    step /= max(np.abs(step[: problem.layout.shapes]).max(initial=0) / _LONGEST_SHAPE_STEP, 1)
     noise = ROUNDING_OF_LOSS * (abs(point.loss) + problem.least_scale)
     found = line_search(problem, point, step, -slope(problem, point, point.theta, step), "observed", noise).point
     return point if found is None else _convex(problem, found if found.hessian else problem.at(found.theta, "observed"))

@@ -5,7 +5,7 @@ import pytest
 
 from glm_engine import InputError, fit
 from tests.engine.samples import findings
-from tests.engine.term_simulations import SCENES, rate_of_finding, sample_of, waves
+from tests.engine.term_simulations import SCENES, outcome, rate_of_finding, sample_of, waves
 
 ROWS = 120
 RANDOM = np.random.default_rng(0)
@@ -65,6 +65,15 @@ def test_refusals_name_their_cause(right, words):
 def test_an_ordinal_fit_settles_on_perfectly_correlated_effects():
     model = model_of("x + (x | g)", "ordinal", y=np.digitize(Y, [-0.5, 0.5]))
     assert "perfectly correlated" in findings(model)["zero_variance"].message
+
+
+def test_a_variance_of_zero_is_found_beside_a_theta_that_few_counts_hardly_tell():
+    random = np.random.default_rng(0)
+    (x, z), group = random.random((2, 60)), np.arange(60) % 10
+    y, _, spec = outcome("negative_binomial", np.sin(6 * x) + 0 * random.normal(size=10)[group], random)
+    model = fit({"y": y, "x": x, "z": z, "g": group}, formula="y ~ x + z + (x + z | g)", **spec)
+    assert "zero_variance" in findings(model)
+    assert 1 < model.summary.parameters["theta"] < 10
 
 
 def test_counts_may_have_a_group_for_each_row():
