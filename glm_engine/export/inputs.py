@@ -59,7 +59,8 @@ class Inputs:
         self.conditions: list[Node] = []
         self.made: dict[Any, Any] = {}
         ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
-        banded = {name for leaf in encoding.leaves if leaf.is_coded for name in leaf.columns}
+        factors = (leaf for leaf in encoding.leaves if isinstance(leaf, Factor))
+        banded = {name for leaf in factors if leaf.bands for name in leaf.columns}
         # Booleans leave no trace in a model but their range.
         self._flags = {name for name, low, high in ranges if {low, high} <= {0, 1}} - banded
         for leaf in encoding.leaves:
