@@ -14,12 +14,14 @@ RESULTS = Path(__file__).resolve().parent.parent / "results" / "fitting.json"
 # A fit that has run this many times as long as the fastest peer's cannot be the fastest, and is stopped.
 HOPELESS = 4
 # But a fit is never stopped sooner than this, since letting it finish costs little.
-SHORTEST_LIMIT_SECONDS = 10
+SHORTEST_LIMIT_SECONDS = 5
 # A peer that misses the check tries again, with its default tolerance multiplied by each of these.
 TIGHTENINGS = (1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 # A shared machine's speed drifts. So we, and each peer that is within this factor of the fastest, take further turns.
 CLOSE = 1.5
 FURTHER_TURNS = 2
+# A peer's fit that takes longer than this has averaged over the brief swings already, and is timed once.
+LONG_FIT_SECONDS = 10
 
 
 def fastest_seconds(peers):
@@ -64,7 +66,7 @@ def run_contenders(folder, problem_name):
             if not peers[name].get("passed"):
                 workers[name].close()
 
-        near = CLOSE * fastest_seconds(peers)
+        near = min(CLOSE * fastest_seconds(peers), LONG_FIT_SECONDS)
         finalists = {OURS: ours} | {
             name: run for name, run in peers.items() if run.get("passed") and run["seconds"] < near
         }
