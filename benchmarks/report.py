@@ -23,8 +23,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from glm_engine import Files, Model, Table, fit
-from service.report.aggregates import Aggregates, aggregate
-from service.report.page import report_page
+from glm_engine.report.aggregates import Aggregates
+from service.pages.report import aggregate, report_page
 from tests.service.running import Server
 
 RESULTS = Path(__file__).parent / "results" / "report.json"

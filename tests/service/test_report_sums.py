@@ -9,10 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from glm_engine import Files, Table, effects, fit
-from service.report.aggregates import Aggregates, aggregate
-from service.report.bins import FEWEST_ROWS, searcher
-from service.report.sample import sample
-from service.report.scales import Space
+from glm_engine.report.aggregates import Aggregates
+from glm_engine.report.bins import FEWEST_ROWS, searcher
+from glm_engine.report.sample import sample
+from glm_engine.report.scales import Space
+from service.pages.report import aggregate
 from tests.service.report_cases import CASES, COLUMNS, DATA
 
 

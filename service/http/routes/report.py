@@ -40,7 +40,7 @@ async def report(shared: Shared, reference: Reference) -> Response:
 def home(request: Request, shared: Shared, after: After = None) -> Response:
     """In a browser, the models with links to their reports. Other clients get the liveness reply that KServe gives."""
     if "text/html" in request.headers.get("accept", ""):
-        from service.report.rendering import render
+        from service.pages.rendering import render
 
         records, following = shared.store.models.page(_MODELS_ON_A_PAGE, after)
         response: Response = HTMLResponse(render("models.html", records=records, following=following))

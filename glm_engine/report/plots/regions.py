@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
-from glm_engine import effects
-from service.report.aggregates import MOST_CLASSES, Aggregates
-from service.report.bins import FEWEST_ROWS
-from service.report.plots.canvas import COLOURS, INK, MUTED, Chart, Key, canvas, chart, feature_axis, series_keys
-from service.report.scales import Array, Space
-from service.report.text import label, mean_name, number
+from glm_engine.model import effects
+from glm_engine.report.aggregates import MOST_CLASSES, Aggregates
+from glm_engine.report.bins import FEWEST_ROWS
+from glm_engine.report.plots.canvas import COLOURS, INK, MUTED, Chart, Key, canvas, chart, feature_axis, series_keys
+from glm_engine.report.scales import Array, Space
+from glm_engine.report.text import label, mean_name, number
 
 _POINTS = 180
 _SHADES = LinearSegmentedColormap.from_list("mean", ["#f6f9fc", "#a9c8e4", "#3f80bb"])

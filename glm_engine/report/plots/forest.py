@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from glm_engine import Model
-from service.report.plots.canvas import MODEL, MUTED, Chart, Key, canvas, chart, log_ticks, snug
-from service.report.text import ratio_name
+from glm_engine.model.model import Model
+from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, Key, canvas, chart, log_ticks, snug
+from glm_engine.report.text import ratio_name
 
 _MOST = 60
 _ONE_PANEL = 12

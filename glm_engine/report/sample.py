@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glm_engine import Files, Table
+from glm_engine.data.files import Files
+from glm_engine.data.table import Table
 
 _MOST_FILES = 256
 _GROUPS_READ = 8, 256

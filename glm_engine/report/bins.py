@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glm_engine import effects
-from service.report.scales import Array
+from glm_engine.model import effects
+from glm_engine.report.scales import Array
 
 FEWEST_ROWS = 5
 

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtr
 
-from glm_engine import InputError, effects
-from service.report.aggregates import MOST_CLASSES, Aggregates
-from service.report.bins import FEWEST_ROWS
-from service.report.plots.canvas import (
+from glm_engine.errors import InputError
+from glm_engine.model import effects
+from glm_engine.report.aggregates import MOST_CLASSES, Aggregates
+from glm_engine.report.bins import FEWEST_ROWS
+from glm_engine.report.plots.canvas import (
     COLOURS,
     DATA,
     INK,
@@ -25,9 +26,9 @@ from service.report.plots.canvas import (
     position_name,
     series_keys,
 )
-from service.report.plots.regions import mean_map, regions, sizes
-from service.report.scales import Array, Space
-from service.report.text import class_names, label, mean_name, number
+from glm_engine.report.plots.regions import mean_map, regions, sizes
+from glm_engine.report.scales import Array, Space
+from glm_engine.report.text import class_names, label, mean_name, number
 
 _SIZE: dict[str, Any] = {"width": 8.0, "height": 4.2}
 _BANDS = [0.05, 0.25, 0.75, 0.95]

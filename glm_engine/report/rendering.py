@@ -5,14 +5,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from service.report import text
+from glm_engine.report import text
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("service.report"),
+TEMPLATES = Environment(
+    loader=PackageLoader("glm_engine.report"),
     autoescape=True,
     undefined=StrictUndefined,
 )
-_TEMPLATES.filters |= {
+TEMPLATES.filters |= {
     "number": text.number,
     "aligned": text.aligned,
     "p_value": text.p_value,
@@ -22,4 +22,4 @@ _TEMPLATES.filters |= {
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(values)
+    return TEMPLATES.get_template(template).render(values)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from glm_engine import effects
-from service.report.bins import FEWEST_ROWS, class_of
-from service.report.scales import Array, Scale
+from glm_engine.model import effects
+from glm_engine.report.bins import FEWEST_ROWS, class_of
+from glm_engine.report.scales import Array, Scale
 
 _CELLS = 16
 _GRIDS = 4

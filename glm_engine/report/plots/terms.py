@@ -5,10 +5,11 @@ from itertools import islice, product
 import numpy as np
 from matplotlib.axes import Axes
 
-from glm_engine import Model, effects
-from service.report.aggregates import MOST_CLASSES, Aggregates
-from service.report.bins import FEWEST_ROWS, Bins
-from service.report.plots.canvas import (
+from glm_engine.model import effects
+from glm_engine.model.model import Model
+from glm_engine.report.aggregates import MOST_CLASSES, Aggregates
+from glm_engine.report.bins import FEWEST_ROWS, Bins
+from glm_engine.report.plots.canvas import (
     BARS,
     COLOURS,
     DATA,
@@ -26,8 +27,8 @@ from service.report.plots.canvas import (
     position_name,
     series_keys,
 )
-from service.report.scales import Array, Space
-from service.report.text import class_names, label, mean_name, ratio_name, weight_name
+from glm_engine.report.scales import Array, Space
+from glm_engine.report.text import class_names, label, mean_name, ratio_name, weight_name
 
 Term = tuple[str, ...]
 

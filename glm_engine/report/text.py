@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from glm_engine import Model
+from glm_engine.model.model import Model
 
 _NONE = "–"
 _RATIOS = {"relativity": "Relativity", "odds_ratio": "Odds ratio"}

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from glm_engine import Model, effects
-from service.report.plots.canvas import MODEL, MUTED, Chart, canvas, chart, estimates, log_ticks, snug
-from service.report.plots.terms import effect_name
-from service.report.scales import Array
-from service.report.text import label
+from glm_engine.model import effects
+from glm_engine.model.model import Model
+from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, canvas, chart, estimates, log_ticks, snug
+from glm_engine.report.plots.terms import effect_name
+from glm_engine.report.scales import Array
+from glm_engine.report.text import label
 
 _MOST_NAMED = 30
 _MOST_POINTS = 100

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
-from glm_engine import effects
-from service.report.aggregates import Aggregates
-from service.report.plots.canvas import INK, Chart, canvas, chart, feature_axis
-from service.report.plots.terms import Term, base_note, effect_at, effect_name, shown_predictors
-from service.report.scales import Space
-from service.report.text import label, number
+from glm_engine.model import effects
+from glm_engine.report.aggregates import Aggregates
+from glm_engine.report.plots.canvas import INK, Chart, canvas, chart, feature_axis
+from glm_engine.report.plots.terms import Term, base_note, effect_at, effect_name, shown_predictors
+from glm_engine.report.scales import Space
+from glm_engine.report.text import label, number
 
 _POINTS = 60
 _MOST_MAPS = 2

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glm_engine import Labels, Model, Table, effects, from_days
+from glm_engine.data.columns import Labels
+from glm_engine.data.table import Table
+from glm_engine.data.times import from_days
+from glm_engine.model import effects
+from glm_engine.model.model import Model
 
 Array = NDArray[Any]
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from glm_engine import Model
-from service.report.aggregates import Aggregates, is_classifier
-from service.report.plots.canvas import (
+from glm_engine.model.model import Model
+from glm_engine.report.aggregates import Aggregates, is_classifier
+from glm_engine.report.plots.canvas import (
     COLOURS,
     DATA,
     MODEL,
@@ -21,8 +21,8 @@ from service.report.plots.canvas import (
     log_ticks,
     series_keys,
 )
-from service.report.plots.terms import compare
-from service.report.text import class_names, mean_name, number, weight_name
+from glm_engine.report.plots.terms import compare
+from glm_engine.report.text import class_names, mean_name, number, weight_name
 
 _DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 

@@ -19,9 +19,9 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
-from glm_engine import from_days
-from service.report.scales import Array, Space
-from service.report.text import label, number
+from glm_engine.data.times import from_days
+from glm_engine.report.scales import Array, Space
+from glm_engine.report.text import label, number
 
 COLOURS = ["#1f66ab", "#dd6b20", "#2a9670", "#b8478f", "#7a5fc0", "#b8940f", "#45a5cc", "#8c5a3c"]
 MODEL, DATA = COLOURS[:2]

@@ -1,0 +1,1 @@
+"""The pages that the service adds to the engine's report."""
