@@ -16,6 +16,7 @@ from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.requests import Evaluating, Naming, StoredRows, Training, Updating, training_fields, with_target
 from service.jobs.results import fitted
+from service.pages.report import report_page
 from service.problems import NotFound, TooLarge
 from service.settings import Settings
 from service.store import Store
@@ -90,8 +91,6 @@ class Tasks:
         return {"content": glm_engine.to_onnx(model) if form == "onnx" else glm_engine.to_sql(model).encode()}
 
     def report(self, model_id: str) -> Message:
-        from service.report.page import report_page  # Loads matplotlib.
-
         models = self.store.models
         page = report_page(self._model(model_id), models.get(model_id), models.artifact(model_id, "report"))
         return {"content": page.encode()}

@@ -10,8 +10,8 @@ from glm_engine import Model, Spec, train, update, warm_up
 from service.jobs import rows
 from service.jobs.process import Message, Parent
 from service.jobs.results import fitted
+from service.pages.report import aggregate
 from service.problems import Conflict
-from service.report.aggregates import aggregate
 from service.settings import Settings
 from service.store.folders import Folders
 
