@@ -1,0 +1,58 @@
+from .api import check, check_update, fit, train, update, warm_up
+from .data.columns import Labels
+from .data.files import Files
+from .data.table import Table
+from .data.times import from_days
+from .errors import EngineError, Fault, FitError, InputError, listing, quote, suggestion
+from .export import to_onnx, to_sql
+from .families import FamilyDescription, describe_families
+from .machine import memory_bytes, thread_count
+from .model import effects
+from .model.batch import predict_together
+from .model.model import Input, Model
+from .model.prediction import Prediction
+from .model.summary import Finding, Summary
+from .plan import Needs, needs
+from .spec import Limits, Parsed, PredictOptions, Spec, Strict
+
+__version__: str
+
+__all__ = [
+    "EngineError",
+    "FamilyDescription",
+    "Fault",
+    "Files",
+    "Finding",
+    "FitError",
+    "Input",
+    "InputError",
+    "Labels",
+    "Limits",
+    "Model",
+    "Needs",
+    "Parsed",
+    "PredictOptions",
+    "Prediction",
+    "Spec",
+    "Strict",
+    "Summary",
+    "Table",
+    "check",
+    "check_update",
+    "describe_families",
+    "effects",
+    "fit",
+    "from_days",
+    "listing",
+    "memory_bytes",
+    "needs",
+    "predict_together",
+    "quote",
+    "suggestion",
+    "thread_count",
+    "to_onnx",
+    "to_sql",
+    "train",
+    "update",
+    "warm_up",
+]
