@@ -1,1 +1,0 @@
-from service.pages.report import aggregate as aggregate

@@ -1,1 +1,0 @@
-from service.pages.report import report_page as report_page
