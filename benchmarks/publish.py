@@ -1,7 +1,6 @@
 """Write the figures in benchmarks/results into docs/performance.md, and draw its chart."""
 
 import json
-import math
 import re
 from pathlib import Path
 
@@ -27,13 +26,11 @@ def comparison(name):
     def cells(row):
         ours = f"{number(row['ours'])} {row['unit']}"
         if row["ratio"] is None:
-            return [row["work"], ours, "", "", ""]
-        target = "" if row["target"] is None else f"{row['target']:.2g}×"
-        missed = ", **missed**" if target and row["ratio"] < row["target"] else ""
+            return [row["work"], ours, "", ""]
         peer = f"{row['peer'].partition(' (')[0]}: {number(row['peer_value'])}"
-        return [row["work"], ours, peer, f"{number(row['ratio'])}×", target + missed]
+        return [row["work"], ours, peer, f"{number(row['ratio'])}×"]
 
-    return table(["Work", "Ours", "Compared with", "Ratio", "Target"], map(cells, results(name)))
+    return table(["Work", "Ours", "Compared with", "Ratio"], map(cells, results(name)))
 
 
 def operations():
@@ -61,22 +58,20 @@ def report():
 
 def chart():
     servers = [row for row in results("serving") if row["unit"] == "requests/s" and not row["peer"].startswith("our ")]
-    figure = Figure(figsize=(8, 8), layout="constrained")
+    figure = Figure(figsize=(8, 10), layout="constrained")
     panels = {"Fitting": [row for row in results("fitting") if row["ratio"]], "Serving": servers}
     grid = figure.subplots(2, sharex=True, height_ratios=[len(rows) for rows in panels.values()])
     for axes, (title, rows) in zip(grid, panels.items(), strict=True):
-        works, ratios, targets = ([row[key] for row in rows] for key in ("work", "ratio", "target"))
+        works, ratios = [row["work"] for row in rows], [row["ratio"] for row in rows]
         axes.barh(works, [ratio - 1 for ratio in ratios], left=1, color="#4878a8", height=0.6)
-        for work, ratio, target in zip(works, ratios, targets, strict=True):
-            axes.text(1.08 * max(ratio, target or 1), work, f"{ratio:.1f}×", va="center")
-        axes.plot([target or math.nan for target in targets], works, "k|", markersize=14, label="target")
+        for work, ratio in zip(works, ratios, strict=True):
+            axes.text(1.08 * max(ratio, 1), work, f"{ratio:.1f}×", va="center")
         axes.set(xscale="log", xlim=(0.5, 130), ylim=(len(rows) - 0.4, -0.6))
         axes.set_title(title, loc="left")
         axes.spines[["top", "right"]].set_visible(False)
     ticks = [1, 2, 5, 10, 20, 50]
     grid[-1].set_xticks(ticks, [f"{tick}×" for tick in ticks])
     grid[-1].set_xlabel("Times faster than the fastest peer")
-    grid[-1].legend(frameon=False)
     figure.savefig(PAGE.parent / "images" / "speed.png", dpi=100)
 
 
