@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MAX_FAULTS = 20
 _MAX_QUOTED = 60
@@ -25,13 +25,23 @@ class Fault(NamedTuple):
     message: str
 
 
+class BadRows(NamedTuple):
+    """All the rows that break one rule, where `faults` has only the first few. The other rows may be usable."""
+
+    rows: Any
+    column: str | None
+    rule: str
+    """What the column must do; or, with no column, what the row does."""
+
+
 class EngineError(ValueError):
     """`detail` names the cause and the remedy; `faults` points at the cells."""
 
-    def __init__(self, detail: str, faults: Iterable[Fault] = ()) -> None:
+    def __init__(self, detail: str, faults: Iterable[Fault] = (), bad_rows: BadRows | None = None) -> None:
         super().__init__(detail)
         self.detail = detail
         self.faults = list(islice(faults, MAX_FAULTS))
+        self.bad_rows = bad_rows
 
 
 class InputError(EngineError):
