@@ -16,14 +16,16 @@ from time import monotonic
 from typing import Any
 
 from service.jobs import trials
+from service.jobs.attempt import Attempt, BrokenOff
 from service.jobs.process import TICK_SECONDS, Child, Died, Message
 from service.jobs.supervisor import Supervisor
 from service.logs import defect, event
-from service.problems import DiskFull, Problem, Unavailable
+from service.problems import DiskFull, NotFound, Problem, Unavailable
 from service.settings import Settings
 from service.store import Store
 from service.store.models import Fitted
-from service.store.queue import Claim
+from service.store.promotion import Comparison, Outdated
+from service.store.queue import Claim, Outcome, Scored
 
 MOST_DEATHS = 3
 _ABORT_SECONDS = 1.0
@@ -35,6 +37,7 @@ class Pool:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._queue = store.queue
+        self._models = store.models
         self._changes = store.changes
         self._id = secrets.token_hex(8)
         self._claiming = threading.Lock()
@@ -93,7 +96,7 @@ class Pool:
                 self._changes.wait(seen)
                 continue
             try:
-                if not self._run(worker, claim, trials.TrialRun(worker, self._queue) if spare else None):
+                if not self._run(Attempt(worker, claim, trials.TrialRun(worker, self._queue) if spare else None)):
                     return
             finally:
                 self._long_fits.discard(worker)
@@ -109,97 +112,128 @@ class Pool:
             return claim
         return None
 
-    def _run(self, worker: Child, claim: Claim, trial: trials.TrialRun | None) -> bool:
+    def _run(self, attempt: Attempt) -> bool:
         """See one job through, and tell whether the worker can take another."""
-        began = checked = monotonic()
-        progress: dict[str, Any] = {}
-        event("fit started", model=claim.id, pid=worker.pid, request_id=claim.task["request_id"])
+        claim = attempt.claim
+        attempt.log("started", pid=attempt.worker.pid, request_id=claim.task["request_id"])
         try:
-            worker.send({"id": claim.id, **claim.task})
-            while (message := worker.receive()) is None or "progress" in message:
-                progress = message["progress"] if message else progress
-                if monotonic() - checked < TICK_SECONDS:
-                    continue
-                checked = monotonic()
-                if checked > self._deadline:
-                    return False
-                if excess := self._over_limit(worker, checked - began):
-                    worker.end()
-                    self._finish(claim, Problem(422, excess), progress, began)
-                    return False
-                if not self._still_wanted(claim, progress):
-                    return _abort(worker)
-                if trial and trial.is_over():
-                    return self._put_back(worker, claim)
-                if not trial and checked - began > trials.LONG_FIT_SECONDS:
-                    self._note_long_fit(worker)
+            outcome = _outcome(claim, self._ask(attempt))
+            while True:
+                with contextlib.suppress(Outdated):
+                    self._finish(attempt, outcome, self._compare(attempt, outcome))
+                    return True
+        except BrokenOff as end:
+            return end.reusable
         except Died as death:
-            self._count_death(claim, death, progress, began)
+            self._count_death(attempt, death)
             raise
-        self._finish(claim, _outcome(message), progress, began)
-        return True
+
+    def _ask(self, attempt: Attempt, **step: Any) -> Message:
+        """The worker's answer, unless the job has to be broken off first."""
+        worker, claim, checked = attempt.worker, attempt.claim, monotonic()
+        worker.send({"id": claim.id, "kind": claim.kind, "attempt": claim.attempt, **claim.task, **step})
+        while (message := worker.receive()) is None or "progress" in message:
+            attempt.progress = (message and message["progress"]) or attempt.progress
+            if monotonic() - checked >= TICK_SECONDS:
+                checked = monotonic()
+                self._check(attempt)
+        return message
+
+    def _check(self, attempt: Attempt) -> None:
+        worker = attempt.worker
+        if monotonic() > self._deadline:
+            raise BrokenOff(reusable=False)
+        if excess := self._over_limit(attempt):
+            worker.end()
+            self._finish(attempt, Problem(422, excess))
+            raise BrokenOff(reusable=False)
+        if not self._still_wanted(attempt):
+            raise BrokenOff(reusable=_abort(worker))
+        if attempt.trial and attempt.trial.is_over():
+            raise BrokenOff(reusable=self._put_back(attempt))
+        if not attempt.trial and attempt.seconds > trials.LONG_FIT_SECONDS:
+            self._note_long_fit(worker)
+
+    def _compare(self, attempt: Attempt, outcome: Outcome) -> Comparison | None:
+        """With `promote`: the new model against the version that is served now, which may differ from a moment ago."""
+        if not (isinstance(outcome, Fitted) and attempt.claim.task.get("promote")):
+            return None
+        served_id, served = self._served(attempt)
+        answer = self._ask(attempt, kind="compare", new=outcome.artifacts["model"], **served)
+        if "problem" in answer:
+            return Comparison(served_id, False, answer["problem"]["detail"], {})
+        return Comparison(served_id, **answer)
+
+    def _served(self, attempt: Attempt) -> tuple[str | None, Message]:
+        while True:
+            with contextlib.suppress(NotFound, Unavailable):
+                if not (record := self._models.served(attempt.claim.task["name"])):
+                    return None, {}
+                return record.id, {"served": self._models.document(record.id), "served_version": record.version}
+            time.sleep(TICK_SECONDS)
+            self._check(attempt)
 
     def _note_long_fit(self, worker: Child) -> None:
         self._long_fits.add(worker)
         if self._blocked and self._queue.holds(trials.CANDIDATES):
             self._spare.start()
 
-    def _put_back(self, worker: Child, claim: Claim) -> bool:
-        """The fit must have stopped before another worker may use the job's folder."""
-        reusable = _abort(worker)
+    def _put_back(self, attempt: Attempt) -> bool:
+        """The work must have stopped before another worker may use the job's folder."""
+        reusable = _abort(attempt.worker)
         if not reusable:
-            worker.end()
+            attempt.worker.end()
         with contextlib.suppress(*_STORE_DOWN):
-            self._queue.release(claim, claim.deaths)
-        event("fit put back", model=claim.id)
+            self._queue.release(attempt.claim, attempt.claim.deaths)
+        attempt.log("put back")
         return reusable
 
-    def _over_limit(self, worker: Child, seconds: float) -> str | None:
-        if seconds > (most := self._settings.max_fit_seconds):
-            remedy = "Fit fewer rows, terms or epochs, or raise GLM_MAX_FIT_SECONDS."
-            return f"The fit passed its time limit of {most:g} seconds. {remedy}"
-        if worker.memory() > (most := self._settings.max_fit_bytes):
-            remedy = "Fit fewer rows or terms, or raise GLM_MAX_FIT_BYTES."
-            return f"The fit passed its memory limit of {most:,} bytes. {remedy}"
+    def _over_limit(self, attempt: Attempt) -> str | None:
+        work, less = attempt.words
+        if attempt.seconds > (most := self._settings.max_fit_seconds):
+            return f"The {work} passed its time limit of {most:g} seconds. {less}, or raise GLM_MAX_FIT_SECONDS."
+        if attempt.worker.memory() > (most := self._settings.max_fit_bytes):
+            return f"The {work} passed its memory limit of {most:,} bytes. {less}, or raise GLM_MAX_FIT_BYTES."
         return None
 
-    def _still_wanted(self, claim: Claim, progress: dict[str, Any]) -> bool:
+    def _still_wanted(self, attempt: Attempt) -> bool:
         with contextlib.suppress(*_STORE_DOWN):
-            return self._queue.report(claim, progress)
+            return self._queue.report(attempt.claim, attempt.progress)
         return True
 
-    def _count_death(self, claim: Claim, death: Died, progress: dict[str, Any], began: float) -> None:
+    def _count_death(self, attempt: Attempt, death: Died) -> None:
         # Whoever kills every process may reach the worker first. That is a restart, and must not count.
         time.sleep(0.5)
         if self._draining:
             return
-        if claim.deaths + 1 < MOST_DEATHS:
+        if (deaths := attempt.claim.deaths + 1) < MOST_DEATHS:
             with contextlib.suppress(*_STORE_DOWN):
-                self._queue.release(claim, claim.deaths + 1)
+                self._queue.release(attempt.claim, deaths)
             return
+        work, less = attempt.words
         detail = (
-            f"The worker died {MOST_DEATHS} times during this fit, last of {death}. "
-            "The usual cause is a lack of memory: fit fewer rows or terms, or give the server more."
+            f"The worker died {MOST_DEATHS} times during this {work}, last of {death}. "
+            f"The usual cause is a lack of memory. {less}, or give the server more."
         )
-        self._finish(claim, Problem(422, detail), progress, began)
+        self._finish(attempt, Problem(422, detail))
 
-    def _finish(self, claim: Claim, outcome: Fitted | Problem, progress: dict[str, Any], began: float) -> None:
+    def _finish(self, attempt: Attempt, outcome: Outcome, comparison: Comparison | None = None) -> None:
         """A result is kept until the store can take it."""
-        seconds = monotonic() - began
+        seconds = attempt.seconds
         while monotonic() <= self._deadline + _ABORT_SECONDS:
             try:
-                if self._queue.finish(claim, outcome, progress, seconds):
-                    status = "ready" if isinstance(outcome, Fitted) else "failed"
-                    event("fit ended", model=claim.id, status=status, seconds=round(seconds, 3))
+                if self._queue.finish(attempt.claim, outcome, attempt.progress, seconds, comparison):
+                    status = "failed" if isinstance(outcome, Problem) else "ready"
+                    attempt.log("ended", status=status, seconds=round(seconds, 3))
                 return
             except _STORE_DOWN as problem:
-                event("result not stored yet", logging.WARNING, model=claim.id, cause=problem.detail)
+                event("result not stored yet", logging.WARNING, **attempt.subject, cause=problem.detail)
                 time.sleep(1)
             except Exception as error:
-                if isinstance(outcome, Problem):
+                if isinstance(error, Outdated) or isinstance(outcome, Problem):
                     raise
-                defect(error, model=claim.id)
-                outcome = Problem(422, "The database refused the fitted model. If it is very large, fit fewer terms.")
+                defect(error, **attempt.subject)
+                outcome = Problem(422, "The database refused the result. If it is a very large model, fit fewer terms.")
 
     def _renew(self) -> dict[str, float]:
         with self._claiming, contextlib.suppress(*_STORE_DOWN):
@@ -234,7 +268,7 @@ class Pool:
 
 
 def _abort(worker: Child) -> bool:
-    """Ask the worker to drop its fit, and tell whether it did so in time."""
+    """Ask the worker to drop its job, and tell whether it did so in time."""
     worker.signal(signal.SIGUSR1)
     deadline = monotonic() + _ABORT_SECONDS
     while monotonic() < deadline:
@@ -243,5 +277,7 @@ def _abort(worker: Child) -> bool:
     return False
 
 
-def _outcome(message: Message) -> Fitted | Problem:
-    return Problem.from_document(message["problem"]) if "problem" in message else Fitted.of(message)
+def _outcome(claim: Claim, message: Message) -> Outcome:
+    if "problem" in message:
+        return Problem.from_document(message["problem"])
+    return Fitted.of(message) if claim.kind == "fit" else Scored(**message)

@@ -4,6 +4,7 @@ from service.settings import Settings
 from service.store.database import Database
 from service.store.datasets import Datasets
 from service.store.folders import Folders
+from service.store.jobs import Jobs
 from service.store.models import Models
 from service.store.queue import Queue
 
@@ -15,4 +16,5 @@ class Store:
         self.changes = self.database.changes
         self.models = Models(self.database, self.folders)
         self.datasets = Datasets(self.database, self.folders)
+        self.jobs = Jobs(self.database, self.folders)
         self.queue = Queue(self.database, self.folders, settings)

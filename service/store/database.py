@@ -137,7 +137,7 @@ class Database:
                 return  # Importing Alembic would add a third to the time that a start takes.
         from alembic import command, config, util
 
-        with self.write(announce=False) as connection:
+        with self._without_cascades(), self.write(announce=False) as connection:
             self.take_turns(connection)
             alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
@@ -145,6 +145,21 @@ class Database:
                 command.upgrade(alembic, "head")
             except util.CommandError:
                 raise Problem(500, "The store was written by a newer glm-service. Upgrade this one.") from None
+
+    @contextlib.contextmanager
+    def _without_cascades(self) -> Iterator[None]:
+        """SQLite alters a table by copying it and dropping the old one, which would delete all that refers to it."""
+
+        def switch_off(connection: sqlite3.Connection, *_: object) -> None:
+            if self.embedded:
+                connection.execute("PRAGMA foreign_keys=OFF")
+
+        sa.event.listen(self.engine, "checkout", switch_off)
+        try:
+            yield
+        finally:
+            sa.event.remove(self.engine, "checkout", switch_off)
+            self.engine.dispose()
 
     def listen(self) -> None:
         """From now on, hear of the changes that other machines make."""

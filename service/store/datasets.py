@@ -1,4 +1,4 @@
-"""Uploaded data sets: a row each, and a Parquet file."""
+"""Data sets, uploaded or scored: a row each, and a Parquet file."""
 
 import time
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from glm_engine import listing, quote
 from service.problems import Conflict, NotFound
 from service.store.database import ID, Database, page
 from service.store.folders import Folders, sync
-from service.store.models import UNFINISHED
-from service.store.schema import datasets, models
+from service.store.jobs import UNFINISHED
+from service.store.schema import datasets, jobs
 
 DatasetRecord = sa.Row[Any]
 
@@ -23,13 +23,9 @@ class Datasets:
         self._folders = folders
 
     def add(self, dataset_id: str, file: Path, description: dict[str, Any]) -> DatasetRecord:
-        kept = self._folders.dataset(dataset_id)
         sync(file)
-        row = {"id": dataset_id, "description": description, "created_at": time.time()}
         with self._database.write(announce=False) as connection:
-            record = connection.execute(datasets.insert().values(row).returning(datasets)).one()
-            sync(file.rename(kept).parent)
-        return record
+            return insert(connection, self._folders, dataset_id, file, description)
 
     def get(self, dataset_id: str) -> DatasetRecord:
         with self._database.connect() as connection:
@@ -41,12 +37,25 @@ class Datasets:
     def delete(self, dataset_id: str) -> None:
         with self._database.write(announce=False) as connection:
             hold(connection, dataset_id)
-            users = sa.select(models.c.id).where(models.c.status.in_(UNFINISHED), models.c.dataset == dataset_id)
-            if jobs := connection.scalars(users).all():
-                raise Conflict(f"The data set is needed by job {listing(jobs, 3)}. Wait for it, or cancel it.")
+            users = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), jobs.c.dataset == dataset_id)
+            if waiting := connection.scalars(users).all():
+                raise Conflict(f"The data set is needed by job {listing(waiting, 3)}. Wait for it, or cancel it.")
             # The file goes first: on a full disk, that makes room for the transaction.
             self._folders.dataset(dataset_id).unlink(missing_ok=True)
             connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
+
+
+def insert(
+    connection: sa.Connection, folders: Folders, dataset_id: str, file: Path, description: dict[str, Any]
+) -> DatasetRecord:
+    """Keep a file that is already on disk. A transaction that failed may have moved it before."""
+    row = {"id": dataset_id, "description": description, "created_at": time.time()}
+    record = connection.execute(datasets.insert().values(row).returning(datasets)).one()
+    kept = folders.dataset(dataset_id)
+    if file.exists():
+        file.rename(kept)
+    sync(kept, kept.parent)
+    return record
 
 
 def hold(connection: sa.Connection, dataset_id: str) -> DatasetRecord:

@@ -34,6 +34,11 @@ class Folders:
     def remove_work(self, work_id: str) -> None:
         shutil.rmtree(self.work / work_id, ignore_errors=True)
 
+    def discard(self, job_id: str) -> None:
+        """Remove the files of a job that will have no result, even one that a crash left just short of its commit."""
+        self.remove_work(job_id)
+        self.dataset(job_id).unlink(missing_ok=True)
+
 
 def sync(*paths: Path) -> None:
     """Force files, or a folder's list of names, onto the disk."""

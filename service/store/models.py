@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -11,27 +12,32 @@ from glm_engine import InputError, quote
 from service.problems import Conflict, NotFound
 from service.store.database import ID, Database, page
 from service.store.folders import Folders
-from service.store.schema import artifacts, models, names
+from service.store.jobs import UNFINISHED, Status, stop
+from service.store.schema import artifacts, jobs, models, names, tags
 
-Status = Literal["queued", "running", "ready", "failed", "cancelled"]
 Artifact = Literal["model", "curvature", "summary", "report"]
-UNFINISHED = ("queued", "running")
 
 ModelRecord = sa.Row[Any]
-"""A row of the `models` table. Of its name, `pinned` is the version at which it is held and `served` the one in use."""
+"""A model with its fit's state. Of its name, `pinned` is the version at which it is held and `served` that in use."""
 
 _REFERENCE = re.compile(r"([\w.-]{1,100})(?:@(\d{1,9}))?", re.ASCII)
 _VERSIONS = models.alias("versions")
 _PREFERRED = (
     sa.select(_VERSIONS.c.version)
-    .where(_VERSIONS.c.name == names.c.name, _VERSIONS.c.status == "ready")
-    .order_by(_VERSIONS.c.converged.desc(), _VERSIONS.c.version.desc())
+    .where(_VERSIONS.c.name == names.c.name, _VERSIONS.c.precedence.is_not(None))
+    .order_by(_VERSIONS.c.converged.desc(), _VERSIONS.c.precedence.desc())
     .limit(1)
 )
 _SERVED = sa.func.coalesce(names.c.pinned, _PREFERRED.scalar_subquery()).label("served")
-_WITH_NAMES = models.outerjoin(names, models.c.name == names.c.name)
-_RECORDS = sa.select(*(c for c in models.c if c.name != "task"), names.c.pinned, _SERVED).select_from(_WITH_NAMES)
-_ENTRIES = sa.select(models.c.id, models.c.name, models.c.version, models.c.status)
+# A model that was not fitted here has no job.
+_WITH_JOBS = models.outerjoin(jobs, jobs.c.id == models.c.id)
+STATUS = sa.func.coalesce(jobs.c.status, "ready").label("status")
+_FINISHED_AT = sa.case((jobs.c.id.is_(None), models.c.created_at), else_=jobs.c.finished_at).label("finished_at")
+_PROGRESS = sa.func.coalesce(jobs.c.progress, sa.literal_column("'{}'")).label("progress")
+RECORDS = sa.select(
+    models, STATUS, _PROGRESS, jobs.c.problem, jobs.c.started_at, _FINISHED_AT, names.c.pinned, _SERVED
+).select_from(_WITH_JOBS.outerjoin(names, models.c.name == names.c.name))
+_ENTRIES = sa.select(models.c.id, models.c.name, models.c.version, STATUS).select_from(_WITH_JOBS)
 
 
 class Entry(NamedTuple):
@@ -76,22 +82,31 @@ class Models:
             return _resolve(connection, reference)
 
     def get(self, model_id: str) -> ModelRecord:
-        if not (found := self._database.read(_RECORDS.where(models.c.id == model_id))):
+        if not (found := self._database.read(RECORDS.where(models.c.id == model_id))):
             raise _no_model(model_id)
         return found[0]
 
+    def served(self, name: str) -> ModelRecord | None:
+        with self._database.connect() as connection:
+            return served_record(connection, name)
+
     def page(
-        self, limit: int, after: int | None = None, name: str | None = None, status: Status | None = None
+        self,
+        limit: int,
+        after: int | None = None,
+        name: str | None = None,
+        status: Status | None = None,
+        tags: Iterable[tuple[str, str | None]] = (),
     ) -> tuple[Sequence[ModelRecord], int | None]:
-        wanted = [column == value for column, value in ((models.c.name, name), (models.c.status, status)) if value]
-        return page(self._database, _RECORDS.where(*wanted), limit, after)
+        wanted = [column == value for column, value in ((models.c.name, name), (STATUS, status)) if value]
+        return page(self._database, RECORDS.where(*wanted, *starmap(tagged, tags)), limit, after)
 
     def ready_versions(self, name: str) -> list[int]:
-        query = sa.select(models.c.version).where(models.c.name == name, models.c.status == "ready")
+        query = sa.select(models.c.version).where(models.c.name == name, models.c.ready)
         return sorted(row.version for row in self._database.read(query))
 
     def ready_names(self) -> list[str]:
-        query = sa.select(models.c.name).where(models.c.name.is_not(None), models.c.status == "ready").distinct()
+        query = sa.select(models.c.name).where(models.c.name.is_not(None), models.c.ready).distinct()
         return sorted(row.name for row in self._database.read(query))
 
     def document(self, model_id: str) -> bytes:
@@ -111,16 +126,15 @@ class Models:
 
     def add_ready(self, model_id: str, fitted: Fitted) -> None:
         with self._database.write() as connection:
-            insert(self._database, connection, model_id, fitted.spec, status="ready", finished_at=time.time())
+            self._database.take_turns(connection)
+            insert(self._database, connection, model_id, fitted.spec)
             attach(connection, model_id, fitted)
 
     def cancel(self, reference: str) -> str:
         """Stop a fit, or all the unfinished versions of a name. Returns the id of the newest."""
         with self._database.write() as connection:
             self._database.take_turns(connection)
-            unfinished = models.update().where(_covered_by(reference), models.c.status.in_(UNFINISHED))
-            cancelling = unfinished.values(status="cancelled", owner=None, finished_at=time.time())
-            stopped = connection.scalars(cancelling.returning(models.c.id)).all()
+            stopped = stop(connection, jobs.c.id.in_(sa.select(models.c.id).where(_covered_by(reference))))
             entries = _entries(connection, reference)
         for model_id in stopped:
             self._folders.remove_work(model_id)
@@ -135,6 +149,7 @@ class Models:
             self._database.take_turns(connection)
             doomed = [_only(connection, reference)] if keep is None else _surplus(connection, reference, keep)
             for entry in doomed:
+                connection.execute(jobs.delete().where(jobs.c.id == entry.id))
                 connection.execute(models.delete().where(models.c.id == entry.id))
         for entry in doomed:
             self._folders.remove_work(entry.id)
@@ -144,7 +159,7 @@ class Models:
         """Hold a name at a ready version, or with None release it."""
         with self._database.write() as connection:
             self._database.take_turns(connection)
-            entry = _resolve(connection, name if version is None else f"{name}@{version}")
+            entry = _entries(connection, name if version is None else f"{name}@{version}", most=1)[0]
             if entry.name != name:
                 raise NotFound(f"There is no model named {quote(name)}. A pin takes a name, not an id or a version.")
             if version is not None:
@@ -160,15 +175,29 @@ def insert(database: Database, connection: sa.Connection, model_id: str, spec: d
             raise InputError(f"The name {quote(name)} has the form of an id. Choose another.")
         count = database.upsert(names, {"name": name, "last_version": 1}, last_version=names.c.last_version + 1)
         version = connection.scalar(count.returning(names.c.last_version))
-    row = {"id": model_id, "name": name, "version": version, "spec": spec, "progress": {}, "created_at": time.time()}
+    row = {"id": model_id, "name": name, "version": version, "spec": spec, "created_at": time.time()}
     connection.execute(models.insert(), row | columns)
+    if pairs := spec.get("tags"):
+        connection.execute(tags.insert(), [{"model": model_id, "key": key, "value": pairs[key]} for key in pairs])
 
 
-def attach(connection: sa.Connection, model_id: str, fitted: Fitted) -> None:
+def attach(connection: sa.Connection, model_id: str, fitted: Fitted, **decision: Any) -> None:
+    """Make a model ready. Unless a promotion's `decision` says otherwise, its name prefers it to earlier versions."""
     columns = {"spec": fitted.spec, "headline": fitted.headline, "converged": fitted.converged}
-    connection.execute(models.update().where(models.c.id == model_id), columns)
+    columns |= {"ready": True, "precedence": models.c.version} | decision
+    connection.execute(models.update().where(models.c.id == model_id).values(columns))
     rows = [{"model": model_id, "kind": kind, "content": content} for kind, content in fitted.artifacts.items()]
     connection.execute(artifacts.insert(), rows)
+
+
+def tagged(key: str, value: str | None = None) -> sa.ColumnElement[bool]:
+    """Whether a model has this tag, with this value if one is given."""
+    found = sa.exists().where(tags.c.model == models.c.id, tags.c.key == key)
+    return found if value is None else found.where(tags.c.value == value)
+
+
+def served_record(connection: sa.Connection, name: str) -> ModelRecord | None:
+    return connection.execute(RECORDS.where(models.c.name == name, models.c.version == _SERVED)).first()
 
 
 def _covered_by(reference: str) -> sa.ColumnElement[bool]:
@@ -197,7 +226,15 @@ def _resolve(connection: sa.Connection, reference: str) -> Entry:
     served = _ENTRIES.where(_covered_by(reference), models.c.version == _served_version(reference).scalar_subquery())
     if row := connection.execute(served).first():
         return Entry(*row)
-    return _entries(connection, reference, most=1)[0]
+    newest = _entries(connection, reference, most=1)[0]
+    if newest.name != reference or newest.status != "ready":
+        return newest
+    if row := connection.execute(served).first():  # It has become ready since the first look.
+        return Entry(*row)
+    raise Conflict(
+        f"The name {quote(reference)} serves no version, since none that is left was promoted. "
+        f"Pin one, or ask for it as {reference}@{newest.version}."
+    )
 
 
 def _only(connection: sa.Connection, reference: str) -> Entry:

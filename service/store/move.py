@@ -4,14 +4,14 @@ import sqlalchemy as sa
 
 from service.problems import Conflict
 from service.store.database import Database
-from service.store.schema import artifacts, datasets, fit_times, models, names
+from service.store.schema import artifacts, datasets, fit_times, jobs, models, names, tags
 
 
 def move(source: Database, target: Database) -> dict[str, int]:
     """All or nothing, and the source is left as it is. Returns the number of rows in each table."""
     counts = {}
     with source.write(announce=False) as old, target.write() as new:
-        for table in (names, datasets, models, artifacts, fit_times):
+        for table in (names, datasets, models, artifacts, tags, jobs, fit_times):
             if new.scalar(sa.select(sa.func.count()).select_from(table)):
                 raise Conflict(
                     "The target database already holds a store that has been used. Give a newly created one."

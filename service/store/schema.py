@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     true,
 )
 
@@ -20,7 +21,7 @@ REVISION = "0002"
 
 metadata = MetaData()
 
-# A model and its job are one row; the queue is the rows whose status is "queued". Times are Unix seconds.
+# A fit's model has its row from the moment that the job is queued, under the job's id. Times are Unix seconds.
 models = Table(
     "models",
     metadata,
@@ -28,29 +29,57 @@ models = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("name", Text),
     Column("version", Integer),
-    Column("status", Text, nullable=False),
     Column("spec", JSON, nullable=False),
-    Column("progress", JSON, nullable=False),
-    Column("problem", JSON),
     Column("headline", JSON),
     Column("parent", Text),
     Column("dataset", Text),
-    Column("task", JSON),
+    Column("created_at", Double, nullable=False),
+    Column("ready", Boolean, nullable=False, server_default=false()),
+    # False if the model has the finding `not_converged`. Its name then prefers any version that does not.
+    Column("converged", Boolean, nullable=False, server_default=true()),
+    # What `promote` decided.
+    Column("promotion", JSON),
+    # Otherwise a name prefers the highest of these, which is as a rule the version. Null if it may not be served.
+    Column("precedence", Double),
+    Index("models_by_version", "name", "version", unique=True),
+    Index("models_by_preference", "name", "converged", "precedence"),
+)
+
+# The queue is the rows whose status is "queued".
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("position", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    # The model that it makes or uses, and the data set that it reads.
+    Column("model", Text, nullable=False),
+    Column("dataset", Text),
+    Column("task", JSON, nullable=False),
+    Column("progress", JSON, nullable=False),
+    Column("problem", JSON),
+    Column("result", JSON),
     Column("owner", Text),
     Column("attempts", Integer, nullable=False, default=0),
     Column("deaths", Integer, nullable=False, default=0),
     Column("idempotency_key", Text, unique=True),
     Column("fingerprint", Text),
+    # Of its rows as stored; null if they are not ours to measure.
+    Column("input_bytes", BigInteger),
     Column("created_at", Double, nullable=False),
     Column("started_at", Double),
     Column("finished_at", Double),
-    # False if the model has the finding `not_converged`. Its name then prefers any version that does not.
-    Column("converged", Boolean, nullable=False, server_default=true()),
-    # Of the job's rows as stored; null if they are not ours to measure.
-    Column("input_bytes", BigInteger),
-    Index("models_by_version", "name", "version", unique=True),
-    Index("models_by_preference", "name", "status", "converged", "version"),
-    Index("models_by_status", "status", "position"),
+    Index("jobs_by_status", "status", "position"),
+)
+
+# Those of each model's `spec`, in a form that can be searched.
+tags = Table(
+    "tags",
+    metadata,
+    Column("model", Text, ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
 )
 
 # The large values of a ready model, a row each, so that reading one never touches another.

@@ -1,5 +1,6 @@
 """The store's guarantees, on SQLite and on PostgreSQL."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from service.problems import Conflict, NotFound, Problem
 from service.settings import Settings
 from service.store import Store
 from service.store.models import Fitted
+from service.store.promotion import Comparison, Outdated
 from service.store.queue import Idempotency, Small
 from service.store.schema import REVISION, metadata
 from tests.service.running import until
@@ -194,7 +196,9 @@ def test_small_jobs_are_tried_untried_first_and_keep_their_place(store):
     assert [store.queue.claim("pool").id for _ in jobs] == jobs
 
 
-def test_rows_of_the_first_revision_are_migrated_and_no_name_moves(connect):
+@pytest.fixture
+def first_revision(connect):
+    """A store with the rows that release 0.1.0 wrote, not yet migrated. It has one queued job."""
     store, stored = connect(), Path(__file__).with_name("stored") / "store.sqlite"
     source, tables = sa.create_engine(f"sqlite:///file:{stored}?immutable=1&uri=true"), sa.MetaData()
     tables.reflect(source, only=["names", "models", "artifacts"])
@@ -203,14 +207,96 @@ def test_rows_of_the_first_revision_are_migrated_and_no_name_moves(connect):
         alembic.set_main_option("script_location", "service.store:migrations")
         command.upgrade(alembic, "0001")
         for table in tables.sorted_tables:
-            target = sa.Table(table.name, sa.MetaData(), autoload_with=new)
-            new.execute(target.insert(), old.execute(table.select()).mappings().all())
+            for row in old.execute(table.select().order_by(*table.primary_key)).mappings():
+                add_row(new, table.name, **{name: row[name] for name in row if name != "position"})
     source.dispose()
+    return store
 
+
+def add_row(connection, table, **values):
+    target = sa.Table(table, sa.MetaData(), autoload_with=connection)
+    connection.execute(target.insert(), {name: value for name, value in values.items() if value is not None})
+
+
+def test_rows_of_the_first_revision_are_migrated_and_no_name_moves(first_revision):
+    store, artifacts = first_revision, sa.text("SELECT count(*) FROM artifacts")
+    (before,) = store.database.read(artifacts)
     store.database.migrate()
+    assert store.database.read(artifacts) == [before]
     records, _ = store.models.page(10)
     assert {(model.name, model.version) for model in records if not model.converged} == {("never", 1), ("never", 2)}
     assert [store.models.resolve(name).version for name in ("taken", "never")] == [2, 2]
     store.models.delete("taken", keep=0)
     assert store.models.ready_versions("taken") == [2]
-    assert store.queue.claim("pool")
+    assert store.database.read(artifacts)[0][0] < before[0]
+
+
+def test_jobs_of_the_first_revision_keep_their_state_and_their_order(first_revision):
+    store, problem = first_revision, Problem(422, "It diverged.").document()
+    running, failed, imported = (str(digit) * 24 for digit in (1, 2, 3))
+    common = {"spec": {}, "progress": {}, "attempts": 0, "deaths": 0, "created_at": 5}
+    with store.database.write() as connection:
+        held = {"owner": "old", "attempts": 2, "deaths": 1, "idempotency_key": "key", "fingerprint": "body"}
+        add_row(connection, "models", **common | held, id=running, status="running", task={"name": None})
+        add_row(connection, "models", **common, id=failed, status="failed", task={}, problem=problem, finished_at=7)
+        add_row(connection, "models", **common, id=imported, status="ready", headline={"findings": []})
+    store.database.migrate()
+
+    assert store.queue.depths() == {"queued": 1, "running": 1}
+    assert store.queue.admit(Idempotency("key", "body")) == running
+    records = [store.models.get(model) for model in (failed, imported)]
+    states = [(record.status, record.problem, record.progress, record.finished_at) for record in records]
+    assert states == [("failed", problem, {}, 7), ("ready", None, {}, 5)]
+    assert imported not in [job.id for job in store.jobs.page(100)[0]]
+
+    new = submit(store)
+    assert "old" in store.queue.renew("pool", 1, [])
+    assert store.queue.retire("old") == 1
+    first, second, third = iter(lambda: store.queue.claim("pool"), None)
+    assert (first.kind, second, third.id) == ("fit", (running, "fit", 3, 1, {"name": None}), new)
+    assert store.queue.finish(second, FITTED, {}, 1)
+    assert store.models.resolve(running).status == "ready"
+
+
+def version(store, name="m"):
+    submit(store, name)
+    return store.queue.claim("pool")
+
+
+def promote(store, claim, against, passed=True):
+    assert store.queue.finish(claim, FITTED, {}, 1, Comparison(against and against.id, passed, "Because.", {}))
+    return store.models.get(claim.id).promotion["promoted"]
+
+
+def test_of_versions_compared_with_the_same_one_only_one_is_promoted(store, connect):
+    first = version(store)
+    assert promote(store, first, None)
+    claims = [version(store) for _ in range(6)]
+
+    def race(own):
+        with contextlib.suppress(Outdated):
+            return promote(own, claim := claims.pop(), first) and claim
+
+    (winner,) = filter(None, at_once(connect, race))
+    assert store.models.resolve("m").id == winner.id
+    assert store.queue.depths()["running"] == 5
+
+
+def test_a_name_follows_promotions_in_the_order_in_which_they_were_decided(store):
+    one, two, three, four, five = (version(store) for _ in range(5))
+    assert [promote(store, *pair) for pair in [(three, None), (two, three), (one, two)]] == [True] * 3
+    assert not promote(store, five, one, passed=False)
+    assert store.models.resolve("m").version == 1
+    store.models.delete("m@1")
+    assert store.models.resolve("m").version == 2
+    store.queue.finish(four, FITTED, {}, 1)
+    assert store.models.resolve("m").version == 4
+
+    store.models.pin("m", 5)
+    assert not promote(store, version(store), five)
+    store.models.pin("m", None)
+    assert store.models.resolve("m").version == 4
+    for number in (2, 3, 4):
+        store.models.delete(f"m@{number}")
+    with pytest.raises(Conflict, match="none that is left was promoted"):
+        store.models.resolve("m")
