@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -114,6 +115,18 @@ class Constraint(Strict):
         return self
 
 
+def _plain_tags(tags: dict[str, str]) -> dict[str, str]:
+    for key, value in tags.items():
+        if not (0 < len(key) <= 100 and key.isprintable()) or ":" in key or "=" in key:
+            raise ValueError(f"A key must be 1 to 100 printable characters, without : or =, not {quote(key)}")
+        if len(value) > 1000 or not value.isprintable():
+            raise ValueError(f"The value of {quote(key)} must be 1,000 printable characters at most")
+    return tags
+
+
+Tags = Annotated[dict[str, StrictStr], Field(max_length=100), AfterValidator(_plain_tags)]
+
+
 class Spec(Strict):
     """The fields of a training request, without its data."""
 
@@ -138,6 +151,7 @@ class Spec(Strict):
     covariance: Literal["model", "robust"] | Cluster = "model"
     missing: Literal["error", "drop", "impute"] = "error"
     solver: Solver = Solver()
+    tags: Tags | None = Field(None, description="Pairs of text, by which models can be found.")
     name: str | None = Field(
         None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$", description="Makes this the next version of that name."
     )

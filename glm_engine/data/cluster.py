@@ -49,8 +49,8 @@ class OnCluster(Shards[T]):
 
 @contextmanager
 def open_readers(scheduler: str, readers: Sequence[Callable[[], Iterable[Table]]]) -> Iterator[Shards[Table]]:
-    with _connect(scheduler) as client:
-        groups = groups_of(readers, _slots(client))
+    with connect(scheduler) as client:
+        groups = groups_of(readers, slots(client))
         yield OnCluster(client, client.map(lambda group: [t for read in group for t in read()], groups, pure=False))
 
 
@@ -63,8 +63,8 @@ def open_frame(frame: Any, columns: Sequence[str]) -> Iterator[Shards[Table]]:
 
     if len(columns) < len(frame.columns):
         frame = frame[[name for name in frame.columns if str(name) in columns]]
-    with _connect(None) as client:
-        _slots(client)
+    with connect(None) as client:
+        slots(client)
         partitions = client.compute(frame.to_delayed())
         starts = list(accumulate(client.gather(client.map(len, partitions, key=_STAYS, pure=False)), initial=0))
         if not starts.pop():
@@ -77,7 +77,7 @@ def _run(task: Callable[[T], R], parts: T) -> R:
         return quietly(task, parts)
 
 
-def _slots(client: Any) -> int:
+def slots(client: Any) -> int:
     """One group for each worker thread: a task costs milliseconds, so fewer is faster."""
     try:
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
@@ -87,7 +87,7 @@ def _slots(client: Any) -> int:
 
 
 @contextmanager
-def _connect(scheduler: str | None) -> Iterator[Any]:
+def connect(scheduler: str | None) -> Iterator[Any]:
     """The named cluster, or else the caller's own client, or else threads in this process."""
     try:
         import distributed
@@ -106,7 +106,7 @@ def _connect(scheduler: str | None) -> Iterator[Any]:
     except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
         raise FitError(
             f"The Dask scheduler at {scheduler or 'the current client'} could not be reached, or gave up "
-            f"({type(error).__name__}). Check that it and its workers are running, and train again."
+            f"({type(error).__name__}). Check that it and its workers are running, and try again."
         ) from error
     finally:
         if own:

@@ -1,7 +1,7 @@
 """Parquet files as one table, with the columns that their folders name, such as year=2024/."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,11 +24,12 @@ class Part(NamedTuple):
             names = list(dict.fromkeys([*file.schema_arrow.names, *self.partition]))
             return names, [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
 
-    def batches(self, group: int, columns: Sequence[str], rows: int) -> Iterator[Any]:
-        """A row group, as Arrow batches of so many rows."""
+    def batches(self, group: int, columns: Sequence[str], rows: int, plain: Container[str] = ()) -> Iterator[Any]:
+        """A row group, as Arrow batches of so many rows. Text comes as codes, unless its column is `plain`."""
         from glm_engine.data import arrow
 
-        with self._open(read_dictionary=[name for name in columns if name not in self.partition]) as file:
+        coded = [name for name in columns if name not in self.partition and name not in plain]
+        with self._open(read_dictionary=coded) as file:
             schema = arrow.parquet_schema(file)
             for batch in file.iter_batches(rows, [group], self._own(file, columns), use_threads=False):
                 yield self._completed(arrow.with_schema(batch, schema), columns)

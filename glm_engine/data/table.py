@@ -26,7 +26,7 @@ from glm_engine.data.columns import (
 )
 from glm_engine.data.text.spelling import classify, has_unit, parse_amount
 from glm_engine.data.times import TIME, mostly_times, parse_time, to_days
-from glm_engine.errors import MAX_FAULTS, Fault, InputError, column_error, listing, quote, suggestion
+from glm_engine.errors import MAX_FAULTS, BadRows, Fault, InputError, column_error, listing, quote, suggestion
 
 Kind = Literal["number", "boolean", "time", "label"]
 _FEW_ROWS = 32
@@ -232,6 +232,7 @@ class Table:
         return InputError(
             f"Column {quote(name)} {rule}, but row {rows[0]} {held[0]}. {remedy}",
             (Fault(name, row, f"The column {rule}, but the row {text}.") for row, text in zip(rows, held, strict=True)),
+            BadRows(self.row_numbers(np.flatnonzero(bad)), name, rule),
         )
 
     def to_arrow(self) -> Any:

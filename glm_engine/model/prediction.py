@@ -15,7 +15,7 @@ from glm_engine.data.table import Table, require
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.matrix import Design, row_products
 from glm_engine.design.outcome import read_offset, read_trials
-from glm_engine.errors import MAX_FAULTS, Fault, InputError, listing
+from glm_engine.errors import MAX_FAULTS, BadRows, Fault, InputError, listing
 from glm_engine.families.base import Predictors
 from glm_engine.families.special import normal_quantile
 from glm_engine.model.averaging import Averaging
@@ -276,7 +276,8 @@ def _row_error(table: Table, bad: Array, columns: list[str], problem: str, remed
     rows = table.row_numbers(np.flatnonzero(bad)[:MAX_FAULTS]).tolist()
     blamed = [*columns, *[None] * MAX_FAULTS]
     faults = [Fault(column, row, f"The row {problem}.") for column, row in zip(blamed, rows, strict=False)]
-    return InputError(f"Row {rows[0]} {problem}{f' (see {listing(columns[:1])})' if columns else ''}. {remedy}", faults)
+    detail = f"Row {rows[0]} {problem}{f' (see {listing(columns[:1])})' if columns else ''}. {remedy}"
+    return InputError(detail, faults, BadRows(table.row_numbers(np.flatnonzero(bad)), None, problem))
 
 
 def _outside(table: Table, encoding: Encoding, numbers: Array, inside: Array) -> Marks:

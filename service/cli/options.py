@@ -1,6 +1,7 @@
 """The options and arguments that several commands share."""
 
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,18 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 NAME = click.option("--name", metavar="NAME", help="Make the model the next version of this name.")
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+    pairs = [re.split("[:=]", value, maxsplit=1) for value in values]
+    if any(len(pair) < 2 for pair in pairs):
+        raise click.BadParameter("Write each as KEY=VALUE.")
+    return dict(pairs) or None
+
+
+TAGS = click.option(
+    "--tag", "tags", multiple=True, callback=_pairs, metavar="KEY=VALUE", help="Tag the model. May be repeated."
+)
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

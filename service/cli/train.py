@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from service.cli import printing
-from service.cli.options import FILE, NAME, comma_list, given, model_path, reads_a_file, together, uses_the_server
+from service.cli.options import FILE, NAME, TAGS, comma_list, given, model_path, reads_a_file, together, uses_the_server
 
 if TYPE_CHECKING:
     from service.cli.client import Client
@@ -71,6 +71,7 @@ _specification = together(
         help="Columns that are labels although they hold numbers.",
     ),
     NAME,
+    TAGS,
     click.option("--link", metavar="NAME", help="Default: the family's first."),
     click.option("--intercept/--no-intercept", default=None, help="Default: with an intercept."),
     click.option("--exposure", metavar="COLUMN", help="Time or volume at risk. Its logarithm is added to the offset."),

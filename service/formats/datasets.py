@@ -31,11 +31,14 @@ _SURVEY_KEY = b"glm-service.survey"
 _FORMATS_KEY, _FORMATS = b"glm-service.readings", TypeAdapter(dict[str, CellFormat])
 _GROUP_ROWS = 2**18
 _SAMPLE_ROWS = 1000
+_ANY_PURPOSE = Purpose()
 
 
-def ingest(uploaded: Path, stored: Path, options: ReadOptions, limits: FileLimits) -> Description:
+def ingest(
+    uploaded: Path, stored: Path, options: ReadOptions, limits: FileLimits, purpose: Purpose = _ANY_PURPOSE
+) -> Description:
     """Read the file at `uploaded`, which this uses up, and keep it at `stored`."""
-    contents = open_file(FileBytes(uploaded, limits), options, Purpose())
+    contents = open_file(FileBytes(uploaded, limits), options, purpose)
     description, surveyed = contents.description, Surveyed(contents, options)
     description.format_version = FORMAT_VERSION
     # Without the row numbers that pandas saves beside the data.
@@ -46,7 +49,7 @@ def ingest(uploaded: Path, stored: Path, options: ReadOptions, limits: FileLimit
         if description.format == "parquet" and not (options.types or options.missing_values or _is_ours(uploaded)):
             uploaded.replace(stored)
         else:
-            _write(surveyed, stored, options)
+            _write(surveyed, stored, may_have_totals=options.footer_rows is None and not purpose.every_row)
         if not description.rows:
             raise InputError(NO_ROWS)
         types = description.types | _own_types(stored, set(description.columns) - description.types.keys())
@@ -57,7 +60,7 @@ def ingest(uploaded: Path, stored: Path, options: ReadOptions, limits: FileLimit
     return description
 
 
-def _write(surveyed: Surveyed, stored: Path, options: ReadOptions) -> None:
+def _write(surveyed: Surveyed, stored: Path, may_have_totals: bool) -> None:
     contents, batches = surveyed.contents, map(arrow.for_parquet, surveyed.batches())
     with Decoding("a table"):
         if (first := next(batches, None)) is None:
@@ -67,13 +70,13 @@ def _write(surveyed: Surveyed, stored: Path, options: ReadOptions) -> None:
             writer.add_key_value_metadata({_SURVEY_KEY: surveyed.survey.model_dump_json()})
     formats = surveyed.describe()
     contents.description.types = {name: cells.type for name, cells in formats.items()}
-    if contents.untyped and options.footer_rows is None:
+    if contents.untyped and may_have_totals:
         refuse_totals(first, last, formats, lambda name: load(stored, Needs([name], [])).numbers(name))
 
 
 def load(stored: Path, needs: Needs, model: Model | None = None, version: int = FORMAT_VERSION) -> Table:
     """The needed columns in memory."""
-    with _opened(stored, needs, model, version) as (file, conversion):
+    with opened(stored, needs, model, version) as (file, conversion):
         if conversion.converters:
             table = pa.Table.from_batches(_converted(file, conversion))
         else:
@@ -86,7 +89,7 @@ def stream(
     stored: Path, needs: Needs, scratch: Path, model: Model | None = None, version: int = FORMAT_VERSION
 ) -> Files:
     """What `load` gives, as a file for the engine to stream. The caller deletes `scratch` afterwards."""
-    with _opened(stored, needs, model, version) as (file, conversion):
+    with opened(stored, needs, model, version) as (file, conversion):
         if not conversion.converters and version == FORMAT_VERSION:
             return Files([stored])
         batches = _converted(file, conversion)
@@ -98,9 +101,10 @@ def stream(
 
 
 @contextmanager
-def _opened(
-    stored: Path, needs: Needs, model: Model | None, version: int
+def opened(
+    stored: Path, needs: Needs, model: Model | None = None, version: int = FORMAT_VERSION
 ) -> Iterator[tuple[pq.ParquetFile, Conversion]]:
+    """The file, and what makes values of its needed columns."""
     with pa.OSFile(str(stored)) as native, parquet.DECODING:
         file = parquet.open_parquet(native)
         metadata, schema = file.metadata.metadata or {}, arrow.parquet_schema(file)

@@ -9,6 +9,9 @@ ARROW_STREAM = "application/vnd.apache.arrow.stream"
 ARROW_FILE = "application/vnd.apache.arrow.file"
 PARQUET = "application/vnd.apache.parquet"
 TABLE_TYPES = (CSV, ARROW_STREAM, ARROW_FILE, PARQUET)
+TSV = "text/tab-separated-values"
+JSON = "application/json"
+JSON_LINES = "application/x-ndjson"
 
 _OFFERS: dict[str, str | None] = {
     **{name: name for name in TABLE_TYPES},
@@ -17,16 +20,27 @@ _OFFERS: dict[str, str | None] = {
     "application/json": None,
     "*/*": None,
 }
+_ROW_OFFERS = _OFFERS | {name: name for name in (TSV, JSON, JSON_LINES)} | {"application/jsonl": JSON_LINES}
+_ROW_OFFERS |= dict.fromkeys(["*/*", "text/*", "application/octet-stream"], CSV)
 
 
 @lru_cache(maxsize=64)
 def table_type(accept: str) -> str | None:
     """The table that an Accept header prefers, or None where it prefers JSON or names nothing that we write."""
+    return _preferred(accept, _OFFERS)
+
+
+def rows_type(accept: str) -> str | None:
+    """The same for streamed rows, which have more forms and are CSV by default. None if it accepts none of them."""
+    return _preferred(accept, _ROW_OFFERS)
+
+
+def _preferred(accept: str, offers: dict[str, str | None]) -> str | None:
     choices = []
     for entry in accept.lower().replace(" ", "").split(","):
         name, *parameters = entry.split(";")
-        if name in _OFFERS and (quality := _quality(parameters)) > 0:
-            choices.append(((quality, name != "*/*"), _OFFERS[name]))
+        if name in offers and (quality := _quality(parameters)) > 0:
+            choices.append(((quality, "*" not in name), offers[name]))
     return max(choices, key=lambda choice: choice[0])[1] if choices else None
 
 

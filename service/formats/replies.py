@@ -16,8 +16,12 @@ _SIGNED_NUMBER = rf"(?i)^\s*(?:{spelling.number('.')}|{spelling.number(',')})$"
 
 
 def write_prediction(prediction: Prediction, options: PredictOptions, media_type: str) -> bytes:
+    return write_table(prediction_table(prediction, options), media_type)
+
+
+def prediction_table(prediction: Prediction, options: PredictOptions) -> pa.RecordBatch:
     names, columns = zip(*_columns(prediction, options), strict=True)
-    return write_table(pa.RecordBatch.from_arrays([pa.array(column) for column in columns], names), media_type)
+    return pa.RecordBatch.from_arrays([pa.array(column) for column in columns], names)
 
 
 def write_table(table: pa.Table | pa.RecordBatch, media_type: str) -> bytes:
@@ -33,7 +37,7 @@ def write_table(table: pa.Table | pa.RecordBatch, media_type: str) -> bytes:
     return bytes(sink.getvalue())
 
 
-def write_csv(table: pa.Table | pa.RecordBatch, separator: str = ",") -> bytes:
+def write_csv(table: pa.Table | pa.RecordBatch, separator: str = ",", header: bool = True) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     import pyarrow.compute as pc
     from pyarrow import csv
@@ -52,7 +56,7 @@ def write_csv(table: pa.Table | pa.RecordBatch, separator: str = ",") -> bytes:
     names = inert(pa.array(table.schema.names, pa.string()))
     columns = [inert(cells) if cells.type == pa.string() else cells for cells in table.columns]
     text = [cells for cells in columns if cells.type == pa.string()]
-    options = csv.WriteOptions(delimiter=separator, quoting_style=quoting(*text), quoting_header=quoting(names))
+    options = csv.WriteOptions(header, delimiter=separator, quoting_style=quoting(*text), quoting_header=quoting(names))
     sink = pa.BufferOutputStream()
     csv.write_csv(pa.table(columns, names.to_pylist()), sink, options)
     return bytes(sink.getvalue())

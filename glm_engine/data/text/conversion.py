@@ -14,7 +14,7 @@ from glm_engine.data.table import Table
 from glm_engine.data.text import spelling
 from glm_engine.data.text.survey import CellFormat, matches
 from glm_engine.data.times import parse_time
-from glm_engine.errors import MAX_FAULTS, Fault, InputError, quote
+from glm_engine.errors import MAX_FAULTS, BadRows, Fault, InputError, quote
 
 Converter = Callable[[pa.Array, int], pa.Array]
 """Takes a batch's cells and the number of its first row."""
@@ -154,7 +154,8 @@ class _ValueCells:
     def _first(self, cells: pa.Array, bad: pa.Array, first_row: int) -> list[tuple[int, str]]:
         return [(first_row + at, cells[at].as_py()) for at in pc.indices_nonzero(bad)[:MAX_FAULTS].to_pylist()]
 
-    def _strays(self, found: list[tuple[int, str]], what: str, remedy: str = "") -> InputError:
+    def _strays(self, cells: pa.Array, bad: pa.Array, first_row: int, what: str, remedy: str = "") -> InputError:
+        found, rows = self._first(cells, bad, first_row), pc.indices_nonzero(bad).cast(pa.int64()).to_numpy()
         row, cell = found[0]
         if not remedy:
             remedy = "Correct the cell or, if it marks a missing value, name it in the option `missing_values`."
@@ -162,6 +163,7 @@ class _ValueCells:
         return InputError(
             f"Column {quote(self.name)} must hold {what}s, but row {row} holds {quote(cell)}. {remedy}",
             (Fault(self.name, row, f"{quote(cell)} is not a {what}.") for row, cell in found),
+            BadRows(first_row + rows, self.name, f"must hold {what}s"),
         )
 
     def _ambiguous(self, found: list[tuple[int, str]], option: str, remedy: str) -> InputError:
@@ -189,8 +191,8 @@ class _TimeCells(_ValueCells):
         coded = text.dictionary_encode()
         distinct = [spelling.parse_date(cell, order) for cell in coded.dictionary.to_pylist()]
         times = pa.array(distinct, _TIMESTAMP).take(coded.indices)
-        if found := self._first(cells, pc.and_(times.is_null(), text.is_valid()), first_row):
-            raise self._strays(found, "date")
+        if (bad := pc.and_(times.is_null(), text.is_valid())).true_count:
+            raise self._strays(cells, bad, first_row, "date")
         return times
 
 
@@ -231,4 +233,4 @@ class _NumberCells(_ValueCells):
             remedy = "Give all its cells the same unit, or none."
         elif kind in spelling.NUMBERS:
             remedy = f"Correct the cell, or the option `decimal`: the mark is taken to be {self.format.decimal!r}."
-        raise self._strays(found, "number", remedy)
+        raise self._strays(cells, pc.invert(good), first_row, "number", remedy)

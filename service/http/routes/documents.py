@@ -1,6 +1,7 @@
 """The model document and the other replies, and the parameters that several routes share."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import UTC, datetime
 from time import monotonic, time
 from typing import Annotated, Any
@@ -133,13 +134,18 @@ def read_document(store: Store, model_id: str) -> dict[str, Any]:
     return document
 
 
-async def await_document(request: Request, model_id: str, seconds: float = 0) -> dict[str, Any]:
-    """The document, once its status is final, the time is up or the client has left."""
+Reader = Callable[[Store, str], dict[str, Any]]
+
+
+async def await_document(
+    request: Request, job_id: str, seconds: float = 0, read: Reader = read_document
+) -> dict[str, Any]:
+    """The document of a model or a job, once its status is final, the time is up or the client has left."""
     shared, deadline = services(request), monotonic() + seconds
     changes = shared.store.changes
     while True:
         seen = changes.count
-        document = await asyncio.to_thread(read_document, shared.store, model_id)
+        document = await asyncio.to_thread(read, shared.store, job_id)
         if document["status"] not in UNFINISHED:
             # We may be ahead of the announcement, and the client's next request must find this version.
             if time() - document["finished_at"].timestamp() < 1:
