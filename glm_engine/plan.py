@@ -13,7 +13,7 @@ from glm_engine.formula.calls import Call
 from glm_engine.formula.specials import Special
 from glm_engine.formula.target import counts_of
 from glm_engine.formula.terms import Formula, parse
-from glm_engine.spec import Cluster, Limits, Spec
+from glm_engine.spec import Limits, Spec
 from glm_engine.terms import BY_FUNCTION
 
 
@@ -61,9 +61,9 @@ class Plan:
 
 def training_needs(spec: Spec, target: list[str], features: Needs) -> Needs:
     classes = target if len(target) == 1 and "classes" in FAMILIES[spec.family].target else []
-    clusters = [spec.covariance.cluster] if isinstance(spec.covariance, Cluster) else []
     outcome = counts.columns if (counts := counts_of(spec)) else target
-    return Needs(list(dict.fromkeys(features.columns + outcome + roles(spec))), features.labels + classes + clusters)
+    labels = features.labels + classes + spec.group_columns
+    return Needs(list(dict.fromkeys(features.columns + outcome + roles(spec))), labels)
 
 
 def needs(spec: Spec, names: Sequence[str], limits: Limits | None = None) -> Needs:
@@ -71,8 +71,8 @@ def needs(spec: Spec, names: Sequence[str], limits: Limits | None = None) -> Nee
 
 
 def roles(spec: Spec) -> list[str]:
-    cluster = spec.covariance.cluster if isinstance(spec.covariance, Cluster) else None
-    return [name for name in (spec.weights, spec.offset, spec.exposure, spec.trials, cluster) if name is not None]
+    named = (spec.weights, spec.offset, spec.exposure, spec.trials, *spec.group_columns)
+    return [name for name in named if name is not None]
 
 
 def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
@@ -157,6 +157,11 @@ def _check_specials(plan: Plan) -> None:
         raise InputError(f'{name} needs a likelihood, which the perceptron lacks. Set `family` to "bernoulli".')
     if spec.firth:
         raise InputError(f"{name} cannot be fitted with `firth`, which needs each row's leverage. Leave `firth` out.")
+    shrunk = [special.name for special in plan.specials if not BY_FUNCTION[special.function].spans_constant]
+    if spec.tests == "likelihood" and shrunk:
+        raise InputError(
+            f"{quote(shrunk[0])} is penalised, so ratios of the model's likelihood are not χ². Leave `tests` out."
+        )
     if spec.solver.method != "newton":
         raise InputError(f"{name} needs the Hessian, which gradient steps do not form. Leave `solver` out.")
 
@@ -187,6 +192,7 @@ def conflict_in(spec: Spec) -> str | None:
             return f"`{option}` does not apply to the {family.name} family, only to {listing(takers)}. Leave it out."
     perceptron, literal, newton = not family.has_likelihood, solver.learning_rate is not None, solver.method == "newton"
     sandwich = spec.covariance != "model"
+    is_bounded = any(own.fixed is own.ratio is None for own in (spec.constraints or {}).values())
     needs_newton = spec.firth or (penalty and (penalty.l1_ratio > 0 or penalty.alpha == "cv" or literal))
     conflicts = [
         (
@@ -239,7 +245,25 @@ def conflict_in(spec: Spec) -> str | None:
             "gradient steps never land on exact zeros, and cannot follow a path.",
         ),
         (
-            penalty and sandwich,
+            spec.covariance == "HC3" and (family.target in ("classes", "shares") or family.name == "beta"),
+            f'HC3 needs one leverage for each row, which the {family.name} family lacks. Set `covariance` to "HC1".',
+        ),
+        (
+            spec.tests == "likelihood" and (perceptron or literal),
+            "Likelihood-ratio `tests` compare optima, which the perceptron and `solver.learning_rate` do not seek. "
+            "Leave `tests` out.",
+        ),
+        (
+            spec.tests == "likelihood" and (penalty or is_bounded),
+            "Under a `penalty`, or `constraints` that are bounds or monotone, likelihood ratios are not χ². "
+            "Leave `tests` out.",
+        ),
+        (
+            spec.tests == "likelihood" and sandwich,
+            "Likelihood-ratio `tests` trust the family's variance, which a robust `covariance` doubts. Leave one out.",
+        ),
+        (
+            penalty and sandwich and not spec.cluster_columns,
             "A `penalty` biases the estimates more than robust errors could mend, so `covariance` does not apply. "
             "Leave it or `penalty` out.",
         ),

@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from glm_engine.api import fit
 from glm_engine.data.columns import Array
-from glm_engine.data.table import Table, default_names
+from glm_engine.data.table import Table
 from glm_engine.errors import InputError, listing, quote
 from glm_engine.families import FAMILIES
 from glm_engine.model.prediction import Prediction
+from glm_engine.spec import Spec, default_names
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -47,8 +48,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, table: Table, targets: list[Array], weights: Array | None, **spec: Any) -> None:
         if self.unseen not in ("warn", "average", "error"):
             raise InputError(f'`unseen` must be "warn", "average" or "error", not {quote(self.unseen)}.')
-        cluster = self.covariance.get("cluster") if isinstance(self.covariance, dict) else None
-        roles = {self.offset, self.exposure, spec.get("trials"), cluster}
+        clusters = Spec.parse({"family": spec["family"], "covariance": self.covariance}).cluster_columns
+        roles = {self.offset, self.exposure, spec.get("trials"), *clusters}
         names = ["y"] if len(targets) == 1 else [f"y{at}" for at in range(len(targets))]
         added = {_unused(name, table): values for name, values in zip(names, targets, strict=True)}
         if self.formula is None:

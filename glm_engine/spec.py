@@ -84,6 +84,9 @@ class Penalty(Strict):
     standardize: bool = Field(True, description="Penalise a numeric column in units of its standard deviation.")
     folds: int = Field(5, ge=2, le=100)
     n_alphas: int = Field(30, ge=2, le=1000)
+    group: str | None = Field(
+        None, description="A column whose groups each stay in one fold. Default: the holdout's group, or the cluster."
+    )
 
 
 class Solver(Strict):
@@ -97,7 +100,9 @@ class Solver(Strict):
 
 
 class Cluster(Strict):
-    cluster: str = Field(description="The column that names each row's cluster.")
+    cluster: str | Annotated[list[str], Field(min_length=1, max_length=2)] = Field(
+        description="The column that names each row's cluster; or two, for two-way clusters."
+    )
 
 
 class Constraint(Strict):
@@ -148,7 +153,10 @@ class Spec(Strict):
     penalty: Penalty | None = None
     constraints: dict[str, Constraint] | None = Field(None, max_length=1000, description="By column or coefficient.")
     firth: bool = Field(False, description="Firth's bias reduction.")
-    covariance: Literal["model", "robust"] | Cluster = "model"
+    covariance: Literal["model", "robust", "HC0", "HC1", "HC3"] | Cluster = Field("model", description="robust is HC0.")
+    tests: Literal["wald", "likelihood"] = Field(
+        "wald", description="With likelihood, terms get likelihood-ratio tests, and coefficients profile intervals."
+    )
     missing: Literal["error", "drop", "impute"] = "error"
     solver: Solver = Solver()
     tags: Tags | None = Field(None, description="Pairs of text, by which models can be found.")
@@ -156,12 +164,36 @@ class Spec(Strict):
         None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$", description="Makes this the next version of that name."
     )
 
+    @property
+    def cluster_columns(self) -> list[str]:
+        named = self.covariance.cluster if isinstance(self.covariance, Cluster) else []
+        return [named] if isinstance(named, str) else list(dict.fromkeys(named))
+
+    @property
+    def fold_group(self) -> str | None:
+        """The column whose groups cross-validation keeps whole."""
+        named = [self.penalty.group, *self.cluster_columns] if self.penalty else []
+        return next((name for name in named if name is not None), None)
+
+    @property
+    def group_columns(self) -> list[str]:
+        """Those that only a fit needs: scoring does without them."""
+        return self.cluster_columns + ([] if self.fold_group is None else [self.fold_group])
+
+    def ungrouped(self) -> Self:
+        penalty = self.penalty and self.penalty.model_copy(update={"group": None})
+        return self.model_copy(update={"covariance": "model", "penalty": penalty})
+
 
 class PredictOptions(Strict):
-    include: Several[Literal["eta", "variance", "interval", "contributions"]] = []
-    level: Share = Field(0.95, description="The interval's confidence level.")
+    include: Several[Literal["eta", "variance", "interval", "prediction_interval", "contributions"]] = []
+    level: Share = Field(0.95, description="The intervals' level.")
     quantiles: Several[Share] = Field([], max_length=100, description="Quantiles of y|x to return.")
     unseen: Literal["error", "average"] = "error"
+
+    @property
+    def needs_covariance(self) -> bool:
+        return "interval" in self.include or "prediction_interval" in self.include
 
 
 class Limits(Strict):

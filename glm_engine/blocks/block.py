@@ -17,6 +17,7 @@ class Block(NamedTuple):
     weight: Array
     offset: Array | None
     clusters: Array | None
+    """Groupings × rows, as `Groupings.codes` gives them."""
     first: int
     """The number of its first row in the user's data."""
 

@@ -88,8 +88,8 @@ class Analysis:
         """Of the t distribution, where it takes the normal's place."""
         if self.covariance is None:
             return None
-        if self.encoder.clusters:
-            return len(self.encoder.clusters) - 1
+        if clusters := self.encoder.groupings.clusters:
+            return len(clusters[0].levels) - 1
         return max(int(self.df_residual), 1) if self.family.estimates_dispersion else None
 
     @cached_property
@@ -137,7 +137,8 @@ class Analysis:
     def _covariance(self) -> Covariance | str:
         if reason := why_no_errors(self.encoder, self.fit, self.dispersion, self.df_residual):
             return reason
-        is_robust, clusters = self.encoder.spec.covariance != "model", len(self.encoder.clusters or ())
+        is_robust = self.encoder.spec.covariance != "model"
+        clusters = sum(len(grouping.levels) for grouping in self.encoder.groupings.clusters[:1])
         covariance = Covariance.of(self.fit, self.dispersion, is_robust, clusters, self.reported)
         return covariance if np.isfinite(covariance.head).all() else "its covariance overflows"
 

@@ -51,6 +51,7 @@ def why_no_updates(encoder: Encoder, fit: Fit, rows: int, limits: Limits) -> str
         (encoding.spanning_terms, "it keeps no curvature for its absorbed factors"),
         (spec.constraints, "the curvature does not describe an optimum under `constraints`"),
         (spec.covariance != "model", "robust and clustered errors need every row's residual at the new estimate"),
+        (spec.tests == "likelihood", "its likelihood-ratio `tests` fit every row again"),
         (spec.firth, "Firth's correction needs every row's leverage at the new estimate"),
         (fit.separation, "under separation the curvature has forgotten the rows that were predicted perfectly"),
         (fit.on_boundary, "its optimum lies on a boundary, which the curvature does not describe"),

@@ -32,7 +32,8 @@ def slots_for(encoder: Encoder, constraints: Constraints, rows: int) -> Slots:
     if constraints.rules and spec.penalty and spec.penalty.l1_ratio:
         factored = encoding.placed  # The lasso's own signs then become constraints.
     # Penalised factors may go without errors too, but not beside absorbed ones, whose redundancy must be counted.
-    unreported = [placed for placed in encoding.placed if not placed.term.needs_errors]
+    # HC3 needs each row's leverage, and so every level's part of the inverse.
+    unreported = [placed for placed in encoding.placed if not placed.term.needs_errors and spec.covariance != "HC3"]
     if spec.penalty and not unreported:
         unreported = encoding.listed_terms
     factored_starts, unreported_starts = ({placed.start for placed in terms} for terms in (factored, unreported))

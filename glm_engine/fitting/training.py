@@ -28,7 +28,7 @@ from glm_engine.plan import Plan, roles
 from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import Problem
 from glm_engine.solvers.start import sample_of
-from glm_engine.spec import Cluster, Limits, Progress
+from glm_engine.spec import Limits, Progress
 from glm_engine.textbook.perceptron import train_perceptron
 
 
@@ -67,9 +67,10 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
 
 def _covariance_findings(tables: Shards[Table], encoder: Encoder) -> Iterator[Finding]:
     covariance, weights = encoder.spec.covariance, encoder.spec.weights
-    if isinstance(covariance, Cluster):
-        yield from findings.few_clusters(covariance.cluster, len(encoder.clusters or ()))
-    elif covariance == "robust" and weights is not None:
+    if clusters := encoder.groupings.clusters:
+        fewest = min(clusters, key=lambda grouping: len(grouping.levels))
+        yield from findings.few_clusters(fewest.column, len(fewest.levels))
+    elif covariance != "model" and weights is not None:
         columns = tables.map(lambda table: table.numbers(weights))
         if columns.sum(lambda w: is_whole(w).all(), min) and columns.sum(np.max, max) > 1:
             yield findings.weights_as_counts(weights)

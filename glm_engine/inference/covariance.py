@@ -155,7 +155,7 @@ def _by_cluster(fit: Fit, root: Array, clusters: int, with_levels: bool) -> _Mea
     def scores(block: Block, eta: Predictors) -> Any:
         design, rows = block.design.sparse(width), np.arange(len(block.weight))
         slopes = family.derive(block.y, eta).slope * block.weight
-        by_cluster = [sparse.csr_array((slope, (block.clusters, rows)), (clusters, len(rows))) for slope in slopes]
+        by_cluster = [sparse.csr_array((slope, (block.clusters[0], rows)), (clusters, len(rows))) for slope in slopes]
         return sparse.hstack([own @ design for own in by_cluster], "csr")
 
     to_table = sparse.block_diag([layout.coding.matrix] * len(layout.free), "csc")
@@ -177,7 +177,7 @@ def _clustered_through(fit: Fit, root: Array, clusters: int) -> _Meat:
         assert block.clusters is not None
         slopes, sums = family.derive(block.y, eta).slope * block.weight, np.empty((len(changes), clusters))
         for change, into in zip(changes, sums, strict=True):
-            into[:] = np.bincount(block.clusters, (slopes * block.times(change)).sum(axis=0), clusters)
+            into[:] = np.bincount(block.clusters[0], (slopes * block.times(change)).sum(axis=0), clusters)
         return sums
 
     totals = fit.problem.total(fit.theta, projected)

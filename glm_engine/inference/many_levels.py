@@ -40,7 +40,7 @@ def _across_clusters(rows: TrainingSet, terms: list[Placed]) -> list[Placed]:
     """Those with a level in several clusters, whose numbers then have a variance."""
 
     def numbers(block: Block) -> Array:
-        return np.asarray(block.clusters, float)
+        return np.asarray(block.clusters, float)[0]
 
     sums, squares = rows.level_sums(numbers), rows.level_sums(lambda block: np.square(numbers(block)))
     varies = squares != np.rint(sums / np.maximum(rows.column_rows, 1)) * sums

@@ -16,7 +16,7 @@ from glm_engine.spec import PredictOptions
 def predict_together(model: Model, tables: Sequence[Table], options: PredictOptions) -> list[Prediction] | None:
     """None if they must be predicted one by one: because one is at fault, or because company could change one."""
     # Intervals are summed by BLAS, and a search for quantiles goes on until every row has settled.
-    if options.quantiles or "interval" in options.include:
+    if options.quantiles or options.needs_covariance:
         return None
     try:
         if (table := _stacked(tables, model.needs, model.file.encoding.decimals)) is None:

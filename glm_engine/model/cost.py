@@ -16,6 +16,8 @@ _BLOCK_NUMBERS, _BLOCK_SECONDS, _BLOCK_ROWS = 2**22, 0.05, 2**15
 # A formula such as a mean's or a spline's has a few arrays of its result's size alive at a time.
 _COPIES = 4
 _BYTES_AS_TEXT = 20
+# For each bound of a prediction interval.
+_TRIED_QUANTILES = 9
 
 
 class Cost(NamedTuple):
@@ -65,12 +67,14 @@ class Costs:
         held = self._columns + _COPIES * (means + quantiles)
         seconds = _NUMBER * predictors * (self._dense / 4 + self._slots) + _QUANTILE * quantiles
         seconds += _NUMBER * self._work / 2
+        if "prediction_interval" in include:
+            values, seconds = values + 2, seconds + 2 * _TRIED_QUANTILES * _QUANTILE
         calls = self._calls
         if "contributions" in include:
             values += predictors * (self._terms + 2)  # The intercept and the offset have theirs.
             held += 2 * predictors * self._slots
             calls += 2 * self._terms
-        if "interval" in include:
+        if options.needs_covariance:
             size, roots = self._size, self._size * self._rank
             values += 2 * means
             held += 2 * roots + _COPIES * size * max(size, means)

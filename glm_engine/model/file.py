@@ -76,6 +76,7 @@ class ModelFile(Stored):
     coefficients: Matrix = Field(description="Predictors × design columns, on the columns' own scale.")
     shape: list[float]
     std_errors: list[float | None] | None = Field(None, description="In the order of the summary's coefficients.")
+    profile_intervals: list[tuple[float | None, float | None]] | None = Field(None, description="In the same order.")
     random_effects: list[GroupEffects] = []
     binding: dict[ConstraintKind, list[int]] = Field({}, description="The columns that constraints hold.")
     is_rate: bool = Field(False, description="Whether the target was divided by the exposure, and weighted by it.")
@@ -139,8 +140,9 @@ class ModelFile(Stored):
         _require(not self.is_rate or is_rate(self.spec), "is_rate")
         _require(all(len(probe) == width for probe in self.separated or ()), "separated")
         _require(not family.shapes or self.summary.parameters.keys().isdisjoint(SHAPE_NAMES), "set of parameters")
-        if self.std_errors is not None:
-            _require(len(self.std_errors) == len(listed_coefficients(encoding, self.spec, family)[0]), "std_errors")
+        for name in ("std_errors", "profile_intervals"):
+            if self[name] is not None:
+                _require(len(self[name]) == len(listed_coefficients(encoding, self.spec, family)[0]), name)
         if found := self.undetermined:
             _require(len(found.probe) == width and _is_matrix(found.shift, family.predictors, width), "undetermined")
         self._check_random_effects()
@@ -206,6 +208,8 @@ class Curvature(NamedTuple):
     entries: Array
     shared: Array
     """Marks the root's columns that hold each level's own variance in the largest factor. Between levels, that is 0."""
+    model_root: Array = np.empty((0, 0, 0))
+    """Where `root` is a sandwich's, that of the model-based covariance, which leverage needs."""
 
     @staticmethod
     def of(root: Array, shared: int, gradient: Array, rows: Array, columns: Array, entries: Array) -> "Curvature":
@@ -234,10 +238,11 @@ class Curvature(NamedTuple):
             arrays.setdefault("shared", np.zeros(arrays["root"].shape[2], bool))
             found, size = Curvature(**arrays), len(file.memory.free) if file.memory else 0
             table = len(file.coefficients) + len(file.shape), file.encoding.width
-            _require([array.dtype for array in found] == [float, float, np.int64, float, bool], "curvature")
+            _require([array.dtype for array in found] == [float, float, np.int64, float, bool, float], "curvature")
             _require(found.shared.shape == found.root.shape[2:], "root")
             _require(all(np.isfinite(array).all() for array in found), "curvature")
-            _require(found.root.ndim == 3 and (not found.root.size or found.root.shape[:2] == table), "root")
+            for root in (found.root, found.model_root):
+                _require(root.ndim == 3 and (not root.size or root.shape[:2] == table), "root")
             _require(found.root.size > 0 or file.no_intervals is not None, "root")
             _require(found.gradient.shape == (size,) and found.positions.shape == found.entries.shape, "curvature")
             _require(bool(((found.positions >= 0) & (found.positions < size * size)).all()), "curvature")

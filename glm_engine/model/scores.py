@@ -21,7 +21,7 @@ _TIED_DIGITS = 12
 
 def scoring_spec(file: ModelFile, names: Sequence[str]) -> Spec:
     """The request as it holds for rows with these columns, which need no clusters and may have no weights."""
-    spec = file.spec.model_copy(update={"covariance": "model"})
+    spec = file.spec.ungrouped()
     if spec.weights is None or spec.weights in names:
         return spec
     used = set(file.training_needs(file.spec).columns)

@@ -19,7 +19,7 @@ class Coefficient(Stored):
     std_error: float | None = None
     statistic: float | None = None
     p_value: float | None = None
-    lower: float | None = Field(None, description="Of the 95% Wald interval.")
+    lower: float | None = Field(None, description="Of the 95% interval: Wald's, or the profile's if `tests` asks.")
     upper: float | None = None
     ratio: float | None = Field(None, description="exp(estimate), which the summary's `ratio` names. None in a basis.")
     ratio_lower: float | None = None
@@ -96,7 +96,7 @@ class Statistics(Stored):
     test: Literal["t", "z"] | None = Field(None, description="What each coefficient's `statistic` is.")
     df_test: int | None = Field(None, gt=0, lt=2**63, description="Of the t and F tests, and of the intervals.")
     ratio: str | None = Field(None, description='"relativity" under a log link, "odds_ratio" under a logit link.')
-    terms: list[TermTest] = Field([], description="A Wald test of each term.")
+    terms: list[TermTest] = Field([], description="A type II test of each term, of the kind that `tests` names.")
     constraints: list[ConstraintState] = []
     findings: list[Finding] = []
     cross_validation: CrossValidation | None = None
@@ -105,5 +105,8 @@ class Statistics(Stored):
 
 
 class Summary(Statistics):
+    deviance_explained: float | None = Field(None, description="1 − deviance / null_deviance.")
+    r_squared: float | None = Field(None, description="The same, for least squares.")
+    adjusted_r_squared: float | None = None
     coefficients: list[Coefficient]
     random_effects: list[VarianceByLevel] = []

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     multiple=True,
     callback=comma_list,
     metavar="LIST",
-    help="Add any of eta, variance, interval and contributions.",
+    help="Add any of eta, variance, interval, prediction_interval and contributions.",
 )
 @click.option("--level", type=float, help="The interval's confidence level. Default: 0.95.")
 @click.option(

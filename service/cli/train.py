@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from service.cli.client import Client
 
 _POLL_SECONDS = 0.25
-_PENALTY = ("alpha", "l1_ratio", "standardize", "folds", "n_alphas")
+_PENALTY = ("alpha", "l1_ratio", "standardize", "folds", "n_alphas", "group")
 _SOLVER = ("method", "max_iter", "tol", "learning_rate", "epochs", "shuffle", "seed")
 
 
@@ -96,9 +96,18 @@ _specification = together(
         help="What to do with missing values. Default: error.",
     ),
     click.option(
-        "--covariance", type=click.Choice(["model", "robust"]), help="The kind of standard errors. Default: model."
+        "--covariance",
+        type=click.Choice(["model", "robust", "HC0", "HC1", "HC3"]),
+        help="The kind of standard errors. Default: model.",
     ),
-    click.option("--cluster", metavar="COLUMN", help="Cluster the standard errors by this column."),
+    click.option(
+        "--cluster", multiple=True, metavar="COLUMN", help="Cluster the standard errors by it. Twice for two ways."
+    ),
+    click.option(
+        "--tests",
+        type=click.Choice(["wald", "likelihood"]),
+        help="With likelihood: likelihood-ratio tests and profile intervals. Default: wald.",
+    ),
     click.option("--firth", is_flag=True, default=None, help="Reduce bias by Firth's method."),
     click.option(
         "--constraint",
@@ -118,6 +127,7 @@ _specification = together(
     click.option("--l1-ratio", type=float, help="0 is ridge (the default), 1 is lasso."),
     click.option("--standardize/--no-standardize", default=None, help="Penalise in standard deviations (the default)."),
     click.option("--folds", type=int, help="Folds for --alpha cv. Default: 5."),
+    click.option("--fold-group", "group", metavar="COLUMN", help="Keep each of its groups in one fold."),
     click.option("--n-alphas", type=int, help="Strengths to try for --alpha cv. Default: 30."),
     click.option("--solver", "method", type=click.Choice(["newton", "sgd", "gd"]), help="Default: newton."),
     click.option("--max-iter", type=int, help="Newton iterations at most."),
@@ -196,8 +206,8 @@ def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
     for group, names in (("penalty", _PENALTY), ("solver", _SOLVER)):
         if fields := {name: request.pop(name) for name in names if name in request}:
             request[group] = fields
-    if "cluster" in request:
-        request["covariance"] = {"cluster": request.pop("cluster")}
+    if clusters := list(request.pop("cluster")):
+        request["covariance"] = {"cluster": clusters[0] if len(clusters) == 1 else clusters}
     # A file's true and false are booleans; the server itself matches the text 1 to the number.
     if types.get(str(_target_of(request))) == "boolean":
         spelled = {"true": True, "false": False}

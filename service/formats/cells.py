@@ -54,6 +54,6 @@ def conversion_for(
     if model and formats:
         encoding = model.file.encoding
         levels = {column.name: column.levels for column in model.inputs if column.levels is not None}
-        targets = set(model.training_needs.labels) - {*levels, getattr(model.spec.covariance, "cluster", None)}
+        targets = set(model.training_needs.labels) - {*levels, *model.spec.group_columns}
         learned = Learned(levels | dict.fromkeys(targets, model.file.classes or []), encoding.times)
     return Conversion(schema, formats, needs.columns, set(needs.labels), learned, distinct)

@@ -80,7 +80,7 @@ class Batcher:
             request.answer.set_exception(error)
             return None
         # Intervals and quantiles need SciPy, which takes a quarter of a second to load.
-        if question is None or question.options.quantiles or "interval" in question.options.include:
+        if question is None or question.options.quantiles or question.options.needs_covariance:
             request.answer.set_result(None)
             return None
         return question

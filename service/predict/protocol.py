@@ -22,6 +22,7 @@ _OPTIONS = frozenset(PredictOptions.model_fields)
 _MARKS_BY_COLUMN = ("extrapolated", "unseen")
 _MARKS = (*_MARKS_BY_COLUMN, "separated")
 _INCLUDES = {"lower": "interval", "upper": "interval"} | {name: name for name in ("eta", "variance", "contributions")}
+_INCLUDES |= {"prediction_lower": "prediction_interval", "prediction_upper": "prediction_interval"}
 
 
 def reference(path: Mapping[str, str]) -> str:

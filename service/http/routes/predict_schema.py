@@ -42,6 +42,8 @@ class PredictionFields(BaseModel):
     variance: Numbers = []
     lower: Numbers = []
     upper: Numbers = []
+    prediction_lower: Numbers = Field([], description="Of a new outcome, allowing for the error of the estimates.")
+    prediction_upper: Numbers = []
     quantiles: list[Numbers] = Field([], description="For each row, the quantiles of y|x in the order asked for.")
     contributions: dict[str, Numbers] = Field({}, description="Each term's part of `eta`.")
     extrapolated: list[Extrapolation] = Field([], description="What lies outside the training range.")
