@@ -1,0 +1,69 @@
+"""The table of coefficients, as R prints it."""
+
+from typing import Any
+
+from glm_engine.printing.cells import Document, Grid, cell
+
+RATIO_NAMES = {"relativity": "Relativity", "odds_ratio": "Odds ratio"}
+INFINITE = "infinite"
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+_LEGEND = "Significance: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1"
+
+
+def infinite_estimates(summary: Any) -> list[bool]:
+    """Marks the coefficients that separation drove off. Their values say only where the solver stopped.
+
+    They are the ones that lack a standard error for no other reason. Where all lack one, the finding's columns tell.
+    """
+    entries = summary["coefficients"]
+    found = next((finding for finding in summary["findings"] if finding["code"] == "separation"), None)
+    if found is None:
+        return [False] * len(entries)
+    has_errors = any(entry["std_error"] is not None for entry in entries)
+
+    def is_infinite(entry: Any) -> bool:
+        if entry["estimate"] is None or entry["std_error"] is not None or dict(entry).get("constraint"):
+            return False
+        return has_errors or any(name in entry["name"] for name in ("(intercept)", *found["columns"]))
+
+    return list(map(is_infinite, entries))
+
+
+def significance(p_value: float | None) -> tuple[str, str]:
+    if p_value is None:
+        return "NA", "   "
+    stars = next((stars for level, stars in _STARS if p_value < level), "")
+    return "<2e-16" if p_value < 2e-16 else cell(p_value, 3), stars.ljust(3)
+
+
+def coefficients(summary: Document) -> Grid | None:
+    if not (entries := summary["coefficients"]):
+        return None
+
+    def values(key: str) -> list[Any]:
+        return [entry.get(key) for entry in entries]
+
+    def has(key: str) -> bool:
+        return any(value is not None for value in values(key))
+
+    def finite(key: str, otherwise: str) -> list[Any]:
+        return [otherwise if is_off else value for value, is_off in zip(values(key), infinite, strict=True)]
+
+    infinite, notes = infinite_estimates(summary), []
+    columns: dict[str, Any] = {"Class": values("class")} if has("class") else {}
+    columns["Coefficient"] = values("name")
+    left = len(columns)
+    columns["Estimate"] = finite("estimate", INFINITE)
+    if has("p_value"):
+        test = summary.get("test") or "z"
+        columns["Std. Error"] = values("std_error")
+        columns[f"{test} value"] = [cell(value, 4) for value in values("statistic")]
+        columns[f"Pr(>|{test}|)"], columns["   "] = zip(*map(significance, values("p_value")), strict=True)
+        notes.append(_LEGEND)
+    elif has("std_error"):  # A ridge has intervals, but no tests.
+        columns |= {"Std. Error": values("std_error"), "2.5 %": values("lower"), "97.5 %": values("upper")}
+    if summary.get("ratio") == "relativity" and has("ratio"):
+        columns["Relativity"] = ["" if value is None else cell(value, 4) for value in finite("ratio", "")]
+    if has("constraint"):
+        columns["Held by"] = [kind or "" for kind in values("constraint")]
+    return Grid(list(columns), list(zip(*columns.values(), strict=True)), left, "\n".join(notes))

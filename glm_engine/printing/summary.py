@@ -1,0 +1,132 @@
+"""What a summary shows, in parts that become text or HTML."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from html import escape
+
+from glm_engine.printing.cells import Document, Grid, cell, is_brief, printable, table
+from glm_engine.printing.coefficients import coefficients, significance
+
+_WIDTH = 100
+_SMOOTH = re.compile(r"(s|te|ti)\(")
+# A user's name stands in quotes, and any backticks in it are its own.
+_NAME_OR_CODE = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`([^`]+)`""")
+
+
+def request_lines(spec: Document) -> list[str]:
+    """What was fitted."""
+    roles = ("formula", "target", "positive_class", "exposure", "offset", "weights", "trials")
+    return [
+        f"Family: {spec['family']}" + (f", {spec['link']} link" if spec.get("link") else ""),
+        *(f"{role.replace('_', ' ').capitalize()}: {cell(spec[role])}" for role in roles if spec.get(role) is not None),
+    ]
+
+
+def summary_text(summary: Document) -> str:
+    tables = [f"{table(grid.header, grid.rows, grid.left)}\n{grid.note}".rstrip() for grid in _tables(summary)]
+    findings = [
+        textwrap.fill(
+            printable(f"{finding['code']}: {finding['message']}"), _WIDTH, initial_indent="- ", subsequent_indent="  "
+        )
+        for finding in summary["findings"]
+    ]
+    verdict = "\n".join(["Findings:", *findings]) if findings else "Findings: none"
+    return "\n\n".join([*tables, "\n".join(_statistics(summary)), verdict])
+
+
+def summary_html(summary: Document) -> str:
+    """A fragment that takes its look from the notebook. The findings come first, as a long table would hide them."""
+    findings = [
+        f"<p><strong>{escape(cell(finding['code']))}:</strong> {message_html(printable(finding['message']))}</p>"
+        for finding in summary["findings"]
+    ]
+    parts = [*findings, *map(_grid_html, _tables(summary)), lines_html(list(_statistics(summary)))]
+    # The two classes keep a notebook from reading the dollar signs in labels as TeX.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def lines_html(lines: list[str]) -> str:
+    return f"<p>{'<br>'.join(map(escape, lines))}</p>"
+
+
+def message_html(message: str) -> str:
+    """Escaped, and with what stands between backticks set as code."""
+    parts, end = [], 0
+    for found in _NAME_OR_CODE.finditer(message):
+        if found[1]:
+            parts += [escape(message[end : found.start()]), f"<code>{escape(found[1])}</code>"]
+            end = found.end()
+    return "".join([*parts, escape(message[end:])])
+
+
+def _grid_html(grid: Grid) -> str:
+    def row(tag: str, values: Iterator[str]) -> str:
+        cells = (
+            f'<{tag} style="text-align: {"left" if at < grid.left else "right"}">{escape(text)}</{tag}>'
+            for at, text in enumerate(values)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    body = "".join(row("td", map(cell, values)) for values in grid.rows)
+    note = lines_html(grid.note.splitlines()) if grid.note else ""
+    return f"<table><thead>{row('th', map(cell, grid.header))}</thead><tbody>{body}</tbody></table>{note}"
+
+
+def _tables(summary: Document) -> list[Grid]:
+    return [grid for make in (coefficients, _smooths, _random_effects) if (grid := make(summary))]
+
+
+def _smooths(summary: Document) -> Grid | None:
+    smooths = [term for term in summary.get("terms", ()) if _SMOOTH.match(term["name"]) and "edf" in term]
+    if not smooths:
+        return None
+    rows = [
+        [term["name"], *(cell(term[name], 4) for name in ("edf", "df", "statistic")), *significance(term["p_value"])]
+        for term in smooths
+    ]
+    return Grid(["Smooth", "edf", "Ref.df", "F" if smooths[0]["test"] == "F" else "Chi.sq", "p-value", "   "], rows)
+
+
+def _random_effects(summary: Document) -> Grid | None:
+    if not (entries := summary.get("random_effects")):
+        return None
+    columns = {"Random effect": [entry["group"] for entry in entries], "Term": [entry["term"] for entry in entries]}
+    if entries[0]["class"] is not None:
+        columns["Class"] = [entry["class"] for entry in entries]
+    names = len(columns)
+    columns["Std. Dev."] = [entry["std_dev"] for entry in entries]
+    if any(entry["correlations"] for entry in entries):
+        columns["Correlations"] = [
+            ", ".join(f"{name} {cell(value, 3)}" for name, value in entry["correlations"].items()) for entry in entries
+        ]
+    return Grid(list(columns), list(zip(*columns.values(), strict=True)), names)
+
+
+def _statistics(summary: Document) -> Iterator[str]:
+    def line(**labels: str) -> str:
+        return ", ".join(
+            f"{text}: {cell(summary[name])}" for name, text in labels.items() if summary.get(name) is not None
+        )
+
+    residual = line(deviance="Residual deviance")
+    if residual and summary.get("df_residual") is not None:
+        residual += f" on {cell(summary['df_residual'])} degrees of freedom"
+    lines = [
+        _constraints(summary),
+        line(null_deviance="Null deviance"),
+        residual,
+        line(dispersion="Dispersion", log_likelihood="Log-likelihood", aic="AIC", bic="BIC"),
+        ", ".join(f"{cell(name)}: {cell(value)}" for name, value in summary["parameters"].items() if is_brief(value)),
+        line(classes="Classes"),
+        line(df_test="Degrees of freedom of the tests") if summary.get("df_test") != summary.get("df_residual") else "",
+        line(update_error="Estimated gap to a refit, in standard errors"),
+        line(rows="Rows", iterations="Iterations") + ("" if summary["converged"] else " (not converged)"),
+    ]
+    return filter(None, lines)
+
+
+def _constraints(summary: Document) -> str:
+    if not (entries := summary.get("constraints")):
+        return ""
+    return f"Constraints that bind: {cell([entry['name'] for entry in entries if entry['binds']]) or 'none'}"
