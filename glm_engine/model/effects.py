@@ -35,6 +35,10 @@ class Feature(NamedTuple):
     high: float = 0.0
     time: bool = False
     """Whether the number counts days since 1970."""
+    breaks: Sequence[float] = ()
+    """Where the number is cut into bands."""
+    values: Sequence[Any] = ()
+    """Those of the number that have a random effect of their own."""
 
 
 class Effect(NamedTuple):
@@ -51,6 +55,7 @@ class LevelEffects(NamedTuple):
     """Each level's part of one linear predictor."""
 
     group: str
+    columns: list[str]
     term: str | None
     """The random coefficient. None for an absorbed factor, whose effects are taken from their weighted mean."""
     class_: Label | None
@@ -79,8 +84,14 @@ def features(model: Model) -> dict[str, Feature]:
     file, encoding = model.file, model.file.encoding
     ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
     found = {name: Feature(name, low=low, high=high, time=name in encoding.times) for name, low, high in ranges}
+    for leaf in encoding.leaves:
+        if isinstance(leaf, Factor) and leaf.breaks and (own := found.get(leaf.expression.column)):
+            found[own.name] = own._replace(breaks=[*own.breaks, *leaf.breaks])
+    random = _random_groups(encoding)
     for name, factor in encoding.factors.items():
-        if not (name in found and name in _random_groups(encoding)):  # In `s(x) + (1 | x)`, x stays a number.
+        if name in found and name in random:  # In `s(x) + (1 | x)`, x stays a number.
+            found[name] = found[name]._replace(values=[at for at in factor.levels if isinstance(at, int | float)])
+        else:
             found[name] = Feature(name, factor.levels, factor.counts)
     return {name: found[name] for name in encoding.columns}
 
@@ -92,40 +103,34 @@ def strengths(model: Model) -> dict[tuple[str, ...], float]:
     spellings: dict[frozenset[str], tuple[str, ...]] = {}
     found: dict[tuple[str, ...], float] = defaultdict(float)
     for placed in encoding.placed:
-        used = _columns(encoding, placed)
+        used = columns_of(encoding, placed)
         columns = spellings.setdefault(frozenset(used), used)
         found[columns] += _statistic(tests, placed) if tests else _swing(model, placed, known)
     return found
 
 
-def has_shape(model: Model, columns: Sequence[str]) -> bool:
-    """Whether some term of these columns has more to show than `level_effects` does."""
+def is_grouping(model: Model, columns: Sequence[str]) -> bool:
+    """Whether the terms of these columns have no more to show than `level_effects` does."""
     encoding = model.file.encoding
-    own = (placed for placed in encoding.placed if set(_columns(encoding, placed)) == set(columns))
-    return any(placed.term.is_listed or placed.numbers for placed in own)
-
-
-def is_surface(model: Model, columns: Sequence[str]) -> bool:
-    surfaces = (variable for variable in model.file.encoding.variables if isinstance(variable, Surface))
-    return any(set(surface.columns) == set(columns) for surface in surfaces)
+    own = [placed for placed in encoding.placed if set(columns_of(encoding, placed)) == set(columns)]
+    return bool(own) and not any(placed.term.is_listed or placed.numbers for placed in own)
 
 
 def _acting_terms(model: Model, moved: Sequence[str]) -> list[Placed]:
     """Those that change with these columns. A random effect is taken as 0, unless its group is among them."""
     encoding = model.file.encoding
-    labels = set(moved).difference(encoding.numeric_columns)
 
     def acts(placed: Placed) -> bool:
         groups = (encoding.variables[at] for at in placed.factors if not encoding.takes_spare(at))
-        is_chosen = all(set(group.columns) <= labels for group in groups)
-        return is_chosen and not set(_columns(encoding, placed)).isdisjoint(moved)
+        is_chosen = all(set(group.columns) <= set(moved) for group in groups)
+        return is_chosen and not set(columns_of(encoding, placed)).isdisjoint(moved)
 
     return list(filter(acts, encoding.placed))
 
 
 def partners(model: Model, moved: Sequence[str]) -> list[str]:
     """The other columns on whose values the effect of these depends."""
-    names = (name for placed in _acting_terms(model, moved) for name in _columns(model.file.encoding, placed))
+    names = (name for placed in _acting_terms(model, moved) for name in columns_of(model.file.encoding, placed))
     return [name for name in dict.fromkeys(names) if name not in moved]
 
 
@@ -138,19 +143,30 @@ def level_effects(model: Model) -> Iterator[LevelEffects]:
         (placed,) = encoding.terms_at(np.array([first]))
         errors = np.array(own.std_errors or [None] * count, float)
         estimate, reach = coefficients[first : first + count, own.predictor], _critical(model) * errors
-        yield LevelEffects(own.group, own.term, own.class_, _labels(encoding, placed), estimate, reach)
+        yield LevelEffects(
+            own.group,
+            _group_columns(encoding, placed),
+            own.term,
+            own.class_,
+            _labels(encoding, placed),
+            estimate,
+            reach,
+        )
     for placed in encoding.spanning_terms:
         weights = file.column_weights[placed.span]
         for label, estimate in zip(several, coefficients[placed.span].T, strict=True):
             centred, reach = estimate - np.average(estimate, weights=weights), np.full(len(estimate), np.nan)
-            yield LevelEffects(placed.name, None, label, _labels(encoding, placed), centred, reach)
+            yield LevelEffects(
+                placed.name, _group_columns(encoding, placed), None, label, _labels(encoding, placed), centred, reach
+            )
 
 
-def effect(model: Model, table: Table, moved: Sequence[str], predictors: Sequence[int]) -> Effect:
+def effect(
+    model: Model, table: Table, moved: Sequence[str], predictors: Sequence[int], intervals: bool = True
+) -> Effect:
     """How each later row's linear predictors differ from the first row's. The rows differ in the `moved` columns.
 
-    If those are several, a combination that training never saw is NaN. Otherwise only one that needs a dropped
-    coefficient is.
+    It is NaN where the training data cannot determine that, by the test with which `predict` refuses a row.
     """
     file, predictor, terms = model.file, model.predictor, _acting_terms(model, moved)
     encoding = file.encoding.only(terms)
@@ -181,29 +197,33 @@ def effect(model: Model, table: Table, moved: Sequence[str], predictors: Sequenc
         return np.asarray(np.abs(change(marks)[0]) > 0)
 
     estimate = change(predictor.coefficients[:, predictors])
-    unknown = touches(file.aliased)
-    if len(moved) > 1 and predictor.probe is not None:
-        unseen = np.abs(change(predictor.probe)[0]) > 1
-        # Where most are unseen, the cause is a redundant column that was held still, not an empty cell.
-        unknown = unseen if unseen.mean() <= 0.5 else unknown
-    estimate[:, unknown] = np.nan
+    if predictor.probe is not None:
+        estimate[:, np.abs(change(predictor.probe)[0]) > 1] = np.nan
     reach, unbounded = np.full(estimate.shape, np.nan), np.zeros(estimate.shape, bool)
-    if (curvature := model.curvature) and curvature.root.size:
+    if file.std_errors is not None:
+        unbounded = np.array([touches(_unbounded_columns(model, at)) for at in predictors])
+    elif predictor.separated:
+        unbounded[:] = (np.abs(change(predictor.separated.probes)) > 1).any(axis=0)
+    unbounded &= np.isfinite(estimate)
+    if intervals and (curvature := model.curvature) and curvature.root.size:
         errors = np.array([np.sqrt(variances(curvature.root[at], curvature.shared)) for at in predictors])
         errors[:, touches(np.flatnonzero(file.encoding.marks(file.encoding.spanning_terms)).tolist())] = np.nan
-        unbounded = np.array([touches(_unbounded_columns(model, at)) for at in predictors])
-        reach = np.where(unbounded, np.nan, _critical(model) * errors)
+        reach = np.where(unbounded | np.isnan(estimate), np.nan, _critical(model) * errors)
     return Effect(estimate, reach, unbounded)
 
 
 def surface(model: Model, table: Table) -> tuple[Array, Array]:
     """The mean and the first linear predictor, with NaN for a row that `predict` would refuse. The mean is 2-D."""
     defined = _defined(model.file.encoding, table)
-    eta = model.predictor.linear(table.take(defined), _AVERAGE).eta
+    found = model.predictor.linear(table.take(defined), _AVERAGE)
+    eta = found.eta
     mean = np.atleast_2d(model.predictor.family.mean(eta).T)
-    found = np.full((len(mean) + 1, table.rows), np.nan)
-    found[:, defined] = [*mean, eta[0]]
-    return found[:-1], found[-1]
+    values = np.full((len(mean) + 1, table.rows), np.nan)
+    values[:, defined] = [*mean, eta[0]]
+    if (probe := model.predictor.probe) is not None:
+        undetermined = np.abs(found.design.times(model.predictor.averaging.padded(probe))[:, 0]) > 1
+        values[:, np.flatnonzero(defined)[undetermined]] = np.nan
+    return values[:-1], values[-1]
 
 
 def normal_length(model: Model) -> float:
@@ -255,7 +275,7 @@ def _defined(encoding: Encoding, table: Table) -> Array:
     return defined
 
 
-def _columns(encoding: Encoding, placed: Placed) -> tuple[str, ...]:
+def columns_of(encoding: Encoding, placed: Placed) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for at in placed.term.variables for name in encoding.variables[at].columns))
 
 
@@ -264,6 +284,10 @@ def _random_groups(encoding: Encoding) -> set[str]:
     closed = (own for own in encoding.variables if not (isinstance(own, Group) and own.is_open))
     labels = {name for own in closed for leaf in own.leaves if leaf.is_coded for name in leaf.columns}
     return encoding.factors.keys() - labels
+
+
+def _group_columns(encoding: Encoding, placed: Placed) -> list[str]:
+    return encoding.variables[placed.factors[0]].columns
 
 
 def _labels(encoding: Encoding, placed: Placed) -> Sequence[Label | None]:
@@ -316,7 +340,7 @@ def _at_knots(variable: Variable) -> Array:
 def _unbounded_columns(model: Model, predictor: int) -> list[int]:
     """In a model that has standard errors, those of the estimates that lack one although no constraint holds them."""
     file = model.file
-    if file.std_errors is None:
+    if not any(finding.code == "separation" for finding in file.summary.findings):
         return []
     predictors, columns = listed_coefficients(file.encoding, file.spec, file.family)
     lacking = columns[(predictors == predictor) & np.isnan(np.array(file.std_errors, float))]

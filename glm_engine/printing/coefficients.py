@@ -1,5 +1,6 @@
 """The table of coefficients, as R prints it."""
 
+import heapq
 from typing import Any
 
 from glm_engine.printing.cells import Document, Grid, cell
@@ -36,9 +37,20 @@ def significance(p_value: float | None) -> tuple[str, str]:
     return "<2e-16" if p_value < 2e-16 else cell(p_value, 3), stars.ljust(3)
 
 
-def coefficients(summary: Document) -> Grid | None:
+def _largest(entries: list[Document], most: int) -> list[int]:
+    """Their positions, in order. A tested estimate is measured in its standard errors."""
+    key = "statistic" if any(entry["statistic"] for entry in entries) else "estimate"
+    return sorted(heapq.nlargest(most, range(len(entries)), key=lambda at: abs(entries[at][key] or 0)))
+
+
+def coefficients(summary: Document, most: int | None = None) -> Grid | None:
     if not (entries := summary["coefficients"]):
         return None
+    infinite, notes = infinite_estimates(summary), []
+    if most and len(entries) > most:
+        notes.append(f"These are the {most} strongest of {len(entries):,} coefficients. to_frame() has them all.")
+        shown = _largest(entries, most)
+        entries, infinite = [entries[at] for at in shown], [infinite[at] for at in shown]
 
     def values(key: str) -> list[Any]:
         return [entry.get(key) for entry in entries]
@@ -49,7 +61,6 @@ def coefficients(summary: Document) -> Grid | None:
     def finite(key: str, otherwise: str) -> list[Any]:
         return [otherwise if is_off else value for value, is_off in zip(values(key), infinite, strict=True)]
 
-    infinite, notes = infinite_estimates(summary), []
     columns: dict[str, Any] = {"Class": values("class")} if has("class") else {}
     columns["Coefficient"] = values("name")
     left = len(columns)

@@ -2,12 +2,14 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 
 from glm_engine.printing.cells import Document, Grid, cell, is_brief, printable, table
 from glm_engine.printing.coefficients import coefficients, significance
 
+AT_A_GLANCE = 100
+"""The most coefficients that a notebook shows without being asked to print."""
 _WIDTH = 100
 _SMOOTH = re.compile(r"(s|te|ti)\(")
 # A user's name stands in quotes, and any backticks in it are its own.
@@ -23,8 +25,9 @@ def request_lines(spec: Document) -> list[str]:
     ]
 
 
-def summary_text(summary: Document) -> str:
-    tables = [f"{table(grid.header, grid.rows, grid.left)}\n{grid.note}".rstrip() for grid in _tables(summary)]
+def summary_text(summary: Document, most: int | None = None) -> str:
+    """With at most that many coefficients."""
+    tables = [f"{table(grid.header, grid.rows, grid.left)}\n{grid.note}".rstrip() for grid in _tables(summary, most)]
     findings = [
         textwrap.fill(
             printable(f"{finding['code']}: {finding['message']}"), _WIDTH, initial_indent="- ", subsequent_indent="  "
@@ -35,19 +38,24 @@ def summary_text(summary: Document) -> str:
     return "\n\n".join([*tables, "\n".join(_statistics(summary)), verdict])
 
 
-def summary_html(summary: Document) -> str:
+def summary_html(summary: Document, heading: Sequence[str] = ()) -> str:
     """A fragment that takes its look from the notebook. The findings come first, as a long table would hide them."""
     findings = [
         f"<p><strong>{escape(cell(finding['code']))}:</strong> {message_html(printable(finding['message']))}</p>"
         for finding in summary["findings"]
     ]
-    parts = [*findings, *map(_grid_html, _tables(summary)), lines_html(list(_statistics(summary)))]
+    parts = [
+        _lines_html(heading),
+        *findings,
+        *map(_grid_html, _tables(summary, AT_A_GLANCE)),
+        _lines_html(list(_statistics(summary))),
+    ]
     # The two classes keep a notebook from reading the dollar signs in labels as TeX.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def lines_html(lines: list[str]) -> str:
-    return f"<p>{'<br>'.join(map(escape, lines))}</p>"
+def _lines_html(lines: Sequence[str]) -> str:
+    return f"<p>{'<br>'.join(map(escape, lines))}</p>" if lines else ""
 
 
 def message_html(message: str) -> str:
@@ -69,12 +77,12 @@ def _grid_html(grid: Grid) -> str:
         return f"<tr>{''.join(cells)}</tr>"
 
     body = "".join(row("td", map(cell, values)) for values in grid.rows)
-    note = lines_html(grid.note.splitlines()) if grid.note else ""
+    note = _lines_html(grid.note.splitlines())
     return f"<table><thead>{row('th', map(cell, grid.header))}</thead><tbody>{body}</tbody></table>{note}"
 
 
-def _tables(summary: Document) -> list[Grid]:
-    return [grid for make in (coefficients, _smooths, _random_effects) if (grid := make(summary))]
+def _tables(summary: Document, most: int | None) -> list[Grid]:
+    return list(filter(None, [coefficients(summary, most), _smooths(summary), _random_effects(summary)]))
 
 
 def _smooths(summary: Document) -> Grid | None:

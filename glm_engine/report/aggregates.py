@@ -1,23 +1,22 @@
 """What a report keeps of the training rows: sums over groups of them, taken right after the fit."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import orjson
 
-from glm_engine.data.files import Files
-from glm_engine.data.table import Table
 from glm_engine.model import effects
 from glm_engine.model.model import Model
 from glm_engine.report.bins import FEWEST_ROWS, Bins, class_of, searcher
-from glm_engine.report.clusters import clusters
+from glm_engine.report.clusters import clusters, occupied, truth_table
 from glm_engine.report.sample import sample, spread
-from glm_engine.report.scales import Array, Scale
+from glm_engine.report.scales import Array, Scale, place_of
+from glm_engine.report.text import class_names
 
 MOST_CLASSES = 8
-_MOST_TERMS = 20
+_MOST_TERMS = 30
 _MOST_ROWS, _MOST_VALUES = 2**20, 2**24
 _PILOT_ROWS = 8192
 _SCORE_BINS, _SCORE_GROUPS = 1024, 100
@@ -40,11 +39,28 @@ class Aggregates:
     """Under each class's ROC or gains curve."""
     clusters: list[list[float]]
     """With two features, groups of neighbouring rows: their class, rows, two mean positions and actual rate."""
+    occupied: list[tuple[list[str], list[list[bool]]]] = field(default_factory=list)
+    """For each pair of numbers that is drawn as a map, the cells of a grid that have enough rows."""
     format_version: int = 1
+
+    @property
+    def is_truth_table(self) -> bool:
+        return bool(self.clusters) and not self.by_score
+
+    def occupied_at(self, points: dict[str, Array]) -> Array | None:
+        """Whether these positions of two numbers lie in or between such cells. None if that is not known."""
+        from scipy.ndimage import binary_closing
+
+        for names, cells in self.occupied:
+            if set(names) == points.keys() and np.any(cells):
+                filled: Array = binary_closing(np.pad(cells, 1), np.ones((3, 3)))[1:-1, 1:-1]
+                across, up = (self.scales[name].cells(points[name], len(cells)) for name in names)
+                return np.asarray(filled[across, up])
+        return None
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of(model: Model, data: Table | Files) -> "Aggregates":
+    def of(model: Model, data: Any) -> "Aggregates":
         return _aggregates(model.abridged, data)
 
     def to_bytes(self) -> bytes:
@@ -62,19 +78,31 @@ class Aggregates:
         return Aggregates(**kept)
 
 
-def strongest(strengths: dict[tuple[str, ...], float]) -> list[tuple[str, ...]]:
-    """The terms that a report draws, in the formula's order."""
+def drawn_terms(model: Model) -> list[tuple[str, ...]]:
+    """The strongest, in the formula's order. A longitude and a latitude make a map, even if they do not interact."""
+    strengths = effects.strengths(model)
     kept = set(sorted(strengths, key=lambda term: -strengths[term])[:_MOST_TERMS])
-    return [term for term in strengths if term in kept]
+    terms, place = [term for term in strengths if term in kept], place_of(effects.features(model))
+    return [*terms, place] if place and set(place) not in map(set, terms) else terms
+
+
+def shown_predictors(model: Model, kept: Aggregates | None, only: int | None = None) -> tuple[list[int], list[str]]:
+    """Their positions, and their classes' names."""
+    if model.spec.family not in ("softmax", "dirichlet"):
+        return [0], [""]
+    predictors = kept.classes if kept else list(range(len(model.summary.classes or ())))[:MOST_CLASSES]
+    predictors = predictors if only is None else [only]
+    return predictors, class_names(model, predictors)
 
 
 def is_classifier(model: Model) -> bool:
     return model.summary.classes is not None and model.spec.family != "dirichlet"
 
 
-def _aggregates(model: Model, data: Table | Files) -> Aggregates:
+def _aggregates(model: Model, data: Any) -> Aggregates:
     features, columns = effects.features(model), model.training_needs.columns
-    names = list(dict.fromkeys(name for term in strongest(effects.strengths(model)) for name in term))
+    terms = drawn_terms(model)
+    names = list(dict.fromkeys(name for term in terms for name in term))
     width = len(columns) + 4 * len(model.summary.classes or ())
     tables, complete = sample(data, columns, min(_MOST_ROWS, _MOST_VALUES // width))
     blocks = [block for table in tables for block in effects.fitted(model, table, names)]
@@ -82,7 +110,9 @@ def _aggregates(model: Model, data: Table | Files) -> Aggregates:
     classes = sorted(np.argsort(np.negative(totals), kind="stable")[:MOST_CLASSES].tolist())
     confusion = _confusion(blocks, classes).tolist() if is_classifier(model) else []
     if rows < 2 * FEWEST_ROWS:
-        return Aggregates(rows, complete, classes, confusion, {}, {}, [], [], [])
+        corners = truth_table(blocks, features) if is_classifier(model) else []
+        scales = {name: Scale.of(features[name], blocks[0].features[name]) for name in names if corners}
+        return Aggregates(rows, complete, classes, confusion, scales, {}, [], [], corners)
 
     picks = [spread(len(block.weight), -(-len(block.weight) * _PILOT_ROWS // rows)) for block in blocks]
 
@@ -103,7 +133,9 @@ def _aggregates(model: Model, data: Table | Files) -> Aggregates:
     areas = [_area(bins, is_classifier(model)) for bins in ranked]
     groups = clusters(blocks, scales, bool(model.summary.classes)) if len(features) == len(names) == 2 else []
     by_score = [bins.merged(_SCORE_GROUPS) for bins in ranked]
-    return Aggregates(rows, complete, classes, confusion, scales, by_feature, by_score, areas, groups)
+    pairs = (term for term in terms if len(term) == 2 and not any(scales[name].levels for name in term))
+    cells = [(list(pair), occupied(blocks, {name: scales[name] for name in pair})) for pair in pairs]
+    return Aggregates(rows, complete, classes, confusion, scales, by_feature, by_score, areas, groups, cells)
 
 
 def _only(block: effects.Expectation, classes: list[int] | slice) -> effects.Expectation:

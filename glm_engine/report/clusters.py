@@ -8,6 +8,10 @@ from glm_engine.report.scales import Array, Scale
 
 _CELLS = 16
 _GRIDS = 4
+# A map's cells hold about this many rows each, if the rows are spread evenly.
+_ROWS_IN_CELL = 40
+_MAP_CELLS = 3, 24
+_TRUTH_VALUES = {0, 1}, {-1, 1}
 
 
 def clusters(blocks: list[effects.Expectation], scales: dict[str, Scale], by_class: bool) -> list[list[float]]:
@@ -26,6 +30,31 @@ def clusters(blocks: list[effects.Expectation], scales: dict[str, Scale], by_cla
     return found
 
 
+def truth_table(blocks: list[effects.Expectation], features: dict[str, effects.Feature]) -> list[list[float]]:
+    """The four rows of a logic gate such as XOR, each as a cluster. They are a definition, and nobody's record."""
+    if len(blocks) != 1 or len(features) != 2 or any(feature.levels for feature in features.values()):
+        return []
+    (block,) = blocks
+    x, y = (block.features[name].tolist() for name in features)
+    if not (len(x) == len(set(zip(x, y, strict=True))) == 4 and set(x) in _TRUTH_VALUES and set(y) in _TRUTH_VALUES):
+        return []
+    return [
+        [own, 1, *corner, own] for own, *corner in zip(class_of(block.actual, block.weight).tolist(), x, y, strict=True)
+    ]
+
+
+def occupied(blocks: list[effects.Expectation], scales: dict[str, Scale]) -> list[list[bool]]:
+    """Which cells of a square grid over two numbers have enough rows."""
+    rows = sum(len(block.weight) for block in blocks)
+    count = int(np.clip(np.sqrt(rows / _ROWS_IN_CELL), *_MAP_CELLS))
+    counts = np.zeros(count**2, np.intp)
+    for block in blocks:
+        across, up = (scale.cells(scale.positions(block.features[name]), count) for name, scale in scales.items())
+        counts += np.bincount(across * count + up, minlength=count**2)
+    cells: list[list[bool]] = (counts >= FEWEST_ROWS).reshape(count, count).tolist()
+    return cells
+
+
 def _cell_sums(blocks: list[effects.Expectation], scales: dict[str, Scale], by_class: bool) -> Array:
     """Measures × classes × cells across × cells up."""
     classes = max(len(blocks[0].actual), 2) if by_class else 1
@@ -34,7 +63,7 @@ def _cell_sums(blocks: list[effects.Expectation], scales: dict[str, Scale], by_c
     for block in blocks:
         x, y = positions = [scale.positions(block.features[name]) for name, scale in scales.items()]
         cells = [
-            at if scale.levels else ((at - scale.start) / (scale.stop - scale.start) * _CELLS).astype(np.intp)
+            at if scale.levels else scale.cells(at, _CELLS)
             for scale, at in zip(scales.values(), positions, strict=True)
         ]
         cell = np.ravel_multi_index((class_of(block.actual, block.weight) * by_class, *cells), shape, mode="clip")

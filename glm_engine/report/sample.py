@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glm_engine.data.files import Files
-from glm_engine.data.table import Table
+from glm_engine.data.table import Table, require
 
 _MOST_FILES = 256
 _GROUPS_READ = 8, 256
@@ -19,9 +19,13 @@ class Sample(NamedTuple):
     complete: bool
 
 
-def sample(data: Table | Files, columns: list[str], most: int) -> Sample:
+def sample(data: Any, columns: list[str], most: int) -> Sample:
     if isinstance(data, Files):
         return _of_files(data.parts, columns, most)
+    if hasattr(type(data), "__dask_graph__"):
+        return _of_partitions(data[columns], columns, most)
+    data = Table.of(data)
+    require(columns, data.names)
     if data.rows <= most:
         return Sample([data], complete=True)
     marks = np.zeros(data.rows, bool)
@@ -35,6 +39,13 @@ def spread(count: int, most: int, seed: int = 0) -> NDArray[np.intp]:
         return np.arange(count)
     starts = np.arange(most + 1) * count // most
     return starts[:-1] + (np.random.default_rng(seed).random(most) * np.diff(starts)).astype(np.intp)
+
+
+def _of_partitions(frame: Any, columns: list[str], most: int) -> Sample:
+    chosen = spread(frame.npartitions, _GROUPS_READ[0]).tolist()
+    parts = [sample(frame.partitions[at].compute(), columns, most // len(chosen)) for at in chosen]
+    complete = len(chosen) == frame.npartitions and all(part.complete for part in parts)
+    return Sample([table for part in parts for table in part.tables], complete)
 
 
 def _of_files(parts: list[Any], columns: list[str], most: int) -> Sample:

@@ -1,45 +1,50 @@
-"""Numbers and names as a reader wants them."""
+"""What the charts call things."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
 
+import numpy as np
+
+from glm_engine.model import effects
 from glm_engine.model.model import Model
+from glm_engine.printing.coefficients import RATIO_NAMES
+from glm_engine.report.names import label, labels
+from glm_engine.report.scales import Array, Space
 
-_NONE = "–"
-_RATIOS = {"relativity": "Relativity", "odds_ratio": "Odds ratio"}
-
-
-def number(value: Any, digits: int = 4) -> str:
-    """To so many significant digits, but with every digit of a whole part that is not huge."""
-    if value is None or not math.isfinite(value):
-        return _NONE
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value:,.0f}".replace("-", "−")
-    mantissa, _, exponent = f"{value + 0.0:,.{digits}g}".partition("e")
-    return (mantissa + (f"e{int(exponent)}" if exponent else "")).replace("-", "−")
+_LARGEST_RATIO = 25  # As a logarithm. Beyond it, ratios say less than the linear predictor.
+_MOST_NAMED = 6
 
 
-def aligned(value: float | None, digits: int = 4) -> str:
-    """For a table, where trailing zeros stay."""
-    plain = not value or not 1e-4 <= abs(value) < 10 ** (digits - 1)
-    return number(value, digits) if plain else f"{value:#,.{digits}g}".rstrip(".").replace("-", "−")
+def term_name(columns: Sequence[str]) -> str:
+    return " × ".join(labels(columns, 120))
 
 
-def p_value(value: float | None) -> str:
-    return _NONE if value is None else "< 0.0001" if value < 1e-4 else f"{value:.4f}"
+def effect_name(model: Model, effect: Array) -> tuple[str, bool]:
+    """What to call these effects on an axis, and whether they are shown as ratios."""
+    if (ratio := ratio_name(model)) and not (np.abs(effect) > _LARGEST_RATIO).any():
+        return f"{ratio} (log scale)", True
+    return f"Change in {mean_name(model) if model.spec.link == 'identity' else 'the linear predictor'}", False
 
 
-def label(value: Any, longest: int = 200) -> str:
-    """A user's name for something, on one line. The middle of a long one goes, because names differ at their ends."""
-    text = "(missing)" if value is None else str(value) or "(empty)"
-    if len(text) > longest:
-        text = f"{text[: longest * 3 // 5]}…{text[longest * 3 // 5 + 1 - longest :]}"
-    return "".join(letter if letter.isprintable() else "·" for letter in text)
+def base_note(space: Space, base: dict[str, float]) -> str:
+    """In an interaction, an effect holds only at the other features' base values, so those are named."""
+
+    def named(positions: dict[str, float]) -> str:
+        values = [f"{label(name, 30)} = {space.name_at(name, at)}" for name, at in positions.items()]
+        return ", ".join(values[:_MOST_NAMED]) + ", …" * (len(values) > _MOST_NAMED)
+
+    model = space.model
+    held = {name: space.scales[name].base for name in effects.partners(model, list(base))}
+    notes = [f"Relative to {named(base)}" + f", where {named(held)}" * bool(held) + "."]
+    if model.spec.family == "softmax" and not model.spec.penalty:
+        notes.append(f"Each class is set against {class_names(model, [0])[0]}.")
+    if model.spec.family == "ordinal":
+        notes.append("Upward means a higher class.")
+    return " ".join(notes)
 
 
 def ratio_name(model: Model) -> str | None:
     """A penalised softmax has no reference class, so exp(coefficient) is the odds against none."""
-    return None if model.spec.family == "softmax" and model.spec.penalty else _RATIOS.get(model.summary.ratio or "")
+    return None if model.spec.family == "softmax" and model.spec.penalty else RATIO_NAMES.get(model.summary.ratio or "")
 
 
 def mean_name(model: Model) -> str:
@@ -64,4 +69,5 @@ def weight_name(model: Model) -> str:
 def class_names(model: Model, shown: list[int]) -> list[str]:
     """Nothing where the mean is one number."""
     several = model.spec.family in ("softmax", "ordinal", "dirichlet")
-    return [label((model.summary.classes or [])[at], 40) for at in shown] if several else []
+    names = labels(model.summary.classes or [], 40)
+    return [names[at] for at in shown] if several else []

@@ -24,6 +24,7 @@ class Page(HTMLParser):
         self.source, self.tags, self.attributes, self.parts = reply.text, Counter(), [], []
         self.feed(reply.text)
         self.text = " ".join(" ".join(self.parts).split())
+        self.prose = "".join(self.parts)
         self.headings = [html.unescape(text) for text in re.findall(r"<h[23]>([^<]*)", reply.text)]
 
     def handle_starttag(self, tag, attributes):
@@ -53,7 +54,8 @@ def test_every_kind_of_model_gets_its_charts_in_one_self_contained_page(client, 
     page = report(client, document)
     assert page.headings[0] == "Findings"
     assert [title for title in titles if not page.has(title)] == []
-    assert all(finding["message"] in page.text for finding in document["summary"]["findings"])
+    assert all(finding["message"].replace("`", "") in page.prose for finding in document["summary"]["findings"])
+    assert "`" not in page.prose
     assert f"all {document['summary']['rows']:,} training rows" in page.text
     assert not page.tags.keys() & {"script", "img", "image", "iframe", "object"}
     assert all(value.startswith(("#", "data:")) for value in page.values("href", "src", "xlink:href"))

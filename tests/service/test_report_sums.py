@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from glm_engine import Files, Table, effects, fit
+from glm_engine import Files, Table, fit
+from glm_engine.model import effects
 from glm_engine.report.aggregates import Aggregates
 from glm_engine.report.bins import FEWEST_ROWS, searcher
 from glm_engine.report.sample import sample

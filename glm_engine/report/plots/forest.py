@@ -3,7 +3,9 @@
 import numpy as np
 
 from glm_engine.model.model import Model
-from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, Key, canvas, chart, log_ticks, snug
+from glm_engine.report.plots.axes import log_ticks, snug
+from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, Key, canvas, chart
+from glm_engine.report.tables import coefficient_rows
 from glm_engine.report.text import ratio_name
 
 _MOST = 60
@@ -11,8 +13,9 @@ _ONE_PANEL = 12
 
 
 def forest_charts(model: Model) -> list[Chart]:
-    """Two panels on one scale, if the coefficients are many. Those that ran off to infinity would flatten the rest."""
-    rows = [row for row in model.summary.coefficients if row.name != "(intercept)" and row.estimate is not None]
+    """Two panels on one scale, if the coefficients are many. Those that ran off to infinity have no place on it."""
+    rows = [row.entry for row in coefficient_rows(model) if not (row.is_infinite or row.is_base)]
+    rows = [row for row in rows if row.name != "(intercept)" and row.estimate is not None]
     if any(row.ratio is not None for row in rows):  # A spline's coefficients are no ratios, and its curve is drawn.
         rows = [row for row in rows if row.ratio is not None]
     count, tested = len(rows), [row for row in rows if row.lower is not None and row.upper is not None]
@@ -22,10 +25,9 @@ def forest_charts(model: Model) -> list[Chart]:
     if not any(row.estimate or row.upper for row in rows):
         return []
     values = np.array([[row.estimate, row.lower, row.upper] for row in rows], float)
-    names = [
-        snug(row.name, 2.3) if row.class_ is None else f"{snug(row.name, 1.6)} · {snug(row.class_, 0.8)}"
-        for row in rows
-    ]
+    names = snug([row.name for row in rows], 2.3 if rows[0].class_ is None else 1.6)
+    if rows[0].class_ is not None:
+        names = list(map(" · ".join, zip(names, snug([row.class_ for row in rows], 0.8), strict=True)))
     low, high = min(np.nanmin(values), 0), max(np.nanmax(values), 0)
     ratio = ratio_name(model) if max(-low, high) < 25 and rows[0].ratio is not None else None
     has_tests = bool(tested and model.summary.test)

@@ -4,10 +4,11 @@ import numpy as np
 
 from glm_engine.model import effects
 from glm_engine.model.model import Model
-from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, canvas, chart, estimates, log_ticks, snug
-from glm_engine.report.plots.terms import effect_name
+from glm_engine.report.names import label
+from glm_engine.report.plots.axes import LEVEL_INCHES, log_ticks, snug
+from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, canvas, chart, estimates
 from glm_engine.report.scales import Array
-from glm_engine.report.text import label
+from glm_engine.report.text import effect_name
 
 _MOST_NAMED = 30
 _MOST_POINTS = 100
@@ -23,7 +24,7 @@ def group_chart(model: Model, levels: effects.LevelEffects) -> Chart | None:
     axes.axhline(0, color=MUTED, linewidth=0.7)
     if count <= _MOST_NAMED:
         x = np.arange(count, dtype=float)
-        axes.set_xticks(x, [snug(levels.labels[at], 1.3) for at in chosen])
+        axes.set_xticks(x, snug([levels.labels[at] for at in chosen], LEVEL_INCHES))
     else:
         x = np.linspace(0, 100, len(chosen))
         axes.set_xlabel("Percentile of the levels")

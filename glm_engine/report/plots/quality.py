@@ -8,21 +8,24 @@ from matplotlib.ticker import MaxNLocator
 
 from glm_engine.model.model import Model
 from glm_engine.report.aggregates import Aggregates, is_classifier
+from glm_engine.report.numbers import number
+from glm_engine.report.plots.axes import log_ticks
 from glm_engine.report.plots.canvas import (
+    BARS,
     COLOURS,
     DATA,
     MODEL,
     MUTED,
     Chart,
     Key,
+    backdrop,
     canvas,
     chart,
     estimates,
-    log_ticks,
     series_keys,
 )
-from glm_engine.report.plots.terms import compare
-from glm_engine.report.text import class_names, mean_name, number, weight_name
+from glm_engine.report.plots.features import compare
+from glm_engine.report.text import class_names, mean_name, weight_name
 
 _DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 
@@ -47,7 +50,10 @@ def _lift(model: Model, kept: Aggregates) -> Chart:
     )
     keys = compare(axes, groups, bins, [], joined=True)
     axes.set_xticks(groups, list(map(str, groups)))
-    note = f"Each group has about the same {weight_name(model).replace('rows', 'number of rows')}. "
+    shares, weight = bins.weight / bins.weight.sum(), weight_name(model)
+    backdrop(axes, groups, 0.72, shares)
+    keys.append(Key(f"Share of {weight}", BARS, "block"))
+    note = f"The groups hold from {shares.min():.1%} to {shares.max():.1%} of the {weight}. "
     return chart(axes, "Actual against expected", note + "If the model is right, most dots lie in the band.", keys)
 
 

@@ -8,11 +8,16 @@ from matplotlib.ticker import MaxNLocator
 from glm_engine.model import effects
 from glm_engine.report.aggregates import MOST_CLASSES, Aggregates
 from glm_engine.report.bins import FEWEST_ROWS
-from glm_engine.report.plots.canvas import COLOURS, INK, MUTED, Chart, Key, canvas, chart, feature_axis, series_keys
+from glm_engine.report.names import label, labels
+from glm_engine.report.numbers import number
+from glm_engine.report.plots.axes import feature_axis
+from glm_engine.report.plots.canvas import COLOURS, INK, MUTED, Chart, Key, canvas, chart, series_keys
 from glm_engine.report.scales import Array, Space
-from glm_engine.report.text import label, mean_name, number
+from glm_engine.report.text import mean_name
 
 _POINTS = 180
+# Scores that are closer than this differ only by rounding.
+_TIED = 1e-9
 _SHADES = LinearSegmentedColormap.from_list("mean", ["#f6f9fc", "#a9c8e4", "#3f80bb"])
 _GROUPS = f"A dot is the centre of a group of at least {FEWEST_ROWS} neighbouring rows, and grows with their number."
 
@@ -21,10 +26,12 @@ def sizes(rows: Array) -> Array:
     return np.asarray(12 + 70 * rows / rows.max(initial=4 * FEWEST_ROWS))
 
 
-def regions(space: Space, kept: Aggregates | None) -> Chart:
+def regions(space: Space, kept: Aggregates | None) -> Chart | None:
     model, classes = space.model, space.model.summary.classes or []
     perceptron = model.spec.family == "perceptron"
     axes, x, y, means, eta = _plane(space, to_scale=perceptron)
+    if not np.isfinite(eta).mean() > 0.1:  # One feature is tied to the other, so the plane means nothing.
+        return None
     # On these scales the scores do not level off, so a boundary between two grid points comes out smooth.
     if len(means) > 1:
         scores = np.log(np.maximum(means, 1e-300))
@@ -33,26 +40,32 @@ def regions(space: Space, kept: Aggregates | None) -> Chart:
     shown = kept.classes if kept and len(classes) > 2 else list(range(len(classes)))[:MOST_CLASSES]
     own, rows, across, up, _ = np.reshape(kept.clusters if kept else [], (-1, 5)).T
     stepped = np.array([bool(scale.levels) for scale in space.scales.values()])
+    is_tied = not np.nanmax(np.ptp(scores, axis=0)) > _TIED
+    dots = np.full(len(rows), 150) if kept and kept.is_truth_table else sizes(rows)
     for number_shown, (at, colour) in enumerate(zip(shown, COLOURS, strict=False)):
         lead = scores[at] - np.delete(scores, at, axis=0).max(axis=0)
-        if (lead > 0).any():
+        if (lead > 0).any() and not is_tied:
             axes.contourf(x, y, lead, [0, np.inf], colors=colour, alpha=0.14)
             if (lead < 0).any():
                 axes.contour(x, y, lead, [0], colors=INK, linewidths=1.3)
         shift, mine = stepped * (number_shown - (len(shown) - 1) / 2) * 0.4 / len(shown), own == at
-        axes.scatter(
-            across[mine] + shift[0], up[mine] + shift[1], sizes(rows)[mine], colour, edgecolors="white", zorder=3
-        )
-    keys = series_keys([label(classes[at], 40) for at in shown], "dot")
-    notes = [
-        f"A region has the colour of the class that {'is chosen' if perceptron else 'leads'} there.",
-        _GROUPS * bool(len(rows)),
-    ]
-    if model.summary.rows < 2 * FEWEST_ROWS:
+        axes.scatter(across[mine] + shift[0], up[mine] + shift[1], dots[mine], colour, edgecolors="white", zorder=3)
+    keys = series_keys(labels([classes[at] for at in shown], 40), "dot" if len(rows) else "block")
+    notes = [f"A region has the colour of the class that {'is chosen' if perceptron else 'leads'} there."]
+    if is_tied:
+        value = "score is 0" if perceptron else f"probability is {number(np.nanmax(means), 3)}"
+        axes.set_facecolor("#eef0f3")
+        axes.text(0.5, 0.5, f"The {value} everywhere", transform=axes.transAxes, ha="center", size=12, color=INK)
+        notes = ["No class leads anywhere."]
+    if kept and kept.is_truth_table:
+        notes.append("The dots are the four rows of the truth table.")
+    elif len(rows):
+        notes.append(_GROUPS)
+    elif model.summary.rows < 2 * FEWEST_ROWS:
         notes.append("The rows are too few to draw without giving single ones away.")
     if perceptron:
         keys += _margin(axes, space, x, y, eta)
-    elif len(means) == 1 and not stepped.any() and np.mean(np.abs(means - 0.5) < 0.4) > 0.1:
+    elif len(means) == 1 and not stepped.any() and np.mean(np.abs(means - 0.5) < 0.4) > 0.1 and not is_tied:
         lines = axes.contour(x, y, means[0], [0.1, 0.25, 0.75, 0.9], colors=MUTED, linewidths=0.7, linestyles="dashed")
         axes.clabel(lines, fmt=number, fontsize=8)
         notes.append(f"Dashed lines give the probability of {label(classes[1], 40)}.")
@@ -87,7 +100,7 @@ def mean_map(space: Space, kept: Aggregates | None) -> Chart | None:
     axes, x, y, (mean,), _ = _plane(space)
     values = mean[np.isfinite(mean)]
     low, high = np.quantile(values, [0.01, 0.99]) if len(values) else (0, 0)
-    if not 1e-9 * abs(high) < high - low < 1e100:
+    if len(values) < 0.1 * mean.size or not 1e-9 * abs(high) < high - low < 1e100:
         return None
     steps = np.array(MaxNLocator(10, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
     axes.contourf(x, y, mean, steps, cmap=_SHADES, extend="both")

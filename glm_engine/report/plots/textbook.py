@@ -11,6 +11,9 @@ from glm_engine.errors import InputError
 from glm_engine.model import effects
 from glm_engine.report.aggregates import MOST_CLASSES, Aggregates
 from glm_engine.report.bins import FEWEST_ROWS
+from glm_engine.report.names import label
+from glm_engine.report.numbers import number
+from glm_engine.report.plots.axes import feature_axis
 from glm_engine.report.plots.canvas import (
     COLOURS,
     DATA,
@@ -22,13 +25,11 @@ from glm_engine.report.plots.canvas import (
     canvas,
     chart,
     dodged,
-    feature_axis,
-    position_name,
     series_keys,
 )
 from glm_engine.report.plots.regions import mean_map, regions, sizes
 from glm_engine.report.scales import Array, Space
-from glm_engine.report.text import class_names, label, mean_name, number
+from glm_engine.report.text import class_names, mean_name
 
 _SIZE: dict[str, Any] = {"width": 8.0, "height": 4.2}
 _BANDS = [0.05, 0.25, 0.75, 0.95]
@@ -40,7 +41,7 @@ _GROUPS = f"A dot is the mean of a group of at least {FEWEST_ROWS} rows."
 
 def textbook_chart(space: Space, kept: Aggregates | None) -> Chart | None:
     names, classes = sorted(space.scales, key=lambda name: bool(space.scales[name].levels)), space.model.summary.classes
-    if kept and (space.model.spec.offset or not kept.by_feature):
+    if kept and (space.model.spec.offset or not (kept.by_feature or kept.clusters)):
         kept = None  # The picture is at offset 0, where the rows are not.
     if len(names) == 1:
         return _shares(space, names[0], kept) if classes else _distribution(space, names[0], kept)
@@ -165,5 +166,5 @@ def _curves(space: Space, across: str, factor: str, kept: Aggregates | None) -> 
     feature_axis(axes.xaxis, space, across)
     count = len(space.features[factor].levels)
     notes = [_GROUPS * bool(len(rows)), f"{len(levels)} of {count:,} levels are shown." * (count > len(levels))]
-    keys = series_keys([position_name(space, factor, at) for at in levels])
+    keys = series_keys([space.name_at(factor, at) for at in levels])
     return chart(axes, f"The fitted mean at each level of {label(factor, 60)}", " ".join(notes).strip(), keys)

@@ -1,0 +1,108 @@
+"""The report's tables."""
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glm_engine.model.file import GroupEffects
+from glm_engine.model.model import MOST_LISTED, Model
+from glm_engine.model.summary import Coefficient
+from glm_engine.printing.coefficients import infinite_estimates
+from glm_engine.report.aggregates import Aggregates
+from glm_engine.report.names import label, labels, reading_order
+from glm_engine.report.numbers import number
+from glm_engine.terms.variables import Factor
+
+MOST_ROWS = 2000
+
+
+class Row(NamedTuple):
+    """Of the table of coefficients."""
+
+    entry: Coefficient
+    is_infinite: bool = False
+    is_base: bool = False
+
+
+def coefficient_rows(model: Model, most: int | None = None) -> list[Row]:
+    """The summary's, with each factor's levels in reading order and its base level among them."""
+    encoding, summary = model.file.encoding, model.summary
+    factors, terms, levels = [], {}, {}
+    for placed in encoding.listed_terms:
+        factor, *others = (encoding.variables[at] for at in placed.term.variables)
+        if isinstance(factor, Factor) and not others and factor.size <= MOST_LISTED:
+            names = [factor.name + suffix for suffix in factor.suffixes]
+            terms |= dict.fromkeys(names, len(factors))
+            levels |= dict(zip(names, factor.levels, strict=True))
+            factors.append(names[: len(placed.term.contrasts)])
+    rows, listed = [], list(map(Row, summary.coefficients, infinite_estimates(summary)))[:most]
+    for (class_, term), group in groupby(listed, lambda row: (row.entry.class_, terms.get(row.entry.name))):
+        own = list(group)
+        if term is not None:
+            own[:0] = [_base_row(name, class_) for name in factors[term]]
+            own = [own[at] for at in reading_order([levels[row.entry.name] for row in own])]
+        rows += own
+    return rows
+
+
+def _base_row(name: str, class_: Any) -> Row:
+    return Row(Coefficient.model_validate({"name": name, "class": class_, "estimate": 0, "ratio": 1}), is_base=True)
+
+
+def figures(model: Model, kept: Aggregates | None) -> dict[str, str]:
+    summary, figures = model.summary, {"Rows": f"{model.summary.rows:,}"}
+    if len(model.file.encoding.listed_terms) == len(model.file.encoding.placed) or summary.edf is None:
+        figures["Coefficients"] = f"{len(summary.coefficients):,}"
+    else:
+        figures["Degrees of freedom used"] = number(summary.edf)
+    if summary.deviance is not None and summary.null_deviance:
+        figures["Deviance explained"] = f"{1 - summary.deviance / summary.null_deviance:z.1%}"
+    if kept and kept.confusion and len(kept.confusion) == len(summary.classes or ()):
+        figures["Training accuracy" if kept.rows == summary.rows else "Accuracy"] = (
+            f"{np.trace(kept.confusion) / np.sum(kept.confusion):.1%}"
+        )
+    numbers = {"Deviance": summary.deviance, "Null deviance": summary.null_deviance, "AIC": summary.aic}
+    numbers |= {name.capitalize(): summary.parameters.get(name) for name in ("margin", "updates", "mistakes")}
+    return figures | {name: number(value, 5) for name, value in numbers.items() if isinstance(value, int | float)}
+
+
+def variance(own: GroupEffects) -> dict[str, Any]:
+    """A row of the table of variance components."""
+    correlations = ", ".join(f"{label(name, 40)}: {number(r, 2)}" for name, r in own.correlations.items())
+    return dict(own) | {"correlations": correlations, "credibility": float(np.median(own.credibilities))}
+
+
+def constraints(model: Model) -> dict[str, str]:
+    asked = model.spec.constraints or {}
+    return {name: _shown(constraint.model_dump(exclude_none=True)) for name, constraint in asked.items()}
+
+
+def settings(model: Model) -> dict[str, str]:
+    """The request's fields that are in use, and the statistics that the headline leaves out."""
+    spec, summary = model.spec, model.summary
+    fields = spec.model_dump(exclude_defaults=True, exclude={"name", "constraints"})
+    fields |= summary.model_dump(include={"dispersion", "df_residual", "log_likelihood", "bic"}) | summary.parameters
+    names = {"df_residual": "Residual degrees of freedom", "log_likelihood": "Log-likelihood", "bic": "BIC"}
+    return {
+        names.get(name, label(name, 40).replace("_", " ").capitalize()): _shown(value)
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def _shown(value: Any, longest: int = 2000) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{label(name)}: {_shown(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(_shown(item, 60) for item in value[:40]) + f" and {len(value) - 40:,} more" * (len(value) > 40)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return number(value, 6) if isinstance(value, float) else label(value, longest)
+
+
+def confusion(model: Model, kept: Aggregates) -> dict[str, Any]:
+    counts, classes = np.array(kept.confusion, float), model.summary.classes or []
+    names = labels([classes[at] for at in (kept.classes if len(classes) > 2 else (0, 1))], 24)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    return {"names": [*names, "All others"][: len(counts)], "counts": counts.tolist(), "shares": shares.tolist()}
