@@ -1,7 +1,7 @@
 """Summaries and predictions as named columns, for a data frame or a file."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,13 @@ from glm_engine.errors import InputError, quote
 from glm_engine.printing.coefficients import infinite_estimates
 
 _TABLES = ("coefficients", "terms", "random_effects")
+
+
+class Captions(NamedTuple):
+    """What a prediction's rows and quantiles were called in its request."""
+
+    rows: Any = None
+    quantiles: Sequence[float] = ()
 
 
 def summary_frame(summary: dict[str, Any], part: str) -> Any:
@@ -27,6 +34,12 @@ def summary_frame(summary: dict[str, Any], part: str) -> Any:
     for name in frame.columns[frame.isna().all()]:
         frame = frame.drop(columns=name) if name in ("class", "constraint") else frame.astype({name: float})
     return frame
+
+
+def prediction_frame(fields: dict[str, Any], captions: Captions) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(dict(prediction_columns(fields, captions.quantiles)), captions.rows)
 
 
 def prediction_columns(fields: dict[str, Any], quantiles: Sequence[float]) -> Iterator[tuple[str, Any]]:
