@@ -7,11 +7,11 @@ from .errors import EngineError, Fault, FitError, InputError, listing, quote, su
 from .export import to_onnx, to_sql
 from .families import FamilyDescription, describe_families
 from .machine import memory_bytes, thread_count
-from .model import effects
 from .model.batch import predict_together
 from .model.model import Input, Model
 from .model.prediction import Prediction
 from .model.summary import Finding, Summary
+from .model.voiding import FitWarning
 from .plan import Needs, needs
 from .spec import Limits, Parsed, PredictOptions, Spec, Strict
 
@@ -24,6 +24,7 @@ __all__ = [
     "Files",
     "Finding",
     "FitError",
+    "FitWarning",
     "Input",
     "InputError",
     "Labels",
@@ -40,7 +41,6 @@ __all__ = [
     "check",
     "check_update",
     "describe_families",
-    "effects",
     "fit",
     "from_days",
     "listing",

@@ -1,5 +1,6 @@
 """The library's entry points. The solvers are imported on first use, so that serving never loads numba."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from glm_engine.design.encoder import Encoder, FurtherRows, counted, learn
 from glm_engine.design.outcome import Dropped, usable
 from glm_engine.errors import InputError, quote
 from glm_engine.model.model import Model
+from glm_engine.model.voiding import FitWarning, warn_of
 from glm_engine.plan import plan_for, roles
 from glm_engine.spec import Limits, PredictOptions, Progress, Spec
 
@@ -39,7 +41,9 @@ def train(data: Any, spec: Spec, limits: Limits = _LIMITS, progress: Progress | 
     source = source_of(data)
     plan = plan_for(spec, source.names, limits)
     with _opened(source, plan.needs.columns) as tables, fitting():
-        return train_on(tables, plan, limits, progress)
+        model = train_on(tables, plan, limits, progress)
+    warn_of(model.file.summary.findings)
+    return model
 
 
 def check(table: Table, spec: Spec, limits: Limits = _LIMITS) -> Spec:
@@ -61,7 +65,9 @@ def update(model: Model, data: Any, limits: Limits = _LIMITS, progress: Progress
     from glm_engine.fitting.updating import update_on
 
     with _further_rows(model, data, limits) as further, fitting():
-        return update_on(further, model, limits, progress)
+        updated = update_on(further, model, limits, progress)
+    warn_of(updated.file.summary.findings)
+    return updated
 
 
 def check_update(model: Model, table: Table, limits: Limits = _LIMITS) -> None:
@@ -77,7 +83,8 @@ def warm_up(stop: Callable[[], bool] = lambda: False) -> bool:
     for data, y, spec in small_fits():
         if stop():
             return False
-        fit(data, y, **spec)
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            fit(data, y, **spec)
     return True
 
 

@@ -16,7 +16,9 @@ from glm_engine.data.columns import Array
 from glm_engine.data.table import Table
 from glm_engine.errors import InputError, listing, quote
 from glm_engine.families import FAMILIES
+from glm_engine.model.model import Model
 from glm_engine.model.prediction import Prediction
+from glm_engine.model.voiding import VOIDING, FitWarning
 from glm_engine.spec import Spec, default_names
 
 
@@ -61,7 +63,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if weights is not None:
             spec["weights"] = _unused("sample_weight", table)
             added[spec["weights"]] = weights
-        self.model_ = model = fit(
+        self.model_ = model = _quiet_fit(
             table.with_columns(added),
             link=self.link,
             categorical=[] if self.categorical is None else self.categorical,
@@ -81,7 +83,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.coef_names_ = np.array([model.file.encoding.names[column] for column in columns], object)
         self.n_iter_ = model.summary.iterations
         for finding in model.summary.findings:
-            if finding.code in ("separation", "not_separable", "not_converged"):
+            if finding.code in (*VOIDING, "not_separable"):
                 warnings.warn(finding.message, ConvergenceWarning, stacklevel=3)
 
     def _predict(self, X: Any) -> Prediction:
@@ -229,3 +231,9 @@ def _unused(name: str, table: Table) -> str:
     while name in table:
         name += "_"
     return name
+
+
+def _quiet_fit(table: Table, **spec: Any) -> Model:
+    """scikit-learn's users filter `ConvergenceWarning`, which the estimators give in place of the library's."""
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return fit(table, **spec)

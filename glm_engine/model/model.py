@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
@@ -18,12 +18,19 @@ from glm_engine.design.listing import listed_coefficients
 from glm_engine.errors import InputError, quote
 from glm_engine.model.coefficients import summary_of
 from glm_engine.model.file import Curvature, ModelFile
+from glm_engine.model.frames import Captions
 from glm_engine.model.migration import migrated
 from glm_engine.model.prediction import Prediction, Predictor
 from glm_engine.model.scores import evaluate, scoring_spec
 from glm_engine.model.summary import Summary
 from glm_engine.plan import Needs
+from glm_engine.printing.summary import request_lines, summary_html
 from glm_engine.spec import Limits, PredictOptions
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from glm_engine.report.notebook import Report
 
 _DEFAULTS = PredictOptions()
 _LIMITS = Limits()
@@ -51,17 +58,34 @@ class Model:
         coefficients, _ = listed_coefficients(self.file.encoding, self.spec, self.file.family)
         return f"<Model {self.spec.family}: {len(coefficients)} coefficients, {self.file.summary.rows} rows>"
 
+    def _repr_html_(self) -> str:
+        return summary_html(self.abridged.summary.model_dump(), request_lines(self.spec.model_dump()))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_json, (self.to_json(with_curvature=True), None, None)
 
     def predict(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> Prediction:
         """E[y|x] for each row. The options are those of `PredictOptions`, as an object or by name."""
-        table = Table.of(data)
+        table, options = Table.of(data), _merged(options, fields)
         try:
-            return self.predictor.predict(table, _merged(options, fields))
+            prediction = self.predictor.predict(table, options)
         except InputError:
             require(self.needs.columns, table.names)  # Names all the missing columns, at no cost to a good request.
             raise
+        prediction.captions = Captions(data.index if hasattr(data, "iloc") else None, options.quantiles)
+        return prediction
+
+    def report(self, data: Any = None) -> "Report":
+        """The report as one HTML page. Given labelled rows, it also compares the model with them."""
+        from glm_engine.report.notebook import report
+
+        return report(self, data)
+
+    def plot(self, *columns: str, data: Any = None, class_: Label | None = None) -> "Figure":
+        """The effect of a column, of several together, or of a term. Labelled rows add their exposure."""
+        from glm_engine.report.notebook import plot
+
+        return plot(self, columns, data, class_)
 
     def prepare(self) -> None:
         """Do now what the first prediction would have to. With a million levels, that takes a while."""

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise, starmap
 from typing import Any
@@ -21,6 +21,7 @@ from glm_engine.families.special import normal_quantile
 from glm_engine.model.averaging import Averaging
 from glm_engine.model.cost import Costs
 from glm_engine.model.file import Curvature, ModelFile
+from glm_engine.model.frames import Captions, prediction_frame
 from glm_engine.model.intervals import interval
 from glm_engine.model.linear import Linear, by_row, contributions_of
 from glm_engine.model.ranges import Ranges
@@ -50,9 +51,14 @@ class Prediction:
     extrapolated: Marks | None = None
     unseen: Marks | None = None
     separated: list[int] | None = None
+    captions: Captions | None = field(default=None, repr=False, compare=False)
 
     def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if value is not None}
+        return {name: value for name, value in self.__dict__.items() if value is not None and name != "captions"}
+
+    def to_frame(self) -> Any:
+        """A pandas table with the columns of a CSV reply, and the index of the rows if they had one."""
+        return prediction_frame(self.fields(), self.captions or Captions())
 
     def split(self, ends: Sequence[int]) -> list["Prediction"]:
         """The parts between these positions, the first of which is 0. Each numbers its rows from 0 again."""

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from glm_engine.model.frames import summary_frame
+from glm_engine.printing.summary import AT_A_GLANCE, summary_html, summary_text
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
 
@@ -110,3 +112,16 @@ class Summary(Statistics):
     adjusted_r_squared: float | None = None
     coefficients: list[Coefficient]
     random_effects: list[VarianceByLevel] = []
+
+    def __str__(self) -> str:
+        return summary_text(self.model_dump())
+
+    def __repr__(self) -> str:
+        return summary_text(self.model_dump(), AT_A_GLANCE)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.model_dump())
+
+    def to_frame(self, part: str = "coefficients") -> Any:
+        """A pandas table of the coefficients, the "terms", or the levels of the "random_effects"."""
+        return summary_frame(self.model_dump(), part)

@@ -2,11 +2,12 @@
 
 import signal
 import threading
+import warnings
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from glm_engine import Model, Spec, train, update, warm_up
+from glm_engine import FitWarning, Model, Spec, train, update, warm_up
 from service.jobs import rows
 from service.jobs.process import Message, Parent
 from service.jobs.results import fitted
@@ -38,6 +39,9 @@ class _Worker:
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_unwanted", True))
 
     def run(self) -> None:
+        warnings.simplefilter(
+            "ignore", FitWarning
+        )  # The findings go to the client. They name levels, so not to the log.
         rows.warm_up()
         self._parent.serve(self._handle, warm_up)
 
