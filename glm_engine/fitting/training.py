@@ -62,7 +62,8 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
         found += [] if spec.penalty else findings.thin_levels(encoding, rows.column_rows, rows.count, spec)
         coefficients = family.present(fit.coefficients, spec.penalty is not None)[: family.predictors]
         totals = replace(totals, aliased=rank.aliased, undetermined=undetermined(rank, encoding, coefficients))
-    return glm_model(encoder, totals, estimate, _baseline(fit, totals, plan.has_constant), limits, constraints)
+    baseline = _baseline(fit, totals, plan.has_constant)
+    return glm_model(encoder, totals, estimate, baseline, limits, constraints, rank, control)
 
 
 def _covariance_findings(tables: Shards[Table], encoder: Encoder) -> Iterator[Finding]:
