@@ -15,12 +15,15 @@ from glm_engine.fitting.diagnosis import why_no_errors
 from glm_engine.fitting.estimate import Estimate
 from glm_engine.fitting.totals import Totals
 from glm_engine.inference.binding import Binding
-from glm_engine.inference.covariance import Covariance
+from glm_engine.inference.covariance import Covariance, Sandwich
 from glm_engine.inference.degrees_of_freedom import Freedom, degrees_of_freedom
 from glm_engine.inference.groups import RandomEffects, random_effects
+from glm_engine.inference.likelihood import Likelihood
 from glm_engine.inference.term_tests import Estimates
 from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import Problem
+from glm_engine.solvers.rank import Rank
+from glm_engine.solvers.stopping import Control
 from glm_engine.spec import Limits
 
 
@@ -31,10 +34,17 @@ class Analysis:
     estimate: Estimate
     binding: Binding
     freedom: Freedom
+    rank: Rank | None
+    """None where no column can be aliased, and in an update."""
 
     @staticmethod
     def of(
-        encoder: Encoder, totals: Totals, estimate: Estimate, constraints: Constraints, limits: Limits
+        encoder: Encoder,
+        totals: Totals,
+        estimate: Estimate,
+        constraints: Constraints,
+        limits: Limits,
+        rank: Rank | None,
     ) -> "Analysis":
         fit, problem = estimate.fit, estimate.fit.problem
         if encoder.spec.solver.learning_rate is None:
@@ -42,7 +52,7 @@ class Analysis:
         else:
             # The textbook rule also moves a softmax's first class, which adds nothing to what the model can fit.
             freedom = Freedom(Problem.of(problem.rows, problem.family, problem.layout.free[0]).size, None)
-        return Analysis(encoder, totals, estimate, Binding.of(constraints, fit), freedom)
+        return Analysis(encoder, totals, estimate, Binding.of(constraints, fit), freedom, rank)
 
     @property
     def fit(self) -> Fit:
@@ -88,8 +98,8 @@ class Analysis:
         """Of the t distribution, where it takes the normal's place."""
         if self.covariance is None:
             return None
-        if clusters := self.encoder.groupings.clusters:
-            return len(clusters[0].levels) - 1
+        if self.sandwich and self.sandwich.clusters:
+            return min(self.sandwich.clusters) - 1
         return max(int(self.df_residual), 1) if self.family.estimates_dispersion else None
 
     @cached_property
@@ -97,6 +107,23 @@ class Analysis:
         """Marks the columns whose covariance is wanted: all but those of absorbed factors."""
         encoding = self.encoder.encoding
         return ~encoding.marks(placed for placed in encoding.placed if not placed.term.needs_errors)
+
+    @property
+    def sandwich(self) -> Sandwich | None:
+        match self.encoder.spec.covariance:
+            case "model":
+                return None
+            case "HC1":
+                return Sandwich(factor=self.totals.rows / self.df_residual)
+            case "HC3":
+                return Sandwich(by_leverage=True)
+        return Sandwich(tuple(len(grouping.levels) for grouping in self.encoder.groupings.clusters))
+
+    def likelihood(self, control: Control) -> Likelihood | None:
+        """For the tests and intervals, if they are asked for. A fit that has no standard errors has none either."""
+        if self.encoder.spec.tests != "likelihood" or self.covariance is None or not self.dispersion > 0:
+            return None
+        return Likelihood(self.fit, self.dispersion, control)
 
     @property
     def covariance(self) -> Covariance | None:
@@ -114,16 +141,15 @@ class Analysis:
         level_variances = self._level_variances()
         rooted = encoding.marks([*encoding.dense_terms, *(encoding.listed_terms if level_variances is None else ())])
         rooted[0] = True
-        places = np.cumsum(rooted) - 1
         if self.covariance is None:
-            return Estimates(self.table, estimated, infinite, None, None, places)
+            return Estimates(self.table, estimated, infinite, None)
 
         root, _ = self.covariance.root(rooted, self.is_penalised)
         errors = np.full(self.table.shape, np.nan) if level_variances is None else np.sqrt(level_variances)
         errors[:, rooted] = np.sqrt(np.einsum("kcp,kcp->kc", root, root))
         unknown = infinite | self.binding.pinned(fit, rooted)
         unknown[: self.family.predictors] |= ~estimated[: self.family.predictors]
-        return Estimates(self.table, estimated, infinite, np.where(unknown, np.nan, errors), root, places)
+        return Estimates(self.table, estimated, infinite, np.where(unknown, np.nan, errors))
 
     @cached_property
     def random_effects(self) -> RandomEffects:
@@ -137,9 +163,7 @@ class Analysis:
     def _covariance(self) -> Covariance | str:
         if reason := why_no_errors(self.encoder, self.fit, self.dispersion, self.df_residual):
             return reason
-        is_robust = self.encoder.spec.covariance != "model"
-        clusters = sum(len(grouping.levels) for grouping in self.encoder.groupings.clusters[:1])
-        covariance = Covariance.of(self.fit, self.dispersion, is_robust, clusters, self.reported)
+        covariance = Covariance.of(self.fit, self.dispersion, self.sandwich, self.reported)
         return covariance if np.isfinite(covariance.head).all() else "its covariance overflows"
 
     def _estimated(self) -> Array:
@@ -155,6 +179,6 @@ class Analysis:
         """A ridge has no tests, so its levels need no root: their variances came with its degrees of freedom."""
         layout, variances = self.fit.problem.layout, self.freedom.variances
         is_as_solved = self.family.predictors == 1 and not (layout.coding.remainders or self.binding.rules)
-        if variances is None or not (self.is_penalised and is_as_solved):
+        if variances is None or self.sandwich or not (self.is_penalised and is_as_solved):
             return None
         return layout.scattered(variances * self.dispersion)

@@ -40,7 +40,11 @@ def curvature_of(analysis: Analysis, with_root: bool, for_updates: bool) -> Curv
     if not (covariance or for_updates):
         return None
     root, shared = _root(analysis, covariance) if covariance else (np.empty((0, 0, 0)), 0)
-    return Curvature.of(root, shared, *(_expansion(analysis.fit) if for_updates else _NO_EXPANSION))
+    curvature = Curvature.of(root, shared, *(_expansion(analysis.fit) if for_updates else _NO_EXPANSION))
+    if not (covariance and analysis.sandwich and analysis.reported.all()):
+        return curvature
+    model_based = Covariance.of(analysis.fit, analysis.dispersion, None, analysis.reported)
+    return curvature._replace(model_root=_root(analysis, model_based)[0])
 
 
 def _root(analysis: Analysis, covariance: Covariance) -> tuple[Array, int]:

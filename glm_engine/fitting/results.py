@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from glm_engine.data.columns import Array
 from glm_engine.design.constraints import Constraints
 from glm_engine.design.encoder import Encoder
@@ -15,19 +17,32 @@ from glm_engine.fitting.estimate import Estimate
 from glm_engine.fitting.keeping import curvature_of, memory_of, root_size
 from glm_engine.fitting.summarising import glm_summary, perceptron_summary
 from glm_engine.fitting.totals import Baseline, Totals
+from glm_engine.inference.likelihood import Likelihood
+from glm_engine.model.coefficients import LEVEL
 from glm_engine.model.file import ModelFile
 from glm_engine.model.model import Model
 from glm_engine.model.summary import Statistics
 from glm_engine.solvers.problem import Problem
+from glm_engine.solvers.rank import Rank
+from glm_engine.solvers.stopping import Control
 from glm_engine.spec import Limits
 from glm_engine.stored import finite
 from glm_engine.textbook.perceptron import PerceptronFit
 
 
 def glm_model(
-    encoder: Encoder, totals: Totals, estimate: Estimate, baseline: Baseline, limits: Limits, constraints: Constraints
+    encoder: Encoder,
+    totals: Totals,
+    estimate: Estimate,
+    baseline: Baseline,
+    limits: Limits,
+    constraints: Constraints,
+    rank: Rank | None = None,
+    control: Control | None = None,
 ) -> Model:
-    analysis = Analysis.of(encoder, totals, estimate, constraints, limits)
+    """`rank` tells the tests what is aliased, and `control` lets their refits be cancelled."""
+    analysis = Analysis.of(encoder, totals, estimate, constraints, limits, rank)
+    likelihood = analysis.likelihood(control or Control())
     fit, family, errors = estimate.fit, analysis.family, analysis.estimates.errors
     listed = listed_coefficients(encoder.encoding, encoder.spec, family)
 
@@ -42,7 +57,8 @@ def glm_model(
         totals,
         family,
         analysis.table,
-        summary=glm_summary(analysis, baseline),
+        summary=glm_summary(analysis, baseline, likelihood),
+        profile_intervals=_profile_intervals(analysis, likelihood, listed),
         std_errors=None if errors is None else finite(errors[listed]),
         random_effects=analysis.random_effects.variances,
         binding=analysis.binding.columns,
@@ -55,6 +71,17 @@ def glm_model(
     # It is made on first use, since a caller of the library may never ask for an interval or an update.
     curvature = partial(curvature_of, analysis, with_root=keeps_root, for_updates=not no_updates)
     return Model(file, curvature)
+
+
+def _profile_intervals(analysis: Analysis, likelihood: Likelihood | None, listed: tuple[Array, Array]) -> Any:
+    """None for least squares, whose profile is Wald's parabola, and whose t intervals are exact."""
+    if likelihood is None or analysis.family.quadratic:
+        return None
+    is_estimated = analysis.estimates.tested[listed]
+    bounds = np.full((len(is_estimated), 2), np.nan)
+    if is_estimated.any():
+        bounds[is_estimated] = likelihood.intervals((listed[0][is_estimated], listed[1][is_estimated]), LEVEL)
+    return finite(bounds)
 
 
 def perceptron_model(

@@ -11,6 +11,8 @@ from glm_engine.fitting.analysis import Analysis
 from glm_engine.fitting.diagnosis import fit_findings
 from glm_engine.fitting.totals import Baseline, Totals
 from glm_engine.inference import findings
+from glm_engine.inference.hypotheses import Hypotheses
+from glm_engine.inference.likelihood import Likelihood
 from glm_engine.inference.smooths import smooth_findings
 from glm_engine.inference.term_tests import TermTests
 from glm_engine.model.file import SHAPE_NAMES
@@ -23,7 +25,7 @@ _LOSSES_KEPT = 200
 _NUDGE = 1e-6
 
 
-def glm_summary(analysis: Analysis, baseline: Baseline) -> Statistics:
+def glm_summary(analysis: Analysis, baseline: Baseline, likelihood: Likelihood | None) -> Statistics:
     spec, totals, fit, family = analysis.encoder.spec, analysis.totals, analysis.fit, analysis.family
     log_likelihood = baseline.saturated - fit.point.loss / baseline.dispersion
     parameter_count = analysis.freedom.total + family.estimates_dispersion + (spec.power == "estimate")
@@ -46,7 +48,7 @@ def glm_summary(analysis: Analysis, baseline: Baseline) -> Statistics:
         test=("t" if analysis.df_test else "z") if has_tests else None,
         df_test=analysis.df_test,
         ratio=family.ratios.get(family.link.name),
-        terms=_terms(analysis, has_tests),
+        terms=_terms(analysis, has_tests, likelihood),
         constraints=[
             ConstraintState(name=name, binds=name in analysis.binding.names) for name in spec.constraints or ()
         ],
@@ -83,21 +85,41 @@ def _parameters(analysis: Analysis) -> dict[str, Any]:
     if errors is not None and family.shapes and not family.holds_shape:
         for name, nudged in family.parameters(shape + _NUDGE * errors[family.predictors :, 0]).items():
             found[f"{name}_std_error"] = finite(np.subtract(nudged, found[name]) / _NUDGE)
+    if errors is not None and found.get("theta") and analysis.fit.problem.layout.shapes:
+        found["theta_std_error"] = finite(found["theta"] * _log_theta_error(analysis, errors[1, 0]))
     if analysis.is_penalised:
         found["alpha"] = analysis.estimate.alpha
     return {name: value for name, value in found.items() if name not in SHAPE_NAMES}
 
 
-def _terms(analysis: Analysis, has_tests: bool) -> list[dict[str, Any]]:
-    estimates = analysis.estimates
-    if estimates.errors is not None and analysis.binding.rules:
+def _log_theta_error(analysis: Analysis, rough_error: float) -> float:
+    """From the observed information at the fitted means, as MASS has it. The fit's own is only a rough stand-in."""
+    fit, family = analysis.fit, analysis.family
+    # That would need an update's earlier rows, and would ignore how the groups' effects and θ trade off.
+    if fit.problem.rows.count < analysis.totals.rows or fit.problem.strengths.penalised.any():
+        return math.nan
+    observed = fit.problem.total(fit.theta, lambda b, eta: family.derive(b.y, eta, "observed").diagonal[1] @ b.weight)
+    assert fit.point.hessian is not None
+    return float(rough_error * fit.point.hessian.dense[0, 0] / observed if analysis.sandwich else observed**-0.5)
+
+
+def _terms(analysis: Analysis, has_tests: bool, likelihood: Likelihood | None) -> list[dict[str, Any]]:
+    estimates, undetermined = analysis.estimates, analysis.totals.undetermined
+    untestable = estimates.infinite.copy()
+    if analysis.binding.rules:
         # An estimate that has run into a constraint is no more normally distributed than an infinite one.
-        untestable = estimates.infinite.copy()
         untestable[0, analysis.binding.touched] = True
+    if undetermined and not analysis.rank:
+        # An update knows which columns take part in aliasing, but not what could stand in for them.
+        untestable[:, np.abs(undetermined.probe) * analysis.totals.spread > 1] = True
+    if estimates.errors is not None:
         estimates = replace(estimates, infinite=untestable, errors=np.where(untestable, np.nan, estimates.errors))
     covariance = analysis.covariance if has_tests else None
     encoding, freedom = analysis.encoder.encoding, analysis.freedom.by_entry
-    return TermTests(analysis.fit, encoding, estimates, covariance, freedom, analysis.df_test).rows()
+    # As in R's drop1, only the Gaussian's ratio is an F.
+    df = None if likelihood and analysis.family.name != "gaussian" else analysis.df_test
+    hypotheses = Hypotheses(encoding, estimates.tested, analysis.rank)
+    return TermTests(analysis.fit, encoding, estimates, covariance, freedom, df, hypotheses, likelihood).rows()
 
 
 def _findings(analysis: Analysis, log_likelihood: float) -> list[Finding]:

@@ -11,7 +11,7 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.errors import listing
 from glm_engine.model.summary import Finding
-from glm_engine.spec import Cluster, Spec
+from glm_engine.spec import Spec
 
 # Levels that number this share of the rows leave the errors about a tenth too small.
 _MANY = 0.19
@@ -20,10 +20,11 @@ _MANY = 0.19
 def many_levels(rows: TrainingSet, encoding: Encoding, spec: Spec) -> Iterator[Finding]:
     """A factor whose levels each lie within one cluster does no harm: the cluster's summed score is unchanged."""
     terms = encoding.spanning_terms
-    if spec.covariance == "model" or sum(placed.cells for placed in terms) < _MANY * rows.count:
+    # HC1 and HC3 allow for the levels themselves.
+    if spec.covariance in ("model", "HC1", "HC3") or sum(placed.cells for placed in terms) < _MANY * rows.count:
         return
-    if isinstance(spec.covariance, Cluster):
-        terms = _across_clusters(rows, terms)
+    for way in range(len(spec.cluster_columns)):
+        terms = _across_clusters(rows, terms, way)
     levels = sum(placed.cells for placed in terms)
     if _MANY * rows.count <= levels < rows.count:
         columns = encoding.columns_of(np.array([placed.start for placed in terms]))
@@ -36,11 +37,11 @@ def many_levels(rows: TrainingSet, encoding: Encoding, spec: Spec) -> Iterator[F
         )
 
 
-def _across_clusters(rows: TrainingSet, terms: list[Placed]) -> list[Placed]:
+def _across_clusters(rows: TrainingSet, terms: list[Placed], way: int) -> list[Placed]:
     """Those with a level in several clusters, whose numbers then have a variance."""
 
     def numbers(block: Block) -> Array:
-        return np.asarray(block.clusters, float)[0]
+        return np.asarray(block.clusters, float)[way]
 
     sums, squares = rows.level_sums(numbers), rows.level_sums(lambda block: np.square(numbers(block)))
     varies = squares != np.rint(sums / np.maximum(rows.column_rows, 1)) * sums

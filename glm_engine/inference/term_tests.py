@@ -1,4 +1,4 @@
-"""A test for each term, against the model without it: χ², or F where the coefficients' tests are t."""
+"""A test for each term, against the model without it: χ², or F where there are degrees of freedom to divide by."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,14 +11,12 @@ from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.layout import ABSENT
 from glm_engine.families.special import chi2_tail, f_tail
 from glm_engine.inference.covariance import Covariance
+from glm_engine.inference.hypotheses import Hypotheses, Hypothesis
+from glm_engine.inference.likelihood import Likelihood
 from glm_engine.inference.smooths import Component, components_of, smooth_statistics
-from glm_engine.linalg.cholesky import Cholesky
 from glm_engine.solvers.fit import Fit
 from glm_engine.stored import finite
 from glm_engine.terms.smooth import Smooth
-
-# Of a standard error: a coefficient that the term's others predict more closely makes its covariance singular.
-_SINGULAR = 1e-6
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,6 @@ class Estimates:
     """Marks the listed coefficients that were estimated."""
     infinite: Array
     errors: Array | None
-    root: Array | None
-    """With a third axis, and only for the columns at which `places` rises."""
-    places: Array
 
 
 class _Row(NamedTuple):
@@ -52,7 +47,10 @@ class TermTests:
     """None if there are no tests."""
     freedom: Array | None
     df: int | None
-    """Of the t distribution, where the dispersion is estimated or the errors are clustered."""
+    """The denominator's, where the tests are F."""
+    hypotheses: Hypotheses
+    likelihood: Likelihood | None
+    """None for Wald's tests."""
 
     def rows(self) -> list[dict[str, Any]]:
         found = [row for placed in self.encoding.placed if placed.term.needs_errors for row in self._rows(placed)]
@@ -79,9 +77,12 @@ class TermTests:
         positions = layout.positions[:, placed.span]
         positions = positions[positions != ABSENT]
         if placed.term.is_listed:
-            predictor, column = np.nonzero(self.estimates.tested[:, placed.span])
-            statistic = self._wald((predictor, column + placed.start), positions)
-            yield _Row(placed.name, len(column), self._edf(positions), (statistic, statistic))
+            smaller, larger = self.hypotheses.of(placed)
+            df, test = smaller.df - (larger.df if larger else 0), self._wald
+            if self.likelihood:
+                test = self.likelihood.statistic
+            statistic = float(np.maximum(test(smaller) - (test(larger) if larger else 0), 0)) if df else np.nan
+            yield _Row(placed.name, df, self._edf(positions), (statistic, statistic))
         else:
             groups = placed.cells - 1  # The last cell stands for unseen groups.
             yield _Row(placed.name, len(positions) // placed.cells * groups, self._edf(positions))
@@ -96,18 +97,17 @@ class TermTests:
         rank, statistics = smooth_statistics(self.fit, component, self.covariance.head[component.positions])
         return _Row(component.name, rank, edf, statistics)
 
-    def _wald(self, at: tuple[Array, Array], positions: Array) -> float:
-        table, errors, root = self.estimates.table, self.estimates.errors, self.estimates.root
-        if self.covariance is None or errors is None or root is None or not len(at[0]):
+    def _wald(self, hypothesis: Hypothesis) -> float:
+        (at, slack), errors = hypothesis, self.estimates.errors
+        if self.covariance is None or errors is None or not (errors[at] > 0).all():
             return np.nan
-        if not (errors[at] > 0).all():
+        estimates = self.estimates.table[at]
+        if not hypothesis.df:
+            return 0.0
+        if len(estimates) == 1:
+            return float(np.square(estimates / errors[at])[0])
+        form = self.covariance.inverse_form(self.fit.problem.layout.positions[at], np.column_stack([estimates, slack]))
+        if form is None:
             return np.nan
-        if len(at[0]) == 1:
-            return float(np.square(table[at] / errors[at])[0])
-        if positions.max() >= len(self.covariance.head):
-            return self.covariance.wald_of_levels(np.bincount(positions, minlength=len(self.fit.theta)) > 0)
-        own = root[at[0], self.estimates.places[at[1]]]
-        cholesky = Cholesky.of(own @ own.T, jitters=(0.0,))
-        if not cholesky or cholesky.least_pivot < _SINGULAR:
-            return np.nan
-        return float(table[at] @ cholesky.solve(table[at]))
+        # What is left once the slack has taken up all that it can.
+        return float(form[0, 0] - form[0, 1:] @ np.linalg.solve(form[1:, 1:], form[1:, 0]))

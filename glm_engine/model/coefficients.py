@@ -14,6 +14,8 @@ from glm_engine.model.summary import Finding, LevelEffect, Summary, Variance
 from glm_engine.stored import finite
 from glm_engine.terms.variables import Group
 
+LEVEL = 0.95
+"""Of the coefficients' intervals."""
 _RATIOS = {"estimate": "ratio", "lower": "ratio_lower", "upper": "ratio_upper"}
 
 
@@ -30,7 +32,20 @@ def summary_of(file: ModelFile, most_listed: int | None = None) -> Summary:
         "random_effects": [_by_level(file, own, is_listed) for own in file.random_effects],
         "findings": [*file.summary.findings, *(_not_listed(encoding, placed) for placed in large)],
     }
-    return Summary.model_validate(dict(file.summary) | {"parameters": parameters} | tables)
+    return Summary.model_validate(dict(file.summary) | {"parameters": parameters} | _explained(file) | tables)
+
+
+def _explained(file: ModelFile) -> dict[str, float | None]:
+    summary = file.summary
+    if summary.deviance is None or not summary.null_deviance:
+        return {}
+    left = summary.deviance / summary.null_deviance
+    found = {"deviance_explained": finite(1 - left)}
+    if file.family.quadratic:
+        df_null = summary.rows - (file.spec.intercept or bool(file.encoding.spanning_terms))
+        found["r_squared"] = finite(1 - left)
+        found["adjusted_r_squared"] = finite(1 - left * df_null / summary.df_residual) if summary.df_residual else None
+    return found
 
 
 def _not_listed(encoding: Encoding, placed: Placed) -> Finding:
@@ -67,15 +82,21 @@ def _rows(file: ModelFile, is_listed: Array) -> list[dict[str, Any]]:
     if file.std_errors is not None:
         error = np.where(np.isnan(estimate), np.nan, np.array(file.std_errors, float)[kept])
         # A ridge pulls every estimate toward 0, so it has intervals but no tests of 0.
-        statistic, reach = estimate / (error if file.summary.test else np.nan), critical_value(0.95, df) * error
+        statistic, reach = estimate / (error if file.summary.test else np.nan), critical_value(LEVEL, df) * error
         p_value = np.where(np.isfinite(statistic), two_sided_p(statistic, df), np.nan)
         fields |= {"std_error": error, "statistic": statistic, "p_value": p_value}
         fields |= {"lower": estimate - reach, "upper": estimate + reach}
+    if file.profile_intervals:
+        fields["lower"], fields["upper"] = np.array(file.profile_intervals, float)[kept].T
     if file.summary.ratio:
         of_basis = _of_basis(encoding)[column]
         fields |= {
             new: np.where(of_basis, np.nan, np.exp(fields[old])) for old, new in _RATIOS.items() if old in fields
         }
+        if file.separated and "std_error" in fields:
+            # Where an estimate is infinite, only the stopping rule has set its size.
+            is_held = np.isin(column, [at for columns in file.binding.values() for at in columns])
+            fields["ratio"][np.isnan(fields["std_error"]) & ~is_held] = np.nan
     classes = file.classes if family.predictors > 1 and file.classes else [None]
     names = [encoding.names[at] for at in column.tolist()]
     labels = [classes[at] for at in predictor.tolist()]

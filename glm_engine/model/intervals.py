@@ -1,18 +1,26 @@
-"""Confidence intervals of the mean, made on the link scale."""
+"""Confidence intervals of the mean, made on the link scale, and prediction intervals of a new outcome."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.design.matrix import Design
 from glm_engine.families.base import Family, Predictors
-from glm_engine.families.special import critical_value, expit
+from glm_engine.families.special import critical_value, expit, two_sided_p
+from glm_engine.model.summary import Statistics
+
+# Between so many ways to share out the two errors, the best is missed by at most 0.5% of the interval's half-width.
+ANGLES = 9
+# A quantile further out than this many standard deviations is lost in rounding, since its level is 1 − 10⁻¹².
+_FARTHEST = 7.0
 
 
 def interval(
     family: Family, design: Design, eta: Predictors, root: Array, level: float, df: int | None
 ) -> tuple[Array, Array]:
     """`root` is columns × predictors × rank. A bound that is infinite is NaN."""
-    covariance, z = _covariance(design, root), critical_value(level, df)
+    covariance, z = predictor_covariance(design, root), critical_value(level, df)
     if family.target in ("classes", "shares"):
         centre, slopes = _logits(family, np.array(np.broadcast_arrays(*eta)))
         reach = z * np.sqrt(np.maximum((slopes * (covariance @ slopes)).sum(axis=1), 0))
@@ -26,7 +34,47 @@ def interval(
     return np.where(valid & np.isfinite(lower), lower, np.nan), np.where(valid & np.isfinite(upper), upper, np.nan)
 
 
-def _covariance(design: Design, root: Array) -> Array:
+def prediction_interval(
+    family: Family,
+    summary: Statistics,
+    eta: Predictors,
+    error: Array,
+    level: float,
+    quantile: Callable[[float, Predictors], Array],
+) -> tuple[Array, Array]:
+    """`error` is η's standard error, and `quantile` gives those of y at a level, if the predictors were exact.
+
+    A new y has two independent errors: its own, and that of η. On the normal scale they lie on a circle whose radius
+    is the critical value, and each bound is the most extreme y on that circle.
+    """
+    radius = _radius(family, summary, level)
+    if family.quadratic:
+        reach = radius * np.sqrt(error * error + (summary.dispersion or 0))
+        return eta[0] - reach, eta[0] + reach
+    link, bounds = family.link, []
+    rises = -1 if link.name.startswith("inverse") else 1
+    for side in (-1, 1):
+        candidates = []
+        for angle in np.linspace(0, np.pi / 2, ANGLES):
+            own = min(radius * np.cos(angle), _FARTHEST)
+            tail = float(two_sided_p(own, None)) / 2
+            moved = np.clip(eta[0] + side * rises * radius * np.sin(angle) * error, link.low, link.high)
+            # Across a pole of the link the mean is unbounded.
+            moved = np.where((rises < 0) & (moved * eta[0] <= 0), np.nan, moved)
+            candidates.append(side * quantile(tail if side < 0 else 1 - tail, [moved, *eta[1:]]))
+        bounds.append(side * np.max(candidates, axis=0))
+    return bounds[0], bounds[1]
+
+
+def _radius(family: Family, summary: Statistics, level: float) -> float:
+    """Student's t allows for an estimated spread. A maximum-likelihood one is also too small, by its lost freedom."""
+    if not (family.shapes and summary.df_residual):
+        return critical_value(level, summary.df_test)
+    df = summary.df_test or max(int(summary.df_residual), 1)
+    return critical_value(level, df) * float(np.sqrt(summary.rows / summary.df_residual))
+
+
+def predictor_covariance(design: Design, root: Array) -> Array:
     """Rows × predictors × predictors."""
     columns, size, rank = root.shape
     roots = design.times(root.reshape(columns, size * rank)).reshape(len(design.dense), size, rank)

@@ -22,7 +22,7 @@ from glm_engine.model.averaging import Averaging
 from glm_engine.model.cost import Costs
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions, prediction_frame
-from glm_engine.model.intervals import interval
+from glm_engine.model.intervals import interval, prediction_interval, predictor_covariance
 from glm_engine.model.linear import Linear, by_row, contributions_of
 from glm_engine.model.ranges import Ranges
 from glm_engine.model.separated import Separated
@@ -46,6 +46,8 @@ class Prediction:
     variance: Array | None = None
     lower: Array | None = None
     upper: Array | None = None
+    prediction_lower: Array | None = None
+    prediction_upper: Array | None = None
     quantiles: Any = None
     contributions: dict[str, Array] | None = None
     extrapolated: Marks | None = None
@@ -157,7 +159,7 @@ class Predictor:
         if np.count_nonzero(inside) < inside.size:
             extrapolated = _outside(table, encoding, numbers, inside)
         design = encoding.design(table, numbers)
-        if self.probe is not None and (not encoding.spare or "interval" in options.include):
+        if self.probe is not None and (not encoding.spare or options.needs_covariance):
             self._require_determined(table, design, encoding)
         eta, offset = design.times(coefficients, row_products).T, read_offset(table, self.spec, zero_exposure=True)
         if offset is not None:
@@ -194,14 +196,17 @@ class Predictor:
             prediction.eta = by_row(np.array(found.eta[: family.predictors]).T)
         if "contributions" in include:
             prediction.contributions = contributions_of(found, self.spec.intercept)
-        if not family.has_likelihood and ({"variance", "interval"} & set(include) or options.quantiles):
+        if not family.has_likelihood and ("variance" in include or options.needs_covariance or options.quantiles):
             raise InputError(
                 "The perceptron offers no probabilities, so no variance, interval or quantiles. Use bernoulli."
             )
         if "interval" in include:
-            root = self._padded_root if found.encoding.spare else self._root_by_column
+            root = self._root_for(found)
             bounds = interval(family, found.design, found.eta, root, options.level, self.file.summary.df_test)
             prediction.lower, prediction.upper = (_scaled(bound, trials) for bound in bounds)
+        if "prediction_interval" in include:
+            bounds = self._prediction_interval(table, found, trials, options.level)
+            prediction.prediction_lower, prediction.prediction_upper = bounds
         if "variance" in include or options.quantiles:
             if (dispersion := self.file.summary.dispersion) is None:
                 raise InputError(
@@ -217,6 +222,30 @@ class Predictor:
                 prediction.quantiles = self._quantiles(
                     np.array(options.quantiles), prediction.mean, variance, found.eta
                 )
+
+    def _prediction_interval(
+        self, table: Table, found: Linear, trials: Array | None, level: float
+    ) -> tuple[Array, Array]:
+        family, summary = self.family, self.file.summary
+        if family.target != "number":
+            raise InputError(
+                f"A prediction interval needs a target that is one number, which the {family.name} family's is not. "
+                'For the error in its means, include "interval".'
+            )
+        error = np.sqrt(predictor_covariance(found.design, self._root_for(found))[:, 0, 0])
+
+        def quantile(tail: float, eta: Predictors) -> Array:
+            is_valid = np.isfinite(family.mean(eta))
+            eta = [np.where(is_valid, eta[0], found.eta[0]), *eta[1:]]
+            mean = family.mean(eta)
+            variance = _scaled((summary.dispersion or 0) * self.unit_variance(table, mean, eta), trials)
+            values = self._quantiles(np.array([tail]), _scaled(mean, trials), variance, eta)[:, 0]
+            return np.where(is_valid & np.isfinite(values), values, np.nan)
+
+        return prediction_interval(family, summary, found.eta, error, level, quantile)
+
+    def _root_for(self, found: Linear) -> Array:
+        return self._padded_root if found.encoding.spare else self._root_by_column
 
     def _quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
         mean, variance = mean[..., None], variance[..., None]

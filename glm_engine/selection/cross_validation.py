@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from glm_engine.blocks.block import Block, join
-from glm_engine.blocks.training_set import TrainingSet
 from glm_engine.data.columns import Array
 from glm_engine.errors import FitError
-from glm_engine.families.base import Family
+from glm_engine.selection.folds import with_folds
 from glm_engine.solvers.problem import Problem
 from glm_engine.solvers.solve import solve
 from glm_engine.solvers.stopping import Control
 from glm_engine.solvers.strengths import Strengths
 from glm_engine.spec import Penalty
-from glm_engine.terms.distinct import scrambled
 
 # A fold's fit needs to be good only to a small part of a standard error.
 _FOLD_TOLERANCE = 0.03
@@ -56,7 +53,7 @@ class ElasticNet(NamedTuple):
 def cross_validate(problem: Problem, start: Array, net: ElasticNet, alphas: Array, control: Control) -> AlphaPath:
     """The problem's own strengths stay as they are."""
     rows, family, asked = problem.rows, problem.family, net.asked
-    folded = rows.blocks.map(partial(_with_folds, family, _earlier(rows, family), asked.folds, control.seed))
+    folded = with_folds(rows, family, asked.folds, control.seed)
     shares, losses = np.zeros(asked.folds), np.full((asked.folds, len(alphas)), np.inf)
     thetas = np.zeros((asked.folds, len(alphas), problem.size))
     for fold in range(asked.folds):
@@ -125,29 +122,3 @@ def _overfits(losses: Array) -> bool:
 def _part(fold: int, own: bool, folded: tuple[Block, Array]) -> Iterator[Block]:
     block, folds = folded
     return block.where((folds == fold) == own)
-
-
-def _strata(family: Family, block: Block) -> Array:
-    return block.y[0].astype(np.intp) if "classes" in family.target else np.zeros(len(block.weight), np.intp)
-
-
-def _earlier(rows: TrainingSet, family: Family) -> dict[int, Array]:
-    """For each block, how many rows of each class come before it, with the classes laid end to end."""
-    counts = rows.blocks.collect(lambda b: (b.first, np.bincount(_strata(family, b), minlength=max(family.classes, 1))))
-    totals = np.sum([count for _, count in counts], axis=0)
-    before = accumulate((count for _, count in counts), initial=np.cumsum(totals) - totals)
-    return {first: count for (first, _), count in zip(counts, before, strict=False)}
-
-
-def _with_folds(family: Family, earlier: dict[int, Array], folds: int, seed: int, block: Block) -> tuple[Block, Array]:
-    """Each run of `folds` rows of a class is dealt over the folds, from a seeded random one on.
-
-    So folds are even and stratified, and do not depend on how the rows are sharded.
-    """
-    strata = _strata(family, block)
-    rank = np.empty(len(strata), np.intp)
-    for stratum in np.unique(strata):
-        members = np.flatnonzero(strata == stratum)
-        rank[members] = earlier[block.first][stratum] + np.arange(len(members))
-    mixed = scrambled((rank // folds).astype(np.uint64) + np.uint64(seed << 32))
-    return block, ((rank + (mixed >> np.uint64(33)).astype(np.intp)) % folds).astype(np.uint8)

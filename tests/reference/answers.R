@@ -123,7 +123,7 @@ answer_glm <- function(spec, formula, d, new) {
   ends <- cbind(fit$family$linkinv(eta - reach), fit$family$linkinv(eta + reach)) * new$.n
   inside <- mapply(function(a, b) fit$family$valideta(c(a, b)) && fit$family$validmu(fit$family$linkinv(c(a, b))) &&
                      (a * b > 0 || fit$family$link != "inverse"), eta - reach, eta + reach)
-  wald <- if (all(kept)) suppressMessages(try(car::Anova(fit, type = 3, test.statistic = "Wald", vcov. = covariance), TRUE))
+  wald <- if (all(kept)) suppressMessages(try(car::Anova(fit, type = 2, test.statistic = "Wald", vcov. = covariance), TRUE))
   list(
     coefficients = table_of(coef(fit), covariance, df),
     summary = c(list(rows = rows, deviance = deviance(fit), null_deviance = fit$null.deviance,
