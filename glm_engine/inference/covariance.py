@@ -96,7 +96,7 @@ class Covariance:
         return family.present(layout.coding.restore(table, np.flatnonzero(chosen)), is_penalised), shared
 
     def inverse_form(self, positions: Array, vectors: Array) -> Array | None:
-        """Uᵀ V⁻¹ U, where V is the covariance of the slopes at these positions in θ. None if V is unknown or singular."""
+        """Uᵀ V⁻¹ U for the covariance V of the slopes at these places in θ. None if V is unknown or singular."""
         order = np.argsort(positions)
         positions, vectors = positions[order], vectors[order]
         dense = int(positions.searchsorted(len(self.head)))
