@@ -3,7 +3,11 @@
 from glm_engine import Files, Model, Table
 from glm_engine.report.aggregates import Aggregates
 from service import logs
+from service.pages.standing import remark, standing
+from service.store import Store
 from service.store.models import ModelRecord
+
+_EXPORTS = {"json": "JSON", "onnx": "ONNX", "sql": "SQL"}
 
 
 def aggregate(model: Model, data: Table | Files) -> bytes | None:
@@ -15,8 +19,28 @@ def aggregate(model: Model, data: Table | Files) -> bytes | None:
         return None
 
 
-def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> str:
+def stored_report(model: Model, store: Store, model_id: str, is_live: bool) -> str:
+    """A page that is saved has no links, and does not say what is served: both would soon be wrong."""
     from glm_engine.report import page  # Loads matplotlib.
+
+    record, kept = store.models.get(model_id), store.models.artifact(model_id, "report")
+    origin = page.Origin(record.name, record.version, record.id, record.parent, record.finished_at)
+    origin = origin._replace(tags=record.spec.get("tags") or {})
+    if is_live:
+        origin = origin._replace(standing=standing(record), remark=remark(record), links=_links(model, store, record))
+    return page.report_page(model, Aggregates.from_bytes(kept) if kept else None, origin)
+
+
+def _links(model: Model, store: Store, record: ModelRecord) -> dict[str, str]:
+    """They are relative to /models/{id}/report, so that they hold under a proxy's prefix."""
+    links = {"All models": "../../"}
+    if record.name:
+        links["All versions"] = f"../../?name={record.name}"
+    return links | {name: f"../{record.id}/export?format={form}" for form, name in _EXPORTS.items()}
+
+
+def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> str:
+    from glm_engine.report import page
 
     origin = page.Origin(record.name, record.version, record.id, record.parent, record.finished_at)
     return page.report_page(model, Aggregates.from_bytes(aggregates) if aggregates else None, origin)
