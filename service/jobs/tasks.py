@@ -16,7 +16,7 @@ from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.requests import Evaluating, Naming, StoredRows, Training, Updating, training_fields, with_target
 from service.jobs.results import fitted
-from service.pages.report import report_page
+from service.pages.report import stored_report
 from service.problems import NotFound, TooLarge
 from service.settings import Settings
 from service.store import Store
@@ -90,10 +90,8 @@ class Tasks:
             return {"content": model.to_json(with_curvature=True)}
         return {"content": glm_engine.to_onnx(model) if form == "onnx" else glm_engine.to_sql(model).encode()}
 
-    def report(self, model_id: str) -> Message:
-        models = self.store.models
-        page = report_page(self._model(model_id), models.get(model_id), models.artifact(model_id, "report"))
-        return {"content": page.encode()}
+    def report(self, model_id: str, is_live: bool = False) -> Message:
+        return {"content": stored_report(self._model(model_id), self.store, model_id, is_live).encode()}
 
     def _weigh(self, size: float) -> None:
         if size > SMALL_BYTES and not self.in_helper:
