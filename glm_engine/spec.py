@@ -142,8 +142,9 @@ class Spec(Strict):
     categorical: Several[str] = Field([], description="Columns to treat as labels although they hold numbers.")
     formula: str | None = Field(None, description="In place of target, features and categorical.")
     intercept: bool = True
-    weights: str | None = Field(None, description="A column of prior weights.")
-    offset: str | None = Field(None, description="A column that is added to the linear predictor.")
+    where: str | None = Field(None, description='Keeps the rows for which it holds, such as "year < 2024".')
+    weights: str | None = Field(None, description="Prior weights: a column, or a calculation on columns.")
+    offset: str | None = Field(None, description="A column or a calculation that is added to the linear predictor.")
     exposure: str | None = Field(None, description="A column by which the mean is multiplied, such as years at risk.")
     trials: str | None = Field(None, description="The binomial's column of trials.")
     classes: Several[Level | bool] | None = Field(None, description="The order of the classes. Default: sorted.")
