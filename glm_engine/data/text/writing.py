@@ -28,7 +28,9 @@ def write_csv(table: pa.Table | pa.RecordBatch, separator: str = ",", header: bo
     names = inert(pa.array(table.schema.names, pa.string()))
     columns = [inert(cells) if cells.type == pa.string() else cells for cells in table.columns]
     text = [cells for cells in columns if cells.type == pa.string()]
-    options = csv.WriteOptions(header, delimiter=separator, quoting_style=quoting(*text), quoting_header=quoting(names))
+    options = csv.WriteOptions(
+        include_header=header, delimiter=separator, quoting_style=quoting(*text), quoting_header=quoting(names)
+    )
     sink = pa.BufferOutputStream()
     csv.write_csv(pa.table(columns, names.to_pylist()), sink, options)
     return bytes(sink.getvalue())
