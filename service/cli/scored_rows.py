@@ -4,12 +4,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from glm_engine.data.arrow import is_time, times_as_text
+from glm_engine.data.text.writing import write_csv
 from service.formats import FileLimits, ReadOptions, media
 from service.formats.cells import Surveyed
 from service.formats.readers import open_file
 from service.formats.readers.contents import Purpose
 from service.formats.readers.file_bytes import FileBytes
-from service.formats.replies import write_csv, write_table
+from service.formats.replies import write_table
 
 REPLY_TYPE = media.ARROW_STREAM
 _TYPED_FILES = {".parquet": media.PARQUET, ".arrow": media.ARROW_FILE, ".feather": media.ARROW_FILE}
