@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, dropwhile
 from typing import Any, NamedTuple
 
 from glm_engine.data.table import require
 from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.families import FAMILIES, link_name
-from glm_engine.formula.calls import Call
+from glm_engine.formula.calls import Call, parse_calculation
 from glm_engine.formula.specials import Special
-from glm_engine.formula.target import counts_of
+from glm_engine.formula.target import BINOMIALS, counts_of
 from glm_engine.formula.terms import Formula, parse
 from glm_engine.spec import Limits, Spec
 from glm_engine.terms import BY_FUNCTION
+from glm_engine.terms.calculated import NO_CALCULATIONS, CalculatedColumn, Calculations
+
+_CALCULABLE = ("weights", "offset", "exposure", "trials")
 
 
 class Needs(NamedTuple):
@@ -32,6 +35,7 @@ class Plan:
     swept: list[str]
     """The features that the request did not name."""
     specials: list[Special]
+    calculations: Calculations = NO_CALCULATIONS
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -44,26 +48,48 @@ class Plan:
 
     @cached_property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(column for call in self.calls for column in call.expression.columns()))
+        return list(dict.fromkeys(column for call in self.calls for column in call.columns))
 
     @cached_property
     def factors(self) -> list[str]:
         """The columns that the request calls labels."""
-        return [call.name for call in self.calls if call.function == "C"]
+        read = [name for call in self.calls if call.function for name in call.expression.label_columns()]
+        return [call.name for call in self.calls if call.function == "C"] + read
+
+    @cached_property
+    def non_factors(self) -> set[str]:
+        """As in `C(year) + year:region`, a column may be among these too, and must then be read as a number."""
+        return {name for call in self.calls if call.function != "C" for name in call.expression.numeric_columns()}
+
+    @cached_property
+    def with_gaps(self) -> set[str]:
+        """The numbers that every term reads with their missing values left in, as `is.na(x)` does."""
+        parts = (part for call in self.calls if call.function != "C" for part in call.expression.walk())
+        return self.non_factors - {part.column for part in parts if part.op == "column"}
+
+    @property
+    def outcome(self) -> list[str]:
+        """The columns that are no features. Some may be calculated."""
+        return [*(counts_of(self.spec) or self.target), *roles(self.spec)]
 
     @cached_property
     def needs(self) -> Needs:
-        # As in `C(year) + year:region`, a column may serve as a number too, and must then be read as one.
-        others = {name for call in self.calls if call.function != "C" for name in call.expression.columns()}
-        factors = [name for name in self.factors if name not in others]
-        return training_needs(self.spec, self.target, Needs(self.features, factors))
+        factors = [name for name in self.factors if name not in self.non_factors]
+        return training_needs(self.spec, self.target, Needs(self.features, factors), self.calculations)
 
 
-def training_needs(spec: Spec, target: list[str], features: Needs) -> Needs:
-    classes = target if len(target) == 1 and "classes" in FAMILIES[spec.family].target else []
-    outcome = counts.columns if (counts := counts_of(spec)) else target
-    labels = features.labels + classes + spec.group_columns
-    return Needs(list(dict.fromkeys(features.columns + outcome + roles(spec))), labels)
+def training_needs(
+    spec: Spec, target: list[str], features: Needs, calculations: Calculations = NO_CALCULATIONS
+) -> Needs:
+    is_class = len(target) == 1 and "classes" in FAMILIES[spec.family].target and target[0] not in calculations.by_name
+    others = calculations.sources([*(counts_of(spec) or target), *roles(spec), spec.where])
+    read = [name for name in calculations.label_columns if name in others and name not in features.columns]
+    labels = features.labels + target * is_class + spec.group_columns + read
+    return Needs(list(dict.fromkeys(features.columns + others)), labels)
+
+
+def takes_proportions(spec: Spec) -> bool:
+    return spec.family in BINOMIALS and spec.trials is None and not counts_of(spec)
 
 
 def needs(spec: Spec, names: Sequence[str], limits: Limits | None = None) -> Needs:
@@ -75,24 +101,61 @@ def roles(spec: Spec) -> list[str]:
     return [name for name in named if name is not None]
 
 
+def role_columns(spec: Spec, names: Sequence[str]) -> list[str]:
+    """The data's columns behind `roles`, which are no features unless they are named."""
+    return _calculations(_role_calls(spec, names)).sources(roles(spec))
+
+
 def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
     _check_width(names, limits)
-    taken = set(roles(spec))
+    spec = _without_formulas_offsets(spec)
+    taken = set(role_columns(spec, names))
     unused = [name for name in names if name not in taken]
     resolved: dict[str, Any]
     if spec.formula is None:
-        formula = _from_fields(spec, unused)
+        formula = _from_fields(spec, names, unused)
         require(spec.categorical, names)
         resolved = {"features": [term[0].name for term in formula.terms]}
     elif spec.target is not None or spec.features is not None or spec.categorical:
         raise InputError("`formula` stands in place of `target`, `features` and `categorical`. Leave those out.")
     else:
-        formula = parse(spec.formula, unused, limits.terms, BY_FUNCTION)
+        formula = parse(spec.formula, names, unused, limits.terms, BY_FUNCTION)
         resolved = {"intercept": spec.intercept and formula.intercept is not False}
+    if formula.offsets:
+        own = [] if spec.offset is None else [f"`{spec.offset}`" if spec.offset in names else f"({spec.offset})"]
+        resolved["offset"] = " + ".join([*formula.offsets, *own])
+    if spec.family == "binomial" and takes_proportions(spec) and (spec.classes or spec.positive_class is not None):
+        resolved["family"] = "bernoulli"
     spec = spec.model_copy(update=resolved | _defaults(spec))
-    plan = Plan(spec, _target_names(formula.target, spec), formula.terms, formula.swept, formula.specials)
+    target = [Call.of(call.name) if call.function and call.name in names else call for call in formula.target]
+    where = None if spec.where is None else parse_calculation(spec.where, names, "where")
+    calculations = _calculations(target + _role_calls(spec, names), where)
+    plan = Plan(spec, _target_names(target, spec), formula.terms, formula.swept, formula.specials, calculations)
     _check(plan, names)
     return plan
+
+
+def _without_formulas_offsets(spec: Spec) -> Spec:
+    """A resolved request shows them in `offset` too, and must give the same model if it is sent again."""
+    if not (spec.formula and spec.offset and spec.offset.startswith("offset(") and "offset" in spec.formula):
+        return spec
+    own = " + ".join(dropwhile(lambda part: part.startswith("offset("), spec.offset.split(" + ")))
+    return spec.model_copy(update={"offset": own[1:-1] if own.startswith(("(", "`")) else own or None})
+
+
+def _role_calls(spec: Spec, names: Sequence[str]) -> list[Call]:
+    return [
+        parse_calculation(text, names, field) for field in _CALCULABLE if (text := getattr(spec, field)) is not None
+    ]
+
+
+def _calculations(calls: list[Call], where: Call | None = None) -> Calculations:
+    """As written. They are resolved once the rows are at hand."""
+    columns = {
+        call.name: CalculatedColumn(name=call.name, expression=call.expression) for call in calls if call.function
+    }
+    condition = where and CalculatedColumn(name=where.name, expression=where.expression)
+    return Calculations(columns=list(columns.values()), where=condition)
 
 
 def check_stored(spec: Spec, target: list[str], features: list[str], limits: Limits) -> None:
@@ -114,24 +177,24 @@ def _defaults(spec: Spec) -> dict[str, Any]:
 
 def _target_names(target: list[Call], spec: Spec) -> list[str]:
     if counts := counts_of(spec):
-        return [counts.successes.name]
-    if calculated := [call.name for call in target if call.expression.op != "column"]:
-        raise InputError(
-            f"The target holds the calculation {quote(calculated[0])}, as only cbind(successes, failures) may. "
-            'For that, set `family` to "binomial".'
-        )
+        return [counts.successes]
+    if len(target) == 2 and FAMILIES[spec.family].target == "two classes":
+        raise InputError('For the target cbind(successes, failures), set `family` to "binomial".')
     return [call.name for call in target]
 
 
-def _from_fields(spec: Spec, unused: list[str]) -> Formula:
+def _from_fields(spec: Spec, names: Sequence[str], unused: list[str]) -> Formula:
     if not spec.target and spec.target != "":
         raise InputError("Name the column to predict in `target`, or give a `formula`.")
-    target = [spec.target] if isinstance(spec.target, str) else spec.target
-    features = [name for name in unused if name not in target] if spec.features is None else spec.features
+    texts = [spec.target] if isinstance(spec.target, str) else spec.target
+    known = frozenset(names) if len(texts) > 1 else names
+    target = [parse_calculation(text, known, "target") for text in texts]
+    explained = {name for call in target for name in call.columns}
+    features = [name for name in unused if name not in explained] if spec.features is None else spec.features
     labels = set(spec.categorical)
     terms = [(Call.of(name, "C" if name in labels else None),) for name in dict.fromkeys(features)]
     swept = features if spec.features is None else []
-    return Formula([Call.of(name) for name in target], list(terms), None, swept, [])
+    return Formula(target, list(terms), None, swept, [])
 
 
 def _check_width(names: Sequence[str], limits: Limits) -> None:
@@ -175,9 +238,11 @@ def _check_columns(plan: Plan, names: Sequence[str]) -> None:
     if family.target == "shares" and not several:
         raise InputError("The dirichlet family needs a list of at least two columns in `target`. For one, use beta.")
     if several and family.target not in ("shares", "classes"):
-        raise InputError(f"The {family.name} family takes one target column, not {listing(plan.target)}.")
-    for name in plan.target:
-        if name in plan.features:
+        counts = " Or write cbind(successes, failures)." * (family.name in BINOMIALS)
+        raise InputError(f"The {family.name} family takes one target column, not {listing(plan.target)}.{counts}")
+    # As in `I(after - before) ~ before`, a target of several columns is not given away by one of them.
+    for name, *others in (plan.calculations.sources([name]) for name in plan.target):
+        if not others and name in plan.features:
             raise column_error(name, "is both the target and a feature. Leave it out of the features.")
     if not (plan.terms or plan.specials) and not plan.spec.intercept:
         raise InputError("The model has neither features nor an intercept, so there is nothing to fit. Add either.")
@@ -195,10 +260,6 @@ def conflict_in(spec: Spec) -> str | None:
     is_bounded = any(own.fixed is own.ratio is None for own in (spec.constraints or {}).values())
     needs_newton = spec.firth or (penalty and (penalty.l1_ratio > 0 or penalty.alpha == "cv" or literal))
     conflicts = [
-        (
-            "trials" in family.options and spec.trials is None and not counts_of(spec),
-            "The binomial family needs `trials`, a column of totals, or the target cbind(successes, failures).",
-        ),
         (
             spec.trials is not None and counts_of(spec),
             "The trials of cbind(successes, failures) are the sum of the two. Leave `trials` out.",

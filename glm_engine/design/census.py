@@ -1,7 +1,6 @@
 """The first pass: which rows count, and which levels and classes occur."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,9 +10,9 @@ import numpy as np
 from glm_engine.data.columns import MISSING, Array, Column, Label, as_labels, plain_label, take
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Kind, Table
-from glm_engine.data.times import one_spelling
+from glm_engine.design.facts import Remark
 from glm_engine.design.outcome import Dropped, usable
-from glm_engine.design.tally import Counts, LevelTally
+from glm_engine.design.tally import Counts, LevelTally, by_instant, joined_order
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.families import FAMILIES
 from glm_engine.plan import Plan
@@ -49,6 +48,8 @@ class Census:
 
     counts: dict[str, Counts] = field(default_factory=dict)
     """The tallies, once they are complete."""
+    remarks: list[Remark] = field(default_factory=list)
+    """On the request's expressions."""
 
     def levels(self, name: str) -> list[Label]:
         """Those that occur, in order."""
@@ -61,34 +62,39 @@ def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
     census: Census = tables.sum(partial(_count, plan=plan, id_names=swept), partial(_merge, plan=plan, limits=limits))
     _check_size(census, plan, limits)
     if not census.rows:
-        raise InputError("No row is left to fit: each has a weight of 0, no trials, or a missing value.")
+        fails = "fails `where` or " * (plan.spec.where is not None)
+        raise InputError(f"No row is left to fit: each {fails}has a weight of 0, no trials, or a missing value.")
     for name, tally in census.tallies.items():
         is_as_given = name in census.orders or name in plan.target
-        census.counts[name] = tally.counted() if is_as_given else _by_instant(tally.counted())
+        census.counts[name] = tally.counted() if is_as_given else by_instant(tally.counted())
+    for call in plan.calls:
+        if call.function == "C" and "levels" in call.arguments:
+            census.orders[call.name] = _in_order(call.name, census.levels(call.name), call.arguments["levels"])
     for name in plan.swept:
         _refuse_id(name, census)
     return census
 
 
-def _by_instant(counts: Counts) -> Counts:
-    """Spellings of one instant are one level."""
-    if not (spellings := one_spelling(level for level in counts if level is not None)):
-        return counts
-    merged: Counts = Counter()
-    for level, count in counts.items():
-        merged[spellings.get(level)] += count
-    return merged
+def _in_order(name: str, seen: list[Label], listed: list[Label]) -> list[Label]:
+    places = LevelIndex(listed)
+    if unlisted := [level for level in seen if places[level] < 0]:
+        raise column_error(
+            name,
+            f"holds {listing(unlisted)}, which `levels` does not list.{suggestion(unlisted[0], listed)} "
+            "List every level, or leave those rows out with `where`.",
+        )
+    return sorted(seen, key=places.__getitem__)
 
 
 def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
-    table, dropped = usable(table, plan.spec)
-    not_as_factors = {name for v in plan.calls if v.function != "C" for name in v.expression.columns()}
-    kinds = {name: table.kind(name) for name in not_as_factors}
+    table, dropped = usable(table, plan.spec, plan.calculations)
+    kinds = {name: table.kind(name) for name in plan.non_factors}
     texts, times, booleans = ({name for name in kinds if kinds[name] == kind} for kind in ("label", "time", "boolean"))
-    labels = {name: as_labels(table[name]) for name in texts.union(plan.needs.labels, plan.factors)}
+    classes = plan.target if len(plan.target) == 1 and "classes" in FAMILIES[plan.spec.family].target else []
+    labels = {name: as_labels(table[name]) for name in texts.union(plan.needs.labels, plan.factors, classes)}
     summed = plan.target if len(plan.target) > 1 else []
-    if plan.spec.missing == "impute":
-        summed = summed + [name for name in kinds if _is_numeric(table[name], kinds[name])]
+    filled = kinds if plan.spec.missing == "impute" else plan.with_gaps
+    summed = summed + [name for name in filled if _is_numeric(table[name], kinds[name])]
     known = {name: _finite(table.reader(times)(name)) for name in summed}
     return Census(
         table.rows,
@@ -126,7 +132,7 @@ def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:
     total.booleans |= part.booleans
     for name, order in part.orders.items():
         if (known := total.orders.setdefault(name, order)) is not order and known != order:
-            total.orders[name] = _joined_order(known, order)
+            total.orders[name] = joined_order(known, order)
     for name, tally in part.tallies.items():
         total.tallies[name] = total.tallies[name] + tally if name in total.tallies else tally
     for name, sums in part.sums.items():
@@ -135,13 +141,6 @@ def _merge(total: Census, part: Census, plan: Plan, limits: Limits) -> Census:
         total.ids[name] = np.append(total.ids.get(name, []), values)[:_ID_SAMPLE]
     _check_size(total, plan, limits)
     return total
-
-
-def _joined_order(first: Sequence[Label], second: Sequence[Label]) -> Sequence[Label]:
-    """Parts that disagree list their labels as they met them, which declares nothing."""
-    longer, shorter = (first, second) if len(first) >= len(second) else (second, first)
-    rest = iter(longer)
-    return longer if shorter and all(level in rest for level in shorter) else ()
 
 
 def _check_size(census: Census, plan: Plan, limits: Limits) -> None:

@@ -16,13 +16,15 @@ from glm_engine.design.groupings import Groupings
 from glm_engine.design.learning import learn_encoding
 from glm_engine.design.matrix import Design
 from glm_engine.design.outcome import Dropped, Outcome, read_outcome, usable
+from glm_engine.design.resolution import resolved
 from glm_engine.design.size import check_size
 from glm_engine.errors import InputError
 from glm_engine.families import family_for
 from glm_engine.families.base import Family
 from glm_engine.plan import Plan
 from glm_engine.spec import Limits, Spec
-from glm_engine.terms.variables import all_finite
+from glm_engine.terms.calculated import NO_CALCULATIONS, Calculations
+from glm_engine.terms.calculation import all_finite
 
 if TYPE_CHECKING:
     from glm_engine.design.slots import Slots
@@ -84,15 +86,17 @@ class FurtherRows(NamedTuple):
     dropped: Dropped
 
 
-def counted(tables: Shards[Table], spec: Spec) -> Shards[Table]:
-    return tables.expand(lambda table: [kept for kept in usable(table, spec)[:1] if kept.rows])
+def counted(tables: Shards[Table], spec: Spec, calculations: Calculations = NO_CALCULATIONS) -> Shards[Table]:
+    return tables.expand(lambda table: [kept for kept in usable(table, spec, calculations)[:1] if kept.rows])
 
 
 def learn(tables: Shards[Table], plan: Plan, limits: Limits) -> tuple[Encoder, Census, Shards[Table]]:
     """Also returns the tables without the rows that do not count."""
+    plan, remarks = resolved(tables, plan)
     census = take_census(tables, plan, limits)
+    census.remarks = remarks
     classes = classes_of(census, plan)
-    tables = counted(tables, plan.spec)
+    tables = counted(tables, plan.spec, plan.calculations)
     encoding = learn_encoding(tables, plan, census)
     spec = plan.spec
     if classes:

@@ -13,6 +13,8 @@ from glm_engine.data.table import Table
 from glm_engine.design.matrix import Design, code_type
 from glm_engine.stored import Stored
 from glm_engine.terms import AnyTerm
+from glm_engine.terms.calculated import NO_CALCULATIONS, Calculations
+from glm_engine.terms.calculation import Reader, require_finite
 from glm_engine.terms.penalties import TermPenalty
 from glm_engine.terms.surfaces import row_tensor
 from glm_engine.terms.term import Term
@@ -22,11 +24,9 @@ from glm_engine.terms.variables import (
     Factor,
     Group,
     Number,
-    Reader,
     Surface,
     combined,
     product_names,
-    require_finite,
 )
 
 
@@ -57,6 +57,8 @@ class Encoding(Stored):
     fills: dict[str, float] = Field({}, description="What stands in for a missing number.")
     times: list[str] = Field([], description="The columns that hold times, which count days since 1970.")
     decimals: list[str] = Field([], description="Those in which a float32 is the decimal that it was written as.")
+    labels: list[Factor] = Field([], description="The columns of labels that calculations read, as training saw them.")
+    calculations: Calculations = Field(NO_CALCULATIONS, description="Of the target, the weights and the like.")
     spare: bool = Field(False, exclude=True, description="Each factor has one more level, for unseen ones.")
 
     @model_validator(mode="after")
@@ -67,6 +69,8 @@ class Encoding(Stored):
                 raise ValueError("a term names a variable that does not exist, or one twice")
             if not _fits(term, [self.variables[at] for at in term.variables]):
                 raise ValueError("a term does not fit its variables")
+        if not self.label_columns <= {own.expression.column for own in self.labels if not own.bands}:
+            raise ValueError("a calculation reads labels that are not listed")
         return self
 
     def size_of(self, variable: int) -> int:
@@ -128,18 +132,33 @@ class Encoding(Stored):
     @cached_property
     def factors(self) -> dict[str, Factor]:
         """By column, those that are read as labels."""
-        return {leaf.expression.column: leaf for leaf in self.leaves if isinstance(leaf, Factor) and not leaf.bands}
+        read = (own for own in self.labels if own.expression.column in self.label_columns)
+        return {
+            own.expression.column: own for own in (*read, *self.leaves) if isinstance(own, Factor) and not own.bands
+        }
+
+    @cached_property
+    def label_columns(self) -> set[str]:
+        """Those whose labels a calculation reads."""
+        return {
+            column
+            for leaf in self.leaves
+            if leaf.expression.op != "column"
+            for column in leaf.expression.label_columns()
+        }
 
     @cached_property
     def numeric_columns(self) -> tuple[str, ...]:
         numeric = (leaf for leaf in self.leaves if isinstance(leaf, Number) or leaf.bands)
-        return tuple(dict.fromkeys(column for leaf in numeric for column in leaf.expression.columns()))
+        return tuple(dict.fromkeys(column for leaf in numeric for column in leaf.expression.numeric_columns()))
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether the dense columns are the table's numeric columns as they stand."""
         plain = [self.variables[placed.numbers[0]] for placed in self.dense_terms if len(placed.numbers) == 1]
-        names = tuple(v.expression.column for v in plain if v.kind == "number" and v.basis is None)
+        names = tuple(
+            v.expression.column for v in plain if v.kind == "number" and v.basis is None and v.expression.op == "column"
+        )
         return names == self.numeric_columns and len(names) == len(self.dense_terms)
 
     @cached_property

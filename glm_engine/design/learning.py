@@ -12,30 +12,39 @@ from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.census import Census
 from glm_engine.design.encoding import Encoding
+from glm_engine.design.labelled import Labelled, reference_first
+from glm_engine.design.quantiles import quantiles
 from glm_engine.design.tally import Counts, LevelTally
-from glm_engine.errors import InputError, column_error, listing, quote, suggestion
+from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.formula.calls import Call
 from glm_engine.plan import Plan
 from glm_engine.spec import Spec
 from glm_engine.terms import BY_FUNCTION, basis
-from glm_engine.terms.levels import LevelIndex
+from glm_engine.terms.bands import NO_LEVEL, Bands
+from glm_engine.terms.calculation import Reader, calculate, require_finite
 from glm_engine.terms.term import Parametric, Term
-from glm_engine.terms.variables import Bands, Factor, Number, Reader, Variable, calculate, require_finite
-
-_SKETCH = 2**20
+from glm_engine.terms.variables import Factor, Number, Variable
 
 
 def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encoding:
     fills = {name: total / count for name, (total, count) in census.sums.items() if count and name not in plan.target}
     if empty := [name for name in census.sums if name not in fills and name not in plan.target]:
         raise column_error(empty[0], "has no values to impute from. Leave it out of `features` or `formula`.")
-    cuts = [call for call in plan.calls if call.function == "cut"]
-    decimals = sorted({name for call in cuts for name in call.expression.columns()} - census.times)
+    calculated = [call for call in plan.calls if call.function not in (None, "C")]
+    decimals = sorted({name for call in calculated for name in _stepped(call)} - census.times)
     inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
     learner = _TableLearner(tables, census, inputs, plan.spec)
     terms = _parametric_terms(plan, learner)
     terms += [BY_FUNCTION[special.function].learn(special, learner) for special in plan.specials]
-    return inputs.replaced(variables=learner.variables, terms=terms)
+    read = dict.fromkeys(name for call in calculated for name in call.expression.label_columns())
+    labels = [_column_factor(Call.of(name, "C"), census, learner.impute) for name in read]
+    return inputs.replaced(variables=learner.variables, terms=terms, labels=labels, calculations=plan.calculations)
+
+
+def _stepped(call: Call) -> list[str]:
+    """The columns in which the last digits of a float32 could move a row across a step."""
+    columns = dict.fromkeys(call.expression.numeric_columns())
+    return [name for name in columns if call.function == "factor" or call.expression.jumps_in(name)]
 
 
 class _TableLearner:
@@ -77,10 +86,10 @@ def _parametric_terms(plan: Plan, learner: _TableLearner) -> list[Term]:
     factors, intercept = {at for at, variable in enumerate(variables) if variable.is_coded}, plan.has_constant
     if plan.spec.formula is not None:
         # In R a boolean is a factor. That is the same as 0 and 1, except in a term that keeps both its levels.
-        booleans = {at for at, call in enumerate(calls) if not call.function and call.name in learner.census.booleans}
+        booleans = {at for at, call in enumerate(calls) if _is_boolean(call, learner.census)}
         coded = _with_contrasts(terms, factors | booleans, intercept)
         for at in {at for term in coded for at in term.variables if at in booleans and at not in term.contrasts}:
-            variables[at] = _boolean_factor(calls[at], learner.tables, learner.impute)
+            variables[at] = _boolean_factor(calls[at], learner)
             factors.add(at)
     if plan.spec.penalty:
         # Every level has a coefficient, unless one is constrained: that is meant against the reference level.
@@ -106,9 +115,15 @@ def _with_contrasts(terms: list[list[int]], factors: set[int], intercept: bool) 
     return made
 
 
-def _boolean_factor(call: Call, tables: Shards[Table], impute: bool) -> Factor:
-    counts = tables.sum(lambda table: LevelTally(as_labels(table[call.name]))).counted()
-    levels: list[Label | None] = [0, 1, None] if impute else [0, 1]
+def _is_boolean(call: Call, census: Census) -> bool:
+    return (call.expression.is_logical and call.function == "I") or (not call.function and call.name in census.booleans)
+
+
+def _boolean_factor(call: Call, learner: _TableLearner) -> Factor:
+    if call.function:
+        return _banded(call, Labelled.of_codes(call.expression, [0, 1]), learner.values([call]).map(np.ravel))
+    counts = learner.tables.sum(lambda table: LevelTally(as_labels(table[call.name]))).counted()
+    levels: list[Label | None] = [0, 1, None] if learner.impute else [0, 1]
     return _factor(call, [level for level in levels if level in counts] or [0], counts)
 
 
@@ -116,43 +131,43 @@ def _learn(call: Call, tables: Shards[Table], census: Census, inputs: Encoding, 
     """`inputs` says how the numeric columns are read and filled."""
     name, expression = call.name, call.expression
     if call.function == "C" or (call.function is None and name in census.texts and name not in census.times):
-        counts = census.counts[name]
-        levels = _reference_first(call, census.levels(name))
-        missing = [None] if None in counts and impute else []
-        if not levels:
-            raise column_error(name, "has no values. Leave it out of `features` or `formula`.")
-        return _factor(call, [*levels, *missing], counts)
+        return _column_factor(call, census, impute)
     if call.function in (None, "I"):
         return Number(name=name, expression=expression)
     values = tables.map(partial(_values, call=call, inputs=inputs))
-    if call.function == "cut":
-        bands = Bands(call.arguments["breaks"])
-        counts = values.sum(lambda x: LevelTally(bands.cut(x))).counted()
-        return _factor(call, [band for band in bands.names if band in counts], counts)
+    if call.function == "factor":
+        return _banded(call, call.arguments["labelled"], values)
     return Number(name=name, expression=expression, basis=_basis(call, values, census.rows))
 
 
-def _factor(call: Call, levels: list[Label | None], counts: Counts) -> Factor:
-    return Factor(
-        name=call.name,
-        expression=call.expression,
-        breaks=call.arguments.get("breaks"),
-        levels=levels,
-        counts=list(map(counts.__getitem__, levels)),
-        lenient=False,
-    )
+def _column_factor(call: Call, census: Census, impute: bool) -> Factor:
+    counts, levels = census.counts[call.name], census.levels(call.name)
+    if not levels:
+        raise column_error(call.name, "has no values. Leave it out of `features` or `formula`.")
+    for argument in call.arguments.keys() & {"ref", "relevel"}:
+        reference = call.arguments[argument]
+        levels = reference_first(levels, reference, argument == "relevel", f"Column {quote(call.name)}")
+    return _factor(call, [*levels, *([None] if None in counts and impute else [])], counts)
 
 
-def _reference_first(call: Call, levels: list[Label]) -> list[Label]:
-    if (reference := call.arguments.get("ref")) is None:
-        return levels
-    if (at := LevelIndex(levels)[reference]) < 0:
+def _banded(call: Call, labelled: Labelled, values: Shards[Array]) -> Factor:
+    bands = labelled.bands
+    counts = values.sum(lambda x: LevelTally(bands.merged(x))).counted()
+    if counts[NO_LEVEL]:
         raise column_error(
-            call.name,
-            f"has no level {quote(reference)} to use as `ref`.{suggestion(reference, levels)} "
-            f"Its levels are {listing(levels)}.",
+            next(call.expression.columns()),
+            f"has {counts[NO_LEVEL]} rows that get no level of {quote(call.name)}, whose levels are "
+            f"{listing(labelled.levels)}. Widen its breaks or `levels`, or leave those rows out with `where`.",
         )
-    return [levels[at], *levels[:at], *levels[at + 1 :]]
+    breaks = bands.breaks.tolist()
+    names = None if bands.names == Bands(breaks, bands.right).names else bands.stored_names
+    levels: list[Label | None] = [level for level in labelled.levels if level in counts]
+    return _factor(call, levels, counts, breaks=breaks, right=bands.right, band_names=names)
+
+
+def _factor(call: Call, levels: list[Label | None], counts: Counts, **bands: Any) -> Factor:
+    rows = list(map(counts.__getitem__, levels))
+    return Factor(name=call.name, expression=call.expression, levels=levels, counts=rows, lenient=False, **bands)
 
 
 def _reader(table: Table, inputs: Encoding) -> Reader:
@@ -175,7 +190,7 @@ def _basis(call: Call, values: Shards[Array], rows: int) -> basis.Basis:
     if arguments.get("raw"):
         return basis.raw_polynomial(degree)
     ends = np.array(values.collect(lambda x: (x.min(), x.max())))
-    low, high = ends.min(), ends.max()
+    low, high = arguments.get("Boundary.knots") or (ends.min(), ends.max())
 
     def refuse(problem: str) -> InputError:
         return column_error(next(call.expression.columns()), f"{problem} for {quote(call.name)}.")
@@ -192,28 +207,11 @@ def _basis(call: Call, values: Shards[Array], rows: int) -> basis.Basis:
             raise refuse(f"needs more than {degree} distinct values")
         return basis.orthogonal_polynomial(triangle, middle, half)
     count = max(arguments.get("df", 0) - (1 if natural else degree), 0)
+    if count and "Boundary.knots" in arguments:  # As in R, only the values within them place the knots.
+        values = values.map(lambda x: x[(low <= x) & (x <= high)])
+        if not (rows := values.sum(len)):
+            raise refuse("has no value within `Boundary.knots`")
     knots = arguments.get("knots") or quantiles(values, rows, np.linspace(0, 1, count + 2)[1:-1]).tolist()
     if knots and not low <= knots[0] <= knots[-1] <= high:
         raise refuse(f"runs from {low:g} to {high:g}, which must hold all the knots")
     return basis.spline(knots, low, high, degree, natural)
-
-
-def quantiles(values: Shards[Array], rows: int, levels: Array) -> Array:
-    """R's default quantiles, exactly, without bringing all the values together."""
-    stride = -(-rows // _SKETCH)
-    sketches = values.collect(lambda x: np.sort(x)[::stride].copy())
-    sketch = np.sort(np.concatenate(sketches))
-    if stride == 1 or not len(levels):
-        return np.asarray(np.quantile(sketch, levels))
-    # Thinning moves a rank by less than a stride in each part, so these brackets are sure to hold it.
-    positions, slack = levels * (rows - 1), len(sketches) + 1
-    centres = positions.astype(int) // stride
-    padded = np.pad(sketch, slack, constant_values=(-np.inf, np.inf))
-    brackets = list(zip(padded[centres], padded[centres + 2 * slack], strict=True))
-    near = values.collect(lambda x: [((x <= low).sum(), x[(low < x) & (x < high)]) for low, high in brackets])
-    found = []
-    for at, (low, high) in enumerate(brackets):
-        ordered = np.concatenate([[low], np.sort(np.concatenate([part[at][1] for part in near])), [high]])
-        first_rank = sum(part[at][0] for part in near) - 1
-        found.append(np.interp(positions[at] - first_rank, np.arange(len(ordered)), ordered))
-    return np.array(found)

@@ -8,15 +8,16 @@ import numpy as np
 
 from glm_engine.data.columns import MISSING, Array, Label, as_labels, is_missing
 from glm_engine.data.table import Table
-from glm_engine.errors import listing, quote
+from glm_engine.errors import listing
 from glm_engine.families import FAMILIES
 from glm_engine.families.rowwise import log, rowwise
 from glm_engine.families.special import is_whole
-from glm_engine.formula.calls import Call
 from glm_engine.formula.target import counts_of
+from glm_engine.plan import takes_proportions
 from glm_engine.spec import Spec
+from glm_engine.terms.calculated import NO_CALCULATIONS, Calculations
+from glm_engine.terms.calculation import all_finite, evaluate, require_finite
 from glm_engine.terms.levels import LevelIndex
-from glm_engine.terms.variables import all_finite, calculate, require_finite
 
 _SHARE_TOLERANCE = 0.001 + 1e-12
 
@@ -41,29 +42,50 @@ class Dropped:
         return Dropped(self.rows + other.rows, self.columns | other.columns)
 
 
-def usable(table: Table, spec: Spec) -> tuple[Table, Dropped]:
-    """The rows that count."""
+def usable(table: Table, spec: Spec, calculations: Calculations = NO_CALCULATIONS) -> tuple[Table, Dropped]:
+    """The rows that count, with the calculated columns added."""
+    if spec.where is not None and calculations.where:
+        table = _taken(table, calculations.where.holds(table))
     kept, dropped = np.ones(table.rows, bool), Dropped()
     for name in (spec.weights, spec.trials):
         if name is not None:
-            kept &= table.numbers(name) != 0
+            kept &= calculations.unchecked(table, name) != 0
     if counts := counts_of(spec):
-        with np.errstate(all="ignore"):
-            successes, failures = (call.expression.evaluate(table.numbers) for call in counts)
+        successes, failures = (calculations.unchecked(table, name) for name in counts)
         kept &= (successes != 0) | (failures != 0)
     if spec.missing == "drop":
-        gaps = {name: gap for name in table.names if (gap := is_missing(table[name]) & kept).any()}
+        gaps = {name: gap for name, own in _gaps(table, calculations).items() if (gap := own & kept).any()}
         incomplete = np.logical_or.reduce([np.zeros_like(kept), *gaps.values()])
         kept, dropped = kept & ~incomplete, Dropped(int(incomplete.sum()), frozenset(gaps))
-    return table if kept.all() else table.take(kept), dropped
+    # Rows that are only scored may lack the weights.
+    present = [own.name for own in calculations.columns if all(name in table for name in own.expression.columns())]
+    return calculations.added(_taken(table, kept), present), dropped
+
+
+def _taken(table: Table, rows: Array) -> Table:
+    return table if rows.all() else table.take(rows)
+
+
+def _gaps(table: Table, calculations: Calculations) -> dict[str, Array]:
+    """By column, the rows that are incomplete for want of it."""
+    gaps = {name: gap for name in table.names if (gap := is_missing(table[name])).any()}
+    matters = dict.fromkeys(calculations.optional, np.zeros(table.rows, bool))
+    for expression in calculations.tolerant:
+        if (columns := set(expression.columns())) & gaps.keys() and columns <= set(table.names):
+            lacks_value = np.isnan(evaluate(expression, table))
+            matters |= {name: matters[name] | lacks_value for name in columns & matters.keys()}
+    return {name: gap & matters[name] if name in matters else gap for name, gap in gaps.items()}
 
 
 def read_outcome(table: Table, spec: Spec, target: list[str], classes: Sequence[Label] | None) -> Outcome:
+    """Of rows that `usable` gave."""
     weight = _ones(table.rows) if spec.weights is None else _at_least_zero(table, spec.weights, spec, "weights")
     offset, trials = read_offset(table, spec, zero_exposure=False), read_trials(table, spec)
     if counts := counts_of(spec):
-        successes, failures = (_count(table, call, role, spec) for role, call in counts._asdict().items())
+        successes, failures = (_count(table, name, role, spec) for role, name in counts._asdict().items())
         return Outcome(successes / (successes + failures), weight, offset, successes + failures)
+    if takes_proportions(spec):  # As in R, their weights are their trials.
+        return Outcome(_proportions(table, target[0], spec), _ones(table.rows), offset, weight)
     family = FAMILIES[spec.family]
     if family.target == "shares":
         y = _shares(table, target, spec)
@@ -75,6 +97,12 @@ def read_outcome(table: Table, spec: Spec, target: list[str], classes: Sequence[
     if trials is not None:
         y = _share_of_trials(table, target[0], y, trials)
     return Outcome(y, weight, offset, trials)
+
+
+def calculated_target(spec: Spec, target: list[str], calculations: Calculations) -> str | None:
+    """Its name, so that a reply can say on which scale it predicts."""
+    is_calculated = any(name in calculations.by_name for name in target) and not counts_of(spec)
+    return ", ".join(target) if is_calculated else None
 
 
 def is_rate(spec: Spec) -> bool:
@@ -111,12 +139,20 @@ def read_trials(table: Table, spec: Spec) -> Array | None:
     return trials
 
 
-def _count(table: Table, call: Call, role: str, spec: Spec) -> Array:
-    values = calculate(call.name, call.expression, table, lambda name: _finite(table, name, spec))
+def _count(table: Table, name: str, role: str, spec: Spec) -> Array:
+    values = _finite(table, name, spec)
     if (bad := (values < 0) | ~is_whole(values)).any():
-        rule = f"must give a whole number of {role}, 0 or more, as {quote(call.name)}"
-        raise table.refuse(next(call.expression.columns()), bad, rule, "The target is cbind(successes, failures).")
+        rule = f"must give a whole number of {role}, 0 or more"
+        raise table.refuse(name, bad, rule, "The target is cbind(successes, failures).")
     return values
+
+
+def _proportions(table: Table, name: str, spec: Spec) -> Array:
+    y = _finite(table, name, spec)
+    if (bad := (y < 0) | (y > 1)).any():
+        remedy = "If it counts successes, give the totals in `trials`, or write cbind(successes, failures)."
+        raise table.refuse(name, bad, "must hold two classes, or proportions from 0 to 1", remedy)
+    return y
 
 
 def _share_of_trials(table: Table, name: str, successes: Array, trials: Array) -> Array:

@@ -7,6 +7,7 @@ from itertools import compress, filterfalse
 import numpy as np
 
 from glm_engine.data.columns import Array, Label, Labels
+from glm_engine.data.times import one_spelling
 
 Counts = Counter[Label | None]
 """Of the levels that occur. None counts the missing."""
@@ -52,6 +53,23 @@ class LevelTally:
         self.levels += new
         self.counts = np.pad(self.counts, (0, len(new)))
         self.counts[np.fromiter(map(self._places.__getitem__, levels), np.intp, len(levels))] += other.counts[occurs]
+
+
+def by_instant(counts: Counts) -> Counts:
+    """Spellings of one instant are one level."""
+    if not (spellings := one_spelling(level for level in counts if level is not None)):
+        return counts
+    merged: Counts = Counter()
+    for level, count in counts.items():
+        merged[spellings.get(level)] += count
+    return merged
+
+
+def joined_order(first: Sequence[Label], second: Sequence[Label]) -> Sequence[Label]:
+    """Parts that disagree list their labels as they met them, which declares nothing."""
+    longer, shorter = (first, second) if len(first) >= len(second) else (second, first)
+    rest = iter(longer)
+    return longer if shorter and all(level in rest for level in shorter) else ()
 
 
 def _overlap(one: range, two: range) -> bool:

@@ -1,14 +1,15 @@
 """Each kind of variable as nodes, and the conditions that a row must meet to be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce, wraps
 from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
 import numpy as np
 
-from glm_engine.data.columns import Array, Label, Labels
+from glm_engine.data.columns import Array, Label
 from glm_engine.data.times import parse_time
+from glm_engine.export.functions import applied
 from glm_engine.export.nodes import (
     LARGEST,
     Combinations,
@@ -17,11 +18,13 @@ from glm_engine.export.nodes import (
     Node,
     NumberColumn,
     call,
+    cases,
     node,
     polynomial,
 )
-from glm_engine.formula.expression import Expression
+from glm_engine.formula.expression import CELLS, Expression, Recoding
 from glm_engine.model.file import ModelFile
+from glm_engine.terms.levels import LevelIndex
 from glm_engine.terms.surfaces import ThinPlate
 from glm_engine.terms.variables import Factor, Group, Number, Slopes, Surface, Variable
 
@@ -60,7 +63,7 @@ class Inputs:
         self.made: dict[Any, Any] = {}
         ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
         factors = (leaf for leaf in encoding.leaves if isinstance(leaf, Factor))
-        banded = {name for leaf in factors if leaf.bands for name in leaf.columns}
+        banded = {leaf.expression.column for leaf in factors if leaf.bands}
         # Booleans leave no trace in a model but their range.
         self._flags = {name for name, low, high in ranges if {low, high} <= {0, 1}} - banded
         for leaf in encoding.leaves:
@@ -75,7 +78,7 @@ class Inputs:
         return found
 
     def amount(self, column: str) -> Node:
-        value = self.number(NumberColumn(column))
+        value = self.role(column)
         self.conditions.append(value >= 0)
         return value
 
@@ -119,9 +122,9 @@ class Inputs:
         assert isinstance(variable, Factor)
         if not variable.bands:
             return Node("level", data=_levels(variable))
-        codes = variable.index.lookup(Labels(np.empty(0), variable.bands.names))[:-1]
+        codes, bands = variable.band_codes, variable.bands
         steps = np.flatnonzero(np.diff(codes))  # Neighbouring bands that training never saw become one.
-        intervals = Intervals(variable.bands.breaks[steps].tolist(), True, [*codes[steps].tolist(), int(codes[-1])])
+        intervals = Intervals(bands.breaks[steps].tolist(), bands.right, [*codes[steps].tolist(), int(codes[-1])])
         return Node("interval", (self.value(variable),), intervals)
 
     def _group_key(self, group: Group) -> Node:
@@ -135,14 +138,58 @@ class Inputs:
         self.conditions += [call("present", part) for part in parts if part.op == "level" and part.data.missing is None]
         return Node("open", (key,))
 
+    def role(self, name: str) -> Node:
+        """An offset, an exposure or the trials, none of which is ever filled."""
+        if (expression := self._encoding.calculations.expression(name)).op == "column":
+            return self.number(NumberColumn(name))
+        value = self._calculate(expression)
+        self.conditions.append(abs(value) <= LARGEST)
+        return value
+
     def _calculate(self, expression: Expression) -> Node:
-        if expression.op == "column":
-            name = expression.column
+        op, name, recoding = expression.op, expression.column, expression.recoding
+        if op == "number":
+            return node(expression.number)
+        if op == "column":
             fill, time = self._encoding.fills.get(name), name in self._encoding.times
             return self.number(NumberColumn(name, fill, name in self._flags and not time, time))
-        if expression.op == "number":
-            return node(expression.number)
-        return call(expression.op, *map(self._calculate, expression.operands))
+        if op in CELLS:
+            return self._cell(name, op == "time")
+        operands = list(map(self._calculate, expression.operands))
+        if recoding is None:
+            return applied(op, operands)
+        return _steps(operands[0], recoding) if operands else _looked_up(name, recoding)
+
+    def _cell(self, name: str, time: bool) -> Node:
+        """It has no value where it is missing, but must otherwise be readable."""
+        flag = name in self._flags and not time
+        self.number(NumberColumn(name, self._encoding.fills.get(name, 0.0), flag, time))
+        x = Node("number", data=NumberColumn(name, None, flag, time))
+        return cases((call("readable", x), x))
+
+
+def _steps(x: Node, recoding: Recoding) -> Node:
+    codes = [-1 if value is None else at for at, value in enumerate(recoding.values)]
+    band = Node("interval", (x,), Intervals(recoding.breaks, recoding.right, codes))
+    found = Node("lookup", (band,), np.array([value or 0.0 for value in recoding.values]))
+    is_missing = applied("is.na", [x])
+    return cases((is_missing <= 0, found), (is_missing <= 1, _or_none(recoding.missing)))
+
+
+def _looked_up(column: str, recoding: Recoding) -> Node:
+    level = Node("level", data=_label_column(column, recoding.labels, LevelIndex(recoding.labels)))
+    *listed, other = recoding.values
+    found = _or_none(other)
+    if listed:
+        found = call("otherwise", lookup([level], np.array([value or 0.0 for value in listed])), found)
+    if None in listed:
+        lacks_value = call("otherwise", lookup([level], np.array([float(value is None) for value in listed])), 0)
+        found = cases((lacks_value <= 0, found))
+    return cases((call("present", level), found), (node(0) <= 0, _or_none(recoding.missing)))
+
+
+def _or_none(value: float | None) -> Node:
+    return applied("NA", []) if value is None else node(value)
 
 
 def lookup(keys: list[Node], table: Array) -> Node:
@@ -177,11 +224,15 @@ def _thin_plate_columns(plate: ThinPlate, x: Node, z: Node) -> list[Node]:
 
 
 def _levels(factor: Factor) -> LabelColumn:
-    labels: list[Label] = [level for level in factor.levels if level is not None]
+    return _label_column(factor.expression.column, factor.levels, factor.index)
+
+
+def _label_column(column: str, levels: Sequence[Label | None], index: LevelIndex) -> LabelColumn:
+    labels: list[Label] = [level for level in levels if level is not None]
     if any(isinstance(label, str) for label in labels):
         labels = [text for label in labels for text in _spellings(str(label))]
-    codes = {label: code for label in labels if (code := factor.index[label]) >= 0}
-    return LabelColumn(factor.expression.column, codes, factor.index[None] if None in factor.levels else None)
+    codes = {label: code for label in labels if (code := index[label]) >= 0}
+    return LabelColumn(column, codes, index[None] if None in levels else None)
 
 
 def _spellings(level: str) -> list[str]:

@@ -78,6 +78,7 @@ class Node:
     + all                   any number
     - * / ^ < <=            two
     log sqrt exp abs round  one
+    floor sin asin acos atan one
 
     SQL has no portable infinity, so there a step that overflows has no value. And since some databases put NaN above
     every number, a condition that must fail for it is written with its subject on the left of < or <=.

@@ -28,6 +28,7 @@ _OPERATORS = {
     "exp": "Exp",
     "abs": "Abs",
     "round": "Round",
+    "sin": "Sin",
 }
 
 
@@ -120,6 +121,12 @@ class _Graph:
                 return self._cases(*operands)
             case "all":
                 return reduce(lambda left, right: self.op("And", left, right), operands)
+            case "floor":  # Not every runtime has Floor in double precision.
+                nearest = self.op("Round", *operands)
+                is_above = self.op("Cast", self.op("Less", *operands, nearest), to=TensorProto.DOUBLE)
+                return self.op("Sub", nearest, is_above)
+            case op if op not in _OPERATORS:
+                raise _refusal(f"the function {op}() in double precision")
         return self.op(_OPERATORS[node.op], *operands)
 
     def _constant(self, value: float) -> str:

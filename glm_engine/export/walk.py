@@ -6,7 +6,7 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.errors import InputError, quote
 from glm_engine.export.inputs import Inputs, lookup, piecewise
-from glm_engine.export.nodes import LARGEST, Node, NumberColumn, call, cases, largest, node
+from glm_engine.export.nodes import LARGEST, Node, call, cases, largest, node
 from glm_engine.export.responses import response
 from glm_engine.model.file import ModelFile
 from glm_engine.terms.surfaces import Tensor, ThinPlate
@@ -20,7 +20,7 @@ def means(file: ModelFile) -> list[Node]:
     """One node, or one for each class or share."""
     inputs, spec = Inputs(file), file.spec
     terms = _Terms(file.encoding, inputs)
-    offsets = [] if spec.offset is None else [inputs.number(NumberColumn(spec.offset))]
+    offsets = [] if spec.offset is None else [inputs.role(spec.offset)]
     if spec.exposure is not None:
         exposure = inputs.amount(spec.exposure)
         offsets.append(cases((exposure <= 0, _LOG_OF_ZERO), (exposure <= LARGEST, call("log", exposure))))

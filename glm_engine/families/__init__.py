@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field
 
 from glm_engine.errors import InputError, listing, quote, suggestion
 from glm_engine.families.base import Family
-from glm_engine.families.binary import Bernoulli, Binomial, Perceptron
+from glm_engine.families.binary import Bernoulli, Binomial, Perceptron, QuasiBinomial
 from glm_engine.families.classes import Ordinal, Softmax
 from glm_engine.families.continuous import Exponential, Gamma, Gaussian, InverseGaussian
-from glm_engine.families.counts import NegativeBinomial, Poisson
+from glm_engine.families.counts import NegativeBinomial, Poisson, QuasiPoisson
 from glm_engine.families.shares import Beta, Dirichlet
 from glm_engine.families.tweedie import Tweedie
 from glm_engine.spec import Spec
@@ -18,7 +18,7 @@ FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (
         *(Gaussian, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma, Exponential, InverseGaussian),
-        *(Tweedie, Beta, Dirichlet, Softmax, Ordinal, Perceptron),
+        *(Tweedie, QuasiPoisson, QuasiBinomial, Beta, Dirichlet, Softmax, Ordinal, Perceptron),
     )
 }
 

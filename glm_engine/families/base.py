@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 import numpy as np
 
 from glm_engine.data.columns import Array
+from glm_engine.errors import InputError
 from glm_engine.families.links import Link
 
 Information = Literal["observed", "expected"] | None
@@ -214,6 +215,23 @@ class Family:
     def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Array | None:
         """Rows × levels, from each row's mean and variance as columns. None if the target has no order."""
         return None
+
+
+class Quasi(Family):
+    """Another family's mean and variance, times a dispersion that is estimated. No distribution goes with that."""
+
+    note = "It gives only a mean and a variance, so it has no log-likelihood, AIC or quantiles."
+    estimates_dispersion = True
+    fixed_variance = False
+
+    def saturated(self, y: Response, weight: Array, dispersion: float) -> float:
+        return math.nan
+
+    def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Array | None:
+        raise InputError(
+            f"The {self.name} family has a mean and a variance but no distribution, so it has no quantiles. "
+            "Ask for `variance`, or train with a family that has one, such as negative_binomial or beta."
+        )
 
 
 def scalar(rows: Array, information: Information) -> Derivatives:

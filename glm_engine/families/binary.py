@@ -1,6 +1,6 @@
 """Families for two outcomes."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from glm_engine.families.base import (
     Information,
     NaturalForm,
     Predictors,
+    Quasi,
     Response,
     Support,
     scalar,
@@ -64,11 +65,11 @@ class Bernoulli(_Binary):
 
 class Binomial(_Binary):
     name = "binomial"
-    suits = "a number of successes out of a known number of trials"
+    suits = "a number of successes out of a known number of trials, or their proportion"
     support = Support("from 0 to the number of trials", lambda y: y >= 0)
     variance_text = "nμ(1 − μ)"
     form = NaturalForm(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
-    options = ("trials", "firth")
+    options: ClassVar[tuple[str, ...]] = ("trials", "firth")
     fixed_variance = True
 
     def response(self, y: Array, trials: Array | None = None) -> Response:
@@ -88,6 +89,13 @@ class Binomial(_Binary):
     def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
         chance = self.mean(eta)[:, None]
         return stats().binom.ppf(levels, np.rint(mean / np.maximum(chance, 1e-300)), chance)
+
+
+class QuasiBinomial(Quasi, Binomial):
+    name = "quasibinomial"
+    suits = "successes, or a proportion, that vary more or less than a binomial's"
+    variance_text = "φnμ(1 − μ)"
+    options = ("trials",)
 
 
 class Perceptron(Family):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from glm_engine.families.base import (
     Information,
     NaturalForm,
     Predictors,
+    Quasi,
     Response,
     SettledBy,
     Support,
@@ -50,7 +51,7 @@ class Poisson(Family):
     canonical = "log"
     variance_text = "μ"
     form = NaturalForm(b="1 / y!", T="y", eta="log μ", a="exp(η)")
-    options = ("firth",)
+    options: ClassVar[tuple[str, ...]] = ("firth",)
     edges = (0.0, math.inf)
     fixed_variance = True
 
@@ -71,6 +72,13 @@ class Poisson(Family):
 
     def quantiles(self, levels: Array, mean: Array, variance: Array, eta: Predictors) -> Any:
         return stats().poisson.ppf(levels, mean)
+
+
+class QuasiPoisson(Quasi, Poisson):
+    name = "quasipoisson"
+    suits = "a count or an amount whose variance grows in step with its mean"
+    variance_text = "φμ"
+    options = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from glm_engine.errors import quote
-from glm_engine.formula.calls import TRUTHS, Call, read_calculation, read_call
+from glm_engine.formula.binding import BASES, TRUTHS
+from glm_engine.formula.calls import Call, read_calculation, read_call
 from glm_engine.formula.tokens import Tokens
 
 CORRELATED, INDEPENDENT, ABSORBED = "|", "||", "after |"
@@ -59,10 +60,10 @@ def read_function(tokens: Tokens) -> Special:
     name, by = f"{function}({', '.join(call.name for call in numbers)})", arguments.pop("by", None)
     if arguments.get("bs") != "re":
         return Special(function, name, tuple(numbers), by, arguments=arguments)
-    if len(numbers) > 1 or len(arguments) > 1 or by or numbers[0].expression.op != "column":
+    if len(numbers) > 1 or len(arguments) > 1 or by:
         problem = 'bs="re" takes one column and no more; write a slope as (0 + x | g), and cells as (1 | a:b)'
         raise tokens.error(problem, back=1)
-    return Special(CORRELATED, name, groups=(Call.of(numbers[0].name, "C"),))
+    return Special(CORRELATED, name, groups=(numbers[0].as_factor(),))
 
 
 def read_groups(tokens: Tokens, *signs: str) -> tuple[Call, ...]:
@@ -70,9 +71,9 @@ def read_groups(tokens: Tokens, *signs: str) -> tuple[Call, ...]:
     groups = []
     while True:
         call = read_call(tokens)
-        if call.function not in (None, "C", "cut"):
-            raise tokens.error("groups are named by a column, or by cut()", back=1)
-        groups.append(call if call.function else Call.of(call.name, "C"))
+        if call.function in BASES:
+            raise tokens.error("groups are named by a column or a factor, such as cut(x, 5)", back=1)
+        groups.append(call.as_factor())
         if not tokens.take(*signs):
             return tuple(dict.fromkeys(groups))
 

@@ -4,13 +4,15 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from glm_engine.errors import InputError, quote
-from glm_engine.formula.calls import Call, read_call
+from glm_engine.formula.calls import MAX_LENGTH, Call, read_call
 from glm_engine.formula.specials import ABSORBED, CORRELATED, INDEPENDENT, Special, joined, read_function, read_groups
+from glm_engine.formula.syntax import COMPARISONS
 from glm_engine.formula.target import read_target
 from glm_engine.formula.tokens import Tokens
 
-_MAX_LENGTH = 200_000
 _MAX_ORDER = 12
+_CONDITIONS = (*COMPARISONS, "&", "!")
+_LONE_OFFSET = "offset() is added as a term of its own, outside parentheses"
 Product = frozenset[Any]
 """Of calls, or one special alone."""
 
@@ -22,25 +24,30 @@ class Formula(NamedTuple):
     swept: list[str]
     """The columns that came in through `.`, not by name."""
     specials: list[Special]
+    offsets: Sequence[str] = ()
+    """Each as it is written, such as `offset(log(t))`."""
 
 
-def parse(text: str, unused: Sequence[str], max_terms: int, functions: Collection[str]) -> Formula:
+def parse(
+    text: str, names: Sequence[str], unused: Sequence[str], max_terms: int, functions: Collection[str]
+) -> Formula:
     """`unused` holds the columns with no other role, for which `.` stands. `functions` are those of special terms."""
-    if len(text) > _MAX_LENGTH:
-        raise InputError(f"The formula is longer than {_MAX_LENGTH} characters. Use `.` or `features`.")
-    return _Parser(text, unused, max_terms, functions).formula()
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"The formula is longer than {MAX_LENGTH} characters. Use `.` or `features`.")
+    return _Parser(Tokens(text, frozenset(names)), unused, max_terms, functions).formula()
 
 
 class _Parser:
     """Its rules run from the loosest operator to the tightest."""
 
-    def __init__(self, text: str, unused: Sequence[str], max_terms: int, functions: Collection[str]) -> None:
+    def __init__(self, tokens: Tokens, unused: Sequence[str], max_terms: int, functions: Collection[str]) -> None:
         self.functions = functions
-        self.tokens, self.unused, self.max_terms = Tokens(text), list(unused), max_terms
+        self.tokens, self.unused, self.max_terms = tokens, list(unused), max_terms
         self.budget = 50 * max_terms
         self.appearance: dict[Call, int] = {}
         self.named: set[str] = set()
         self.with_reference: dict[Call, Call] = {}
+        self.offsets: list[str] = []
 
     def formula(self) -> Formula:
         target = read_target(self.tokens)
@@ -52,8 +59,9 @@ class _Parser:
         if self.tokens.take("|"):
             specials += self._absorbed()
         if self.tokens.next.kind != "end":
-            hint = " A random effect stands in parentheses." if self.tokens.next.text == INDEPENDENT else ""
-            raise self.tokens.error("expected `+`, `-`, `:` or `*`", hint=hint)
+            if self.tokens.next_sign == INDEPENDENT:
+                raise self.tokens.error("a random effect stands in parentheses")
+            raise self.tokens.unexpected("`+`, `-`, `:` or `*`")
         _refuse_repeats(specials)
         # A column that a special term uses has a role already, so `.` leaves it out.
         taken = {name for special in specials for call in special.calls() for name in call.expression.columns()}
@@ -61,7 +69,7 @@ class _Parser:
         ordered = self._ordered([term for term in terms if len(term) > 1 or term.isdisjoint(left_out)])
         ordered = [tuple(self.with_reference.get(variable, variable) for variable in term) for term in ordered]
         swept = [term[0].name for term in ordered if len(term) == 1 and term[0].name not in self.named]
-        return Formula(target, ordered, intercept, swept, specials)
+        return Formula(target, ordered, intercept, swept, specials, list(dict.fromkeys(self.offsets)))
 
     def _ordered(self, terms: list[Product]) -> list[tuple[Call, ...]]:
         return [tuple(sorted(term, key=self.appearance.__getitem__)) for term in sorted(terms, key=len)]
@@ -85,6 +93,10 @@ class _Parser:
         while sign:
             if self.tokens.next.kind == "number" and self.tokens.next.text in ("0", "1"):
                 intercept = (self.tokens.advance().text == "1") == (sign == "+")
+            elif sign == "+" and self.tokens.next_is_call("offset") and not self.tokens.depth:
+                self.offsets.append(read_call(self.tokens).name)
+                if self.tokens.next_sign in (":", "*", "/", "^"):
+                    raise self.tokens.error(_LONE_OFFSET)
             else:
                 for term in self._product():
                     terms.setdefault(term) if sign == "+" else terms.pop(term, None)
@@ -93,13 +105,19 @@ class _Parser:
         return list(terms), intercept
 
     def _product(self) -> list[Product]:
-        terms = self._interaction()
+        terms = self._within()
         while sign := self.tokens.take("*", "/"):
-            right = self._interaction()
+            right = self._within()
             nested = [frozenset().union(*terms)]
             more = right + self._cross(terms, right) if sign == "*" else self._cross(nested, right)
             terms = list(dict.fromkeys(terms + more))
             self._count(len(terms), len(terms))
+        return terms
+
+    def _within(self) -> list[Product]:
+        terms = self._interaction()
+        while self.tokens.take("%in%"):
+            terms = self._cross(terms, [frozenset().union(*self._interaction())])
         return terms
 
     def _interaction(self) -> list[Product]:
@@ -118,8 +136,10 @@ class _Parser:
         return terms
 
     def _atom(self) -> list[Product]:
-        if self.tokens.take("("):
+        if not self._next_is_condition() and self.tokens.take("("):
             return self.tokens.nested(self._parenthesis)
+        if self.tokens.next_is_call("offset"):
+            raise self.tokens.error(_LONE_OFFSET)
         if self.tokens.next_is_call(*self.functions):
             return [frozenset([read_function(self.tokens)])]
         if self.tokens.take("."):
@@ -132,6 +152,16 @@ class _Parser:
         for variable in variables:
             self.appearance.setdefault(variable, len(self.appearance))
         return [frozenset([variable]) for variable in variables]
+
+    def _next_is_condition(self) -> bool:
+        """As in R, a comparison in parentheses needs no I()."""
+        depth, at, tokens = 0, self.tokens.at, self.tokens.all
+        while tokens[at].kind != "end":
+            sign = tokens[at].text if tokens[at].kind == "sign" else ""
+            depth, at = depth + (sign == "(") - (sign == ")"), at + 1
+            if depth < 1 or (depth == 1 and sign in _CONDITIONS):
+                return depth == 1
+        return False
 
     def _parenthesis(self) -> list[Product]:
         """Some terms or, with a bar, a random effect."""
@@ -160,11 +190,12 @@ class _Parser:
         ]
 
     def _note_reference(self, variable: Call) -> None:
-        """A factor has one reference level, whichever term names it."""
-        if "ref" not in variable.arguments:
+        """A factor has one reference level and one order, whichever term gives them."""
+        if variable.function != "C" or not variable.arguments:
             return
-        if self.with_reference.setdefault(variable, variable).arguments["ref"] != variable.arguments["ref"]:
-            raise self.tokens.error(f"{quote(variable.name)} has another `ref` already; give it one", back=2)
+        if self.with_reference.setdefault(variable, variable).arguments != variable.arguments:
+            problem = f"{quote(variable.name)} has another `ref` or other `levels` already; give it one"
+            raise self.tokens.error(problem, back=2)
 
     def _cross(self, left: list[Product], right: list[Product]) -> list[Product]:
         self._count(0, len(left) * len(right))

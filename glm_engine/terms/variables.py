@@ -1,29 +1,30 @@
 """The kinds of variable, with all that training learned about them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from glm_engine.data.columns import MISSING, Array, Labels, as_labels, plain_label
+from glm_engine.data.columns import MISSING, Array, Labels, as_labels
 from glm_engine.data.table import Table
 from glm_engine.data.times import TIME, parse_time
 from glm_engine.errors import InputError, quote, suggestion
 from glm_engine.formula.expression import Expression
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
+from glm_engine.terms.bands import Bands
 from glm_engine.terms.basis import Basis
+from glm_engine.terms.calculation import FILL_IN, Reader, calculate, evaluate
+from glm_engine.terms.calculation import all_finite as all_finite
 from glm_engine.terms.levels import UNSEEN, LevelIndex, level_name
 from glm_engine.terms.surfaces import Tensor, ThinPlate, row_tensor
 
-Reader = Callable[[str], Array]
 INTERCEPT = "(intercept)"
 _USE_AVERAGE = 'To predict with the average effect, set `unseen` to "average".'
 _ONE_TYPE = ({str}, {int}, {float})
-FILL_IN = 'Fill it in, or train with `missing` set to "impute" (or to "drop", for training rows).'
 
 
 class Variable(Stored):
@@ -86,6 +87,11 @@ class Number(Variable):
         x = calculate(self.name, self.expression, table, read)
         return self.basis.evaluate(x) if self.basis else x[None]
 
+    def is_defined(self, table: Table, read: Reader) -> Array:
+        """Marks the rows on which its calculation is finite. Without one, all."""
+        is_plain = self.expression.op == "column"
+        return np.ones(table.rows, bool) if is_plain else np.isfinite(evaluate(self.expression, table, read))
+
     def places(self, table: Table, read: Reader) -> Array:
         """Of training rows in `support`."""
         labels = as_labels(calculate(self.name, self.expression, table, read))
@@ -129,11 +135,13 @@ class Surface(Variable):
 
 
 class Factor(Variable):
-    """A column of labels or, with `breaks`, a number cut into bands. The first level is the reference."""
+    """A column of labels or, with `breaks`, a calculation cut into bands. The first level is the reference."""
 
     kind: Literal["factor"] = "factor"
     expression: Expression
     breaks: list[float] | None = None
+    right: bool = Field(True, description="Whether a band holds its upper break, and not its lower.")
+    band_names: list[Level | None] | None = Field(None, description="Each band's level, if any. Default: its interval.")
     levels: list[Level | None] = Field(min_length=1)
     counts: list[int] = Field(description="The training rows at each level.")
     lenient: bool = Field(
@@ -150,6 +158,8 @@ class Factor(Variable):
             raise ValueError("a factor needs distinct levels, and one count for each")
         if self.expression.op != "column" if self.breaks is None else self.breaks != sorted(set(self.breaks)):
             raise ValueError("a factor needs a column, or increasing breaks")
+        if self.band_names is not None and (self.breaks is None or len(self.band_names) != len(self.breaks) + 1):
+            raise ValueError("a factor needs a name for each band")
         return self
 
     @cached_property
@@ -162,8 +172,21 @@ class Factor(Variable):
         return LevelIndex(self.levels)
 
     @cached_property
-    def bands(self) -> "Bands | None":
-        return None if self.breaks is None else Bands(self.breaks)
+    def bands(self) -> Bands | None:
+        return None if self.breaks is None else Bands(self.breaks, self.right, self.band_names)
+
+    @cached_property
+    def band_codes(self) -> Array:
+        """Negative for a band that training did not see."""
+        names = self.bands.names if self.bands else []
+        return np.array([self.index.get(name, UNSEEN) for name in names], np.int32)
+
+    def is_defined(self, table: Table, read: Reader) -> Array:
+        """Marks the rows that fall in a band that training saw. Without bands, all."""
+        if not self.bands:
+            return np.ones(table.rows, bool)
+        x = evaluate(self.expression, table, read)
+        return np.asarray(np.isfinite(x) & (self.band_codes[self.bands.cut(x).codes] >= 0))
 
     @property
     def size(self) -> int:
@@ -187,7 +210,7 @@ class Factor(Variable):
             if None not in known:
                 return np.array(known, np.int32)
         if self.bands:
-            codes = self.index.codes(self.bands.cut(calculate(self.name, self.expression, table, read)))
+            codes = self.band_codes.take(self.bands.cut(calculate(self.name, self.expression, table, read)).codes)
         else:
             values = table[self.expression.column]
             typed_times = not isinstance(values, Labels) and values.dtype == TIME
@@ -206,7 +229,8 @@ class Factor(Variable):
         first = table.value(column, int(bad.argmax()))
         levels = (level for level in self.levels if level is not None)
         nearest = "" if self.bands or parse_time(first) else suggestion(first, levels)
-        rule = f"must lie in a band of {quote(self.name)}" if self.bands else "must hold a level"
+        in_bands = f"must {'give a level' if self.band_names else 'lie in a band'} of {quote(self.name)}"
+        rule = in_bands if self.bands else "must hold a level"
         remedy = f"{nearest} {_USE_AVERAGE}"
         return table.refuse(column, bad, f"{rule} that was seen in training", remedy.strip())
 
@@ -329,18 +353,6 @@ class Slopes(Variable):
 AnyVariable = Annotated[Number | Surface | Slopes | Factor | Group, Field(discriminator="kind")]
 
 
-class Bands:
-    """Intervals that are closed on the right, as in R, with both ends open."""
-
-    def __init__(self, breaks: list[float]) -> None:
-        self.breaks = np.array(breaks)
-        edges = ["-Inf", *map(plain_label, breaks), "Inf"]
-        self.names = [f"({edges[at]},{edges[at + 1]}]" for at in range(len(breaks) + 1)]
-
-    def cut(self, x: Array) -> Labels:
-        return Labels(self.breaks.searchsorted(x), self.names)
-
-
 def combined(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
     """One number for each combination of codes, the first running fastest."""
     cell = codes[-1] if len(codes) == 1 else codes[-1].astype(np.int64)
@@ -351,23 +363,3 @@ def combined(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
 
 def product_names(parts: Sequence[list[str]]) -> list[str]:
     return reduce(lambda faster, slower: [f"{one}:{two}" for two in slower for one in faster], parts)
-
-
-def calculate(name: str, expression: Expression, table: Table, read: Reader) -> Array:
-    x: Array = expression.evaluate(read)
-    if expression.op != "column" and not all_finite(x):
-        columns = list(expression.columns())
-        for column in columns:
-            require_finite(table, column, read(column))
-        raise table.refuse(columns[0], ~np.isfinite(x), f"must give a finite {quote(name)}", "Change the term.")
-    return x
-
-
-def all_finite(values: Array) -> bool:
-    return bool(np.count_nonzero(finite := np.isfinite(values)) == finite.size)
-
-
-def require_finite(table: Table, column: str, values: Array, remedy: str = FILL_IN) -> None:
-    if not all_finite(values):
-        remedy = remedy if np.isnan(values).any() else "Correct the value."
-        raise table.refuse(column, ~np.isfinite(values), "must hold a finite number", remedy)

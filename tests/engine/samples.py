@@ -5,7 +5,8 @@ from scipy import special
 
 from glm_engine import describe_families
 
-LINKS = [(family.name, link) for family in describe_families() for link in family.links]
+# A quasi family has no distribution to draw from.
+LINKS = [(family.name, link) for family in describe_families() for link in family.links if "quasi" not in family.name]
 FAMILIES = list(dict(LINKS))
 DEFAULT_LINKS = {family.name: family.default_link for family in describe_families()}
 
@@ -23,6 +24,9 @@ _MEANS = {
 
 def simulate(family, link=None, rows=300, seed=0):
     """The data, the request that fits it, and each row's true mean."""
+    if family.startswith("quasi"):
+        data, spec, mean = simulate(family.removeprefix("quasi"), link, rows, seed)
+        return data, spec | {"family": family}, mean
     random, link = np.random.default_rng(seed), link or DEFAULT_LINKS[family]
     data = {"a": random.uniform(-1, 1, rows), "b": random.uniform(-1, 1, rows), "g": np.resize(list("uvw"), rows)}
     t = 0.8 * data["a"] - 0.4 * data["b"] + 0.3 * (data["g"] == "v")

@@ -84,8 +84,8 @@ SHORTCUTS = {
          "data.shards.thread_count": (lambda: 2, lambda: 1)}, "data.shards._pool"),
     "threaded factoring": Shortcut({"linalg.cholesky._THREAD_SIZE": (12, inf)}, "linalg.cholesky.blas_threads"),
     "sketched knots": Shortcut(
-        {"design.learning._SKETCH": (50, 10**9)}, "design.learning.quantiles",
-        lambda _, values, rows, levels: rows > _value("design.learning._SKETCH")),
+        {"design.quantiles._SKETCH": (50, 10**9)}, "design.learning.quantiles",
+        lambda _, values, rows, levels: rows > _value("design.quantiles._SKETCH")),
     "rank on a sample": Shortcut(SAMPLE, "blocks.sampling.gathered"),
     "sample in blocks": Shortcut(
         SAMPLE | {"blocks.sampling._THREAD_VALUES": (0, inf)}, "data.shards.Shards.packed",

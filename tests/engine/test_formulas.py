@@ -100,7 +100,7 @@ def test_knots_tied_at_an_end_leave_the_space_of_the_other_knots():
         ("y ~ lgo(a)", "position 4.*Did you mean 'log'"),
         ("y ~ `a", "position 4.*not closed"),
         ("y ~ a^2", r"I\(x\^2\)"),
-        ("log(y) ~ a", "link"),
+        ("log(a) ~ b", r"finite 'log\(a\)'.*`where`"),
         ("y ~ __import__('os')", "no function"),
         ("y ~ cut(a, [2, 1])", "increasing"),
         ("y ~ poly(k, 4)", "distinct"),

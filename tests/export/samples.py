@@ -8,7 +8,8 @@ from glm_engine import describe_families, fit
 
 _TARGETS = {
     **dict.fromkeys(["gaussian", "gamma", "exponential", "inverse_gaussian"], "cost"),
-    **dict.fromkeys(["poisson", "negative_binomial", "tweedie", "binomial"], "count"),
+    **dict.fromkeys(["poisson", "negative_binomial", "tweedie", "binomial", "quasipoisson"], "count"),
+    "quasibinomial": "left",
     "bernoulli": "left",
     "perceptron": "left",
     "beta": "share",
@@ -42,6 +43,20 @@ DESIGNS = {
     "expressions": _poisson(
         "I(age / zone) + I(age * age * age * age * age * age) + sqrt(x) + exp(-abs(shift)) + I(1 / 2 * x)"
     ),
+    "conditions": _poisson(
+        "I(x > 1 & !member | zone == 2) + ifelse(age >= 40, log(x), 0) + I(zone %in% c(1, 3)):shift + pmin(age, 50)"
+    ),
+    "text in calculations": _poisson(
+        'I(region == "east"):x + I(town %in% c("large")) + ifelse(region != "north", "rest", region):shift'
+    ),
+    "learned values": _poisson("scale(x) + I((age - mean(age))^2) + cut(shift, 3) + ns(years, knots=median(years))"),
+    "calculated factors": _poisson(
+        'interaction(region, member) + factor(age %/% 30) + factor(zone, labels=c("a", "b", "c"))'
+        " + cut(age, c(18, 40, 80), right=FALSE, include.lowest=TRUE):x"
+    ),
+    "gaps": _poisson('is.na(gappy) + ifelse(is.na(gappy), 0, gappy) + I(kind %in% "a") + ifelse(is.na(kind), x, 0)'),
+    "filled gaps": _poisson('gappy + is.na(gappy):x + I(kind == "a")', missing="impute"),
+    "calculated roles": _poisson("x + offset(log(age))", exposure="pmin(years, 1)", offset='(town == "large") / 2'),
     "powers": _poisson("I(x^2) + I(shift^3) + I(x^-1.5) + I(x^zone) + I(2^shift) + I(years * 2^-1) + I(exp(-x)^2)"),
     "number and factor": _poisson("C(zone) + zone:x + C(member):shift + member"),
     "no intercept": _poisson("region + C(rate) + x - 1"),
