@@ -15,7 +15,7 @@ from glm_engine.design.outcome import Dropped, usable
 from glm_engine.errors import InputError, quote
 from glm_engine.model.model import Model
 from glm_engine.model.voiding import FitWarning, warn_of
-from glm_engine.plan import plan_for, roles
+from glm_engine.plan import plan_for, role_columns
 from glm_engine.spec import Limits, PredictOptions, Progress, Spec
 
 _LIMITS = Limits()
@@ -28,7 +28,7 @@ def fit(data: Any, y: Any = None, **spec: Any) -> Model:
         table = Table.of(data)
         data, target = Table.of_xy(table, y)
         if request.formula is None:
-            taken = roles(request)
+            taken = role_columns(request, table.names)
             features = [name for name in table.names if name not in taken]
             request = Spec.parse({"target": target, "features": features} | spec)
     return train(data, request)
@@ -107,7 +107,7 @@ def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRo
     require(model.training_needs.columns, source.names)
 
     def count(table: Table) -> tuple[int, Dropped]:
-        table, dropped = usable(table, spec)
+        table, dropped = usable(table, spec, file.encoding.calculations)
         try:
             model.predictor.linear(table, PredictOptions())
         except InputError as error:
@@ -123,4 +123,5 @@ def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRo
         if not 0 < rows <= limits.rows:
             raise InputError(f"An update needs from 1 to {limits.rows} rows that count, not {rows}.")
         classes = file.classes if "classes" in file.family.target else None
-        yield FurtherRows(counted(tables, spec), Encoder(spec, file.target, classes, file.encoding), rows, dropped)
+        kept = counted(tables, spec, file.encoding.calculations)
+        yield FurtherRows(kept, Encoder(spec, file.target, classes, file.encoding), rows, dropped)

@@ -1,7 +1,7 @@
 """What to fit and what to predict: the requests that the library, the API and the command share."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
     StrictInt,
     StrictStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -34,12 +35,36 @@ FamilyName = Literal[
     "exponential",
     "inverse_gaussian",
     "tweedie",
+    "quasipoisson",
+    "quasibinomial",
     "beta",
     "dirichlet",
     "softmax",
     "ordinal",
     "perceptron",
 ]
+
+
+_LOG_BY_DEFAULT = '{}. Its default link is log here; for R\'s fit, set `link` to "{}"'
+# By R's names, without case, dots or arguments.
+_FAMILY_FOR = {
+    name: ours
+    for names, ours in {
+        "gamma": _LOG_BY_DEFAULT.format('"gamma"', "inverse"),
+        "inversegaussian": _LOG_BY_DEFAULT.format('"inverse_gaussian"', "inverse_squared"),
+        "multinomial multinom": '"softmax"',
+        "nb negbin negativebinomial glmnb nbinom2": '"negative_binomial", with `theta` if that is known',
+        "tw tweedie": '"tweedie", with `power` as a number or "estimate"',
+        "betar betareg": '"beta"',
+        "polr ocat cumulative": '"ordinal"',
+        "logistic logit": '"bernoulli"',
+        "probit": '"bernoulli", with `link` "probit"',
+        "normal lm": '"gaussian"',
+        "quasi": '"gaussian", "quasipoisson", "quasibinomial", "gamma" or "inverse_gaussian", as its variance says',
+        **{name: f'"{name}"' for name in ("gaussian", "binomial", "poisson", "quasipoisson", "quasibinomial")},
+    }.items()
+    for name in names.split()
+}
 
 
 class Parsed(BaseModel):
@@ -164,6 +189,15 @@ class Spec(Strict):
     name: str | None = Field(
         None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$", description="Makes this the next version of that name."
     )
+
+    @field_validator("family", mode="before")
+    @classmethod
+    def _not_rs_name(cls, name: Any) -> Any:
+        if isinstance(name, str) and name not in get_args(FamilyName):
+            bare, has_arguments, _ = name.partition("(")
+            if ours := _FAMILY_FOR.get(bare.strip().lower().replace(".", "")):
+                raise ValueError(f"For {quote(name)}, write {ours}" + ". A link goes in `link`" * bool(has_arguments))
+        return name
 
     @property
     def cluster_columns(self) -> list[str]:

@@ -41,6 +41,7 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     slots = slots_for(encoder, constraints, census.rows)
     rows, drawn = encode_rows(tables, encoder, slots, family, period_for(census.rows) if family.has_likelihood else 0)
     found = [*findings.rows_dropped(census.dropped, set(encoding.columns) - set(roles(spec)))]
+    found += [Finding(code=code, message=message, columns=[column]) for code, message, column in census.remarks]
     found += [*findings.similar_levels(encoding), *findings.missing_as_levels(encoding)]
     found += [*_covariance_findings(tables, encoder), *many_levels(rows, encoding, spec)]
     totals, columns = Totals.of(rows, found), coefficient_columns(encoding, spec)

@@ -233,7 +233,7 @@ def normal_length(model: Model) -> float:
 
 def fitted(model: Model, table: Table, names: Sequence[str]) -> list[Expectation]:
     """The rows that count, in blocks, with these features."""
-    table, _ = usable(table.select(model.training_needs.columns), model.spec)
+    table, _ = usable(table.select(model.training_needs.columns), model.spec, model.file.encoding.calculations)
     width = model.file.encoding.dense_width + len(model.file.classes or ())
     return InMemory(blocks_of(table, width + 1)).collect(lambda block: _fitted(model, block, names))
 
@@ -266,10 +266,7 @@ def _defined(encoding: Encoding, table: Table) -> Array:
     """The rows on which every transformation is finite, and every band is one that training saw."""
     defined, read = np.ones(table.rows, bool), encoding.reader(table)
     for variable in encoding.leaves:
-        if variable.expression.op != "column":
-            defined &= np.isfinite(variable.expression.evaluate(read))
-        if isinstance(variable, Factor) and variable.bands:
-            defined &= variable.index.codes(variable.bands.cut(variable.expression.evaluate(read))) >= 0
+        defined &= variable.is_defined(table, read)
     for group in (variable for variable in encoding.variables if variable.kind == "group" and not variable.is_open):
         defined[defined] = group.encode(inside := table.take(defined), encoding.reader(inside), spare=True) < group.size
     return defined

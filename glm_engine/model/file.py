@@ -109,12 +109,13 @@ class ModelFile(Stored):
     def needs(self) -> Needs:
         """What a prediction reads."""
         spec, encoding = self.spec, self.encoding
-        others = [name for name in (spec.offset, spec.exposure, spec.trials) if name is not None]
-        labels = [name for name in encoding.factors if name not in encoding.numeric_columns]
+        others = encoding.calculations.sources([spec.offset, spec.exposure, spec.trials])
+        read = [name for name in encoding.calculations.label_columns if name in others and name not in encoding.factors]
+        labels = [name for name in (*encoding.factors, *read) if name not in encoding.numeric_columns]
         return Needs(list(dict.fromkeys(encoding.columns + others)), labels)
 
     def training_needs(self, spec: Spec) -> Needs:
-        return training_needs(spec, self.target, self.needs)
+        return training_needs(spec, self.target, self.needs, self.encoding.calculations)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -45,6 +45,7 @@ def prediction_frame(fields: dict[str, Any], captions: Captions) -> Any:
 def prediction_columns(fields: dict[str, Any], quantiles: Sequence[float]) -> Iterator[tuple[str, Any]]:
     """`fields` are a prediction's, and `quantiles` the levels that it was asked for."""
     fields = dict(fields)
+    fields.pop("target", None)
     classes, separated = fields.pop("classes", None), fields.pop("separated", None)
     marks = {name: fields.pop(name) for name in ("extrapolated", "unseen") if name in fields}
     for name, values in fields.items():

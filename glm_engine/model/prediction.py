@@ -14,7 +14,7 @@ from glm_engine.data.shards import InMemory
 from glm_engine.data.table import Table, require
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.matrix import Design, row_products
-from glm_engine.design.outcome import read_offset, read_trials
+from glm_engine.design.outcome import calculated_target, read_offset, read_trials
 from glm_engine.errors import MAX_FAULTS, BadRows, Fault, InputError, listing
 from glm_engine.families.base import Predictors
 from glm_engine.families.special import normal_quantile
@@ -27,13 +27,13 @@ from glm_engine.model.linear import Linear, by_row, contributions_of
 from glm_engine.model.ranges import Ranges
 from glm_engine.model.separated import Separated
 from glm_engine.spec import PredictOptions
-from glm_engine.terms.variables import all_finite
+from glm_engine.terms.calculation import all_finite
 
 Marks = list[dict[str, Any]]
 """For each `column` that has any, the marked `rows` in order."""
 
 # The fields that do not hold one entry for each row.
-_NOT_BY_ROW = ("classes", "extrapolated", "unseen", "separated")
+_NOT_BY_ROW = ("classes", "target", "extrapolated", "unseen", "separated")
 
 
 @dataclass
@@ -53,6 +53,8 @@ class Prediction:
     extrapolated: Marks | None = None
     unseen: Marks | None = None
     separated: list[int] | None = None
+    target: str | None = None
+    """What `mean` is the mean of, if that is a calculation such as log(y)."""
     captions: Captions | None = field(default=None, repr=False, compare=False)
 
     def fields(self) -> dict[str, Any]:
@@ -65,7 +67,7 @@ class Prediction:
     def split(self, ends: Sequence[int]) -> list["Prediction"]:
         """The parts between these positions, the first of which is 0. Each numbers its rows from 0 again."""
         spans = list(starmap(slice, pairwise(ends)))
-        parts = [Prediction(self.mean[rows], self.classes) for rows in spans]
+        parts = [Prediction(self.mean[rows], self.classes, target=self.target) for rows in spans]
         for name in self.fields().keys() - {"mean", *_NOT_BY_ROW}:
             whole = getattr(self, name)
             for part, rows in zip(parts, spans, strict=True):
@@ -87,6 +89,7 @@ class Prediction:
         return Prediction(
             **{name: _joined([getattr(part, name) for part in parts]) for name in by_row},
             classes=parts[0].classes,
+            target=parts[0].target,
             extrapolated=_joined_marks([part.extrapolated for part in parts]),
             unseen=_joined_marks([part.unseen for part in parts]),
             separated=[row for part in parts for row in part.separated or ()] or None,
@@ -104,6 +107,8 @@ class Predictor:
         self.probe = np.array(file.undetermined.probe)[:, None] if file.undetermined else None
         self.separated = Separated(file) if file.separated else None
         self.classes = file.classes
+        self.calculations = file.encoding.calculations
+        self.target = calculated_target(file.spec, file.target, self.calculations)
         self.labels = _label_array(file.classes) if "classes" in self.family.target else None
         self.length = float(np.linalg.norm(self.coefficients[1:]))
         self.costs = Costs(file)
@@ -134,10 +139,13 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def _predict_block(self, table: Table, options: PredictOptions) -> Prediction:
+        table = self.with_calculated(table)
         found = self.linear(table, options)
         mean, trials = self.family.mean(found.eta), read_trials(table, self.spec)
         self.require_valid(table, found, mean)
-        prediction = Prediction(_scaled(mean, trials), self.classes, extrapolated=found.extrapolated)
+        prediction = Prediction(
+            _scaled(mean, trials), self.classes, extrapolated=found.extrapolated, target=self.target
+        )
         if found.encoding.open_groups:
             prediction.unseen = _unseen(table, found)
         if self.separated:
@@ -150,7 +158,12 @@ class Predictor:
             self._add_options(prediction, table, found, mean, trials, options)
         return prediction
 
+    def with_calculated(self, table: Table) -> Table:
+        """With the offset, the exposure and the trials as columns, if they are calculations."""
+        return self.calculations.added(table, (self.spec.offset, self.spec.exposure, self.spec.trials))
+
     def linear(self, table: Table, options: PredictOptions) -> Linear:
+        table = self.with_calculated(table)
         encoding, coefficients = self.file.encoding, self.coefficients
         if options.unseen == "average":
             encoding, coefficients = self.averaging.encoding, self.averaging.coefficients

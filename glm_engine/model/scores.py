@@ -21,8 +21,8 @@ _TIED_DIGITS = 12
 
 def scoring_spec(file: ModelFile, names: Sequence[str]) -> Spec:
     """The request as it holds for rows with these columns, which need no clusters and may have no weights."""
-    spec = file.spec.ungrouped()
-    if spec.weights is None or spec.weights in names:
+    spec = file.spec.ungrouped().model_copy(update={"where": None})
+    if spec.weights is None or set(file.encoding.calculations.sources([spec.weights])) <= set(names):
         return spec
     used = set(file.training_needs(file.spec).columns)
     if near := suggestion(spec.weights, (name for name in names if name not in used)):
@@ -36,7 +36,7 @@ def evaluate(predictor: Predictor, table: Table, options: PredictOptions) -> dic
     spec = scoring_spec(file, table.names)
     columns = file.training_needs(spec).columns
     require(columns, table.names)
-    table, _ = usable(table.select(columns), spec)
+    table, _ = usable(table.select(columns), spec, file.encoding.calculations)
     if not table.rows:
         raise InputError("There are no rows to score.")
     outcome = read_outcome(table, spec, file.target, file.classes if "classes" in family.target else None)

@@ -76,7 +76,8 @@ _specification = together(
     click.option("--intercept/--no-intercept", default=None, help="Default: with an intercept."),
     click.option("--exposure", metavar="COLUMN", help="Time or volume at risk. Its logarithm is added to the offset."),
     click.option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
-    click.option("--weights", metavar="COLUMN", help="Prior weights."),
+    click.option("--weights", metavar="COLUMN", help="Prior weights. Like the last two, it may be a calculation."),
+    click.option("--where", metavar="CONDITION", help='Train on the rows for which it holds: "year < 2024".'),
     click.option("--trials", metavar="COLUMN", help="The binomial's number of trials."),
     click.option(
         "--classes",

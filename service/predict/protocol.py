@@ -130,7 +130,7 @@ def _by_position(rows: NDArray[Any] | Table, model: Model) -> Table:
 
 def _outputs(prediction: Prediction) -> dict[str, NDArray[Any]]:
     fields = prediction.fields()
-    for name in _MARKS:
+    for name in (*_MARKS, "target"):
         fields.pop(name, None)
     if "contributions" in fields:
         fields["contributions"] = np.stack(list(fields["contributions"].values()), axis=1)
@@ -171,6 +171,8 @@ def _write_v2(ref: str, request: InferRequest, served: Served, prediction: Predi
         for name, binary in wanted.items()
     ]
     parameters = {"model": served.id}
+    if prediction.target:
+        parameters["target"] = prediction.target
     for name in _MARKS_BY_COLUMN:
         if marks := getattr(prediction, name):
             parameters[name] = to_json([entry["column"] for entry in marks]).decode()

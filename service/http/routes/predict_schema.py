@@ -35,6 +35,7 @@ class UnseenGroups(BaseModel):
 
 class PredictionFields(BaseModel):
     model: str = Field(description="The id of the model that answered.")
+    target: str = Field("", description="What is predicted, if the model's target is a calculation such as log(y).")
     classes: list[float | str | bool] = []
     label: list[float | str | bool] = Field([], description="Each row's likeliest class.")
     signed_distance: Numbers = Field([], description="The perceptron's (wᵀx + b) / ‖w‖.")
