@@ -6,7 +6,7 @@ import logging
 import os
 import traceback
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
@@ -44,6 +44,17 @@ class _JsonFormatter(logging.Formatter):
         return orjson.dumps(line, default=str, option=orjson.OPT_UTC_Z).decode()
 
 
+class Version(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def name(self) -> str | None: ...
+
+    @property
+    def version(self) -> int | None: ...
+
+
 class AccessLog:
     """A line for each request. It skips `logging` and writes in batches, to cost two microseconds and not thirty."""
 
@@ -51,7 +62,7 @@ class AccessLog:
         self._pending = bytearray()
         self._scheduled = False
 
-    def add(self, request_id: str, method: str, path: str, status: int, seconds: float) -> None:
+    def add(self, request_id: str, method: str, path: str, status: int, seconds: float, model: Version | None) -> None:
         fields = {
             "time": datetime.now(UTC),
             "level": "info",
@@ -62,6 +73,8 @@ class AccessLog:
             "status": status,
             "microseconds": int(seconds * 1e6),
         }
+        if model:
+            fields["model"], fields["name"], fields["version"] = model.id, model.name, model.version
         line = orjson.dumps(fields, option=_LINE)
         if len(self._pending) + len(line) > _ATOMIC_WRITE:
             self.flush()

@@ -58,6 +58,7 @@ class Settings(BaseSettings):
     max_classes: PositiveInt = _ENGINE.classes
     max_curvature: PositiveInt = _ENGINE.curvature
     max_files: PositiveInt = 100_000
+    max_metric_models: PositiveInt = 100
     max_queue: PositiveInt = 1000
     max_fit_seconds: PositiveFloat = 6 * 3600
     max_fit_bytes: PositiveInt = Field(default_factory=lambda: memory_bytes() * 3 // 4)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import urlsplit
 
 import click
 import httpx
 
-from service.cli.options import BYTES, DEFAULT_URL
+from service.cli.options import BYTES, DEFAULT_URL, write_chunks
 from service.cli.printing import printable
 from service.loopback import is_loopback
 
@@ -25,6 +26,7 @@ class Refused(click.ClickException):
     def __init__(self, problem: dict[str, Any], document: dict[str, Any] | None = None) -> None:
         super().__init__(printable(problem["detail"]))
         self.faults, self.document = problem.get("errors") or [], document
+        self.status = problem.get("status")
 
     def show(self, file: IO[Any] | None = None) -> None:
         super().show(file)
@@ -70,8 +72,24 @@ class Client:
         self.http.close()
 
     def request(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        with self._reply(method, path, **arguments) as reply:
+            reply.read()
+        return reply
+
+    def download(self, method: str, path: str, output: Path | None, media_type: str, **arguments: Any) -> None:
+        """Write the reply as it comes. The output is not touched unless the server has said yes."""
+        headers = arguments.pop("headers", {}) | {"Accept": media_type}
+        with self._reply(method, path, headers=headers, **arguments) as reply:
+            write_chunks(reply.iter_bytes(), output)
+
+    @contextmanager
+    def _reply(self, method: str, path: str, **arguments: Any) -> Iterator[httpx.Response]:
         try:
-            reply = self.http.request(method, path, **arguments)
+            with self.http.stream(method, path, **arguments) as reply:
+                if reply.is_success:
+                    yield reply
+                    return
+                reply.read()
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             if _is_this_machine(self.http.base_url.host):
                 remedy = "Start one with `glm-service serve`, or set --url."
@@ -82,8 +100,6 @@ class Client:
             raise NoServer(f"No server answers at {self.url} ({error}). {remedy}") from None
         except httpx.RequestError as error:
             raise NoServer(f"The connection to {self.url} failed: {error or type(error).__name__}") from None
-        if reply.is_success:
-            return reply
         problem = self._document(reply)
         if not isinstance(problem, dict) or not isinstance(problem.get("detail"), str):
             raise self._foreign(reply)
@@ -94,15 +110,22 @@ class Client:
     def json(self, method: str, path: str, **arguments: Any) -> Any:
         return self._document(self.request(method, path, **arguments))
 
+    def listing(self, kind: str, filters: dict[str, Any]) -> dict[str, Any]:
+        """All the pages of /models or /jobs, as one."""
+        page = self.json("GET", f"/{kind}", params=filters | {"limit": 1000})
+        found = page[kind]
+        while page["next"]:
+            page = self.json("GET", f"/{kind}", params=urlsplit(page["next"]).query)  # Its path may have a prefix.
+            found += page[kind]
+        return {kind: found}
+
     def refusal(self, problem: dict[str, Any], document: dict[str, Any]) -> Refused:
         return Refused(problem, document if self.as_json else None)
 
     def upload(self, path: str, file: Path, params: dict[str, Any], media_type: str = BYTES) -> Any:
         """Post a file as the body, with a progress bar on a terminal."""
-        with _chunks(file) as (content, headers):
-            return self.json(
-                "POST", path, params=params, content=content, headers=headers | {"Content-Type": media_type}
-            )
+        with as_body(file, media_type) as body:
+            return self.json("POST", path, params=params, **body)
 
     def print(self, document: Any, as_text: Callable[[Any], str]) -> None:
         click.echo(json.dumps(document) if self.as_json else printable(as_text(document), keep="\n"))
@@ -126,7 +149,8 @@ def _is_this_machine(host: str) -> bool:
 
 
 @contextmanager
-def _chunks(file: Path) -> Iterator[tuple[Iterator[bytes], dict[str, str]]]:
+def as_body(file: Path, media_type: str = BYTES) -> Iterator[dict[str, Any]]:
+    """The arguments of a request that sends the file."""
     size = file.stat().st_size if str(file) != "-" and file.is_file() else 0
     headers = {"Content-Length": str(size)} if size else {}
     hidden = not (size and sys.stderr.isatty())
@@ -142,4 +166,4 @@ def _chunks(file: Path) -> Iterator[tuple[Iterator[bytes], dict[str, str]]]:
                 yield chunk
                 bar.update(len(chunk))
 
-        yield content(), headers
+        yield {"content": content(), "headers": headers | {"Content-Type": media_type}}

@@ -1,37 +1,32 @@
 """The commands that list, show, move, pin and delete models."""
 
+import re
 import sys
+from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import quote, urlsplit
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import click
 
 from service.cli import printing
-from service.cli.options import FILE, NAME, OUTPUT, given, model_path, uses_the_server, write_bytes
+from service.cli.options import FILE, NAME, OUTPUT, STATUS, TAGS, given, model_path, uses_the_server, write_bytes
 
 if TYPE_CHECKING:
     from service.cli.client import Client
 
 _EXPORTS = ("json", "onnx", "sql", "html")
+_ID = re.compile(r"[0-9a-f]{24}")
 
 
 @click.command()
 @click.option("--name", metavar="NAME", help="Only the versions of this name.")
-@click.option(
-    "--status",
-    type=click.Choice(["queued", "running", "ready", "failed", "cancelled"]),
-    help="Only those with this status.",
-)
+@STATUS
+@click.option("--tag", multiple=True, metavar="KEY=VALUE", help="Only those with this tag. May be repeated.")
 @uses_the_server
-def models(client: "Client", **filters: str | None) -> None:
+def models(client: "Client", **filters: Any) -> None:
     """List the models, newest first."""
-    page = client.json("GET", "/models", params=given(filters) | {"limit": 1000})
-    found = page["models"]
-    while page["next"]:
-        page = client.json("GET", "/models", params=urlsplit(page["next"]).query)  # Its path may have a proxy's prefix.
-        found += page["models"]
-    client.print({"models": found}, printing.models_text)
+    client.print(client.listing("models", given(filters)), printing.models_text)
 
 
 @click.command()
@@ -80,10 +75,12 @@ def export(client: "Client", model: str, kind: str | None, output: Path | None) 
 @click.command("import")
 @click.argument("file", type=FILE)
 @NAME
+@TAGS
 @uses_the_server
-def import_model(client: "Client", file: Path, name: str | None) -> None:
+def import_model(client: "Client", file: Path, name: str | None, tags: dict[str, str] | None) -> None:
     """Add the model that `export` saved as JSON in FILE."""
-    model = client.upload("/models/import", file, given({"name": name}), "application/json")
+    pairs = tags and [f"{key}:{value}" for key, value in tags.items()]
+    model = client.upload("/models/import", file, given({"name": name, "tag": pairs}), "application/json")
     client.print(model, lambda model: f"Imported as {printing.reference(model)}.")
 
 
@@ -110,8 +107,15 @@ def unpin(client: "Client", name: str) -> None:
 @click.argument("model")
 @uses_the_server
 def cancel(client: "Client", model: str) -> None:
-    """Stop the fit of MODEL, and keep its record. A name stops all its unfinished versions."""
-    stopped = client.json("POST", model_path(model, "cancel"))
+    """Stop the fit of MODEL, or the job with that id, and keep its record. A name stops all its unfinished versions."""
+    from service.cli.client import Refused
+
+    try:
+        stopped = client.json("POST", model_path(model, "cancel"))
+    except Refused as refusal:
+        if refusal.status != HTTPStatus.NOT_FOUND or not _ID.fullmatch(model):
+            raise
+        stopped = client.json("POST", f"/jobs/{model}/cancel")
     client.print(stopped, lambda stopped: f"Cancelled {printing.reference(stopped)}.")
 
 

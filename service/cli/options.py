@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +15,25 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 NAME = click.option("--name", metavar="NAME", help="Make the model the next version of this name.")
+STATUS = click.option(
+    "--status",
+    type=click.Choice(["queued", "running", "ready", "failed", "cancelled"]),
+    help="Only those with this status.",
+)
+TABLE_OUTPUT = click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    help="Write here: CSV, or by its ending .tsv, .parquet, .arrow or .jsonl. Default: standard output.",
+)
+_TABLE_TYPES = {
+    ".csv": "text/csv",
+    ".tsv": "text/tab-separated-values",
+    ".parquet": "application/vnd.apache.parquet",
+    ".arrow": "application/vnd.apache.arrow.file",
+    ".feather": "application/vnd.apache.arrow.file",
+    ".jsonl": "application/x-ndjson",
+}
 
 
 def _pairs(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
@@ -104,15 +123,19 @@ def model_path(model: str, action: str = "") -> str:
     return f"/models/{quote(model, safe='@')}{action and '/'}{action}"
 
 
-def read_bytes(file: Path) -> bytes:
-    with click.open_file(file, "rb") as opened:
-        return bytes(opened.read())
+def table_type(output: Path | None, default: str = "text/csv") -> str:
+    return _TABLE_TYPES.get(output.suffix.lower() if output else "", default)
 
 
 def write_bytes(content: bytes, output: Path | None) -> None:
+    write_chunks([content], output)
+
+
+def write_chunks(chunks: Iterable[bytes], output: Path | None) -> None:
     try:
         with click.open_file(output or "-", "wb") as opened:
-            opened.write(content)
+            for chunk in chunks:
+                opened.write(chunk)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -17,7 +17,7 @@ from service.settings import Settings, entries
 from service.store.folders import write_once
 
 _OPEN = re.compile(r"/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json")
-_PREDICTING = re.compile(r"/models/[^/]+/(predict|schema)|/v[12](/.*)?|/families(/.*)?|/metrics")
+_PREDICTING = re.compile(r"/models/[^/]+/(predict|predict/file|schema)|/v[12](/.*)?|/families(/.*)?|/metrics")
 _PROXY_HEADERS = frozenset({b"forwarded", b"via", b"x-real-ip"})
 
 

@@ -17,9 +17,11 @@ from service.http.routes import (
     families,
     health,
     inference,
+    jobs,
     models,
     predict_schema,
     report,
+    scoring,
     training,
     usage,
 )
@@ -28,6 +30,8 @@ from service.problems import Problem
 _ROUTERS = [
     training.router,
     predict_schema.router,
+    scoring.router,
+    jobs.router,
     models.router,
     usage.router,
     report.router,

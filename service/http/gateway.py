@@ -68,9 +68,12 @@ class Gateway:
 
         seconds = perf_counter() - began
         template = scope["route"].path if "route" in scope else "none"
-        self._services.metrics.count(method, template, status, seconds, scope.get("rows", 0))
+        metrics, model, usage = self._services.metrics, scope.get("model"), scope.get("usage")
+        metrics.count(method, template, status, seconds, usage.rows if usage else 0)
+        if model:
+            metrics.models.count(model, usage, refused=400 <= status != _CLIENT_LEFT)
         if self._log:
-            self._log.add(scope["request_id"], method, path, status, seconds)
+            self._log.add(scope["request_id"], method, path, status, seconds, model)
 
 
 def _defect(error: Exception, request_id: str) -> Problem:

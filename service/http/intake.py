@@ -31,16 +31,18 @@ class Intake:
     def __init__(self, settings: Settings) -> None:
         body, curvature = settings.max_body_bytes, _CURVATURE_BYTES * settings.max_curvature**2
         self._usual = _Limit(
-            body, "Send fewer rows at a time, or raise GLM_MAX_BODY_BYTES. Rows to train on can go to /datasets."
+            body,
+            "Send fewer rows at a time, or raise GLM_MAX_BODY_BYTES. Rows to train on or to score can go to /datasets.",
         )
+        self._upload = _Limit(settings.max_upload_bytes, "Send it as Parquet, or raise GLM_MAX_UPLOAD_BYTES.")
         self._by_path = {
-            "/datasets": _Limit(settings.max_upload_bytes, "Send it as Parquet, or raise GLM_MAX_UPLOAD_BYTES."),
+            "/datasets": self._upload,
             "/models/import": _Limit(body + curvature, "Raise GLM_MAX_BODY_BYTES."),
         }
         self._inflated = _Limit(settings.max_decompressed_bytes, "Send less, or raise GLM_MAX_DECOMPRESSED_BYTES.")
 
     def checked(self, path: str, headers: Mapping[bytes, bytes], receive: Receive) -> Receive:
-        limit = self._by_path.get(path, self._usual)
+        limit = self._upload if path.endswith("/predict/file") else self._by_path.get(path, self._usual)
         if b"transfer-encoding" in headers:
             receive = _counted(receive, limit, inflated=False)
         elif int(headers.get(b"content-length", 0)) > limit.size:

@@ -11,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from service.http.model_metrics import ModelMetrics
 from service.problems import Problem
 from service.store import Store
 from service.store.queue import FIT_SECONDS_BOUNDS
@@ -20,11 +21,14 @@ _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 
 
 class Metrics:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, most_models: int) -> None:
+        shared_folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+        self.models = ModelMetrics(most_models, shared_folder)
         self._registry = CollectorRegistry()
+        self._registry.register(self.models)
         self._registry.register(_StoreMetrics(store))
         own: CollectorRegistry | None = self._registry
-        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        if shared_folder:
             own = None
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
         self._requests = Counter("glm_requests", "Requests answered.", ["method", "route", "status"], registry=own)

@@ -29,7 +29,8 @@ class Services:
     @staticmethod
     def of(settings: Settings, store: Store) -> "Services":
         cache, helpers = ModelCache(store, settings), Helpers(settings, store)
-        return Services(settings, store, cache, Batcher(settings), Lanes(settings), Metrics(store), helpers)
+        metrics = Metrics(store, settings.max_metric_models)
+        return Services(settings, store, cache, Batcher(settings), Lanes(settings), metrics, helpers)
 
 
 def services(request: HTTPConnection) -> Services:

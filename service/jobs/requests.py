@@ -1,10 +1,11 @@
-"""The fields that come beside the rows in a request to train, update or evaluate."""
+"""The fields that come beside the rows in a request that has any."""
 
 from typing import Any, Literal
 
 from pydantic import Field
 
-from glm_engine import InputError, Model, Spec, Strict, Table
+from glm_engine import InputError, Model, PredictOptions, Spec, Strict, Table
+from glm_engine.spec import Several, Tags
 from service.formats.json_body import JsonBody
 
 
@@ -27,8 +28,31 @@ class Training(Spec, StoredRows):
     pass
 
 
-class Updating(Naming, StoredRows):
+class Renaming(Naming):
+    """For a model that is made from another."""
+
+    tags: Tags | None = Field(None, description="Default: those of the model from which it is made.")
+
+
+class Updating(Renaming, StoredRows):
     pass
+
+
+class RowOptions(PredictOptions):
+    """For predictions that are written beside their rows."""
+
+    keep: Several[str] = Field([], description="Columns to copy into the result, such as an id.")
+    on_error: Literal["fail", "null"] = Field(
+        "fail", description='With "null", a row that cannot be predicted keeps its place, and `error` says why.'
+    )
+
+    @property
+    def options(self) -> PredictOptions:
+        return PredictOptions(**{name: getattr(self, name) for name in PredictOptions.model_fields})
+
+
+class Scoring(RowOptions, StoredRows):
+    """Give one of `dataset` and `files`."""
 
 
 class Evaluating(StoredRows):

@@ -7,6 +7,13 @@ import orjson
 from glm_engine import Model
 
 
+def retagged(model: Model, tags: dict[str, str] | None) -> Model:
+    if tags is None:
+        return model
+    file = model.file.model_copy(update={"spec": model.spec.model_copy(update={"tags": tags})})
+    return Model(file, lambda: model.curvature)
+
+
 def fitted(model: Model, name: str | None, report: bytes | None = None) -> dict[str, Any]:
     """A message for `Fitted.of`."""
     summary = model.abridged.summary.model_dump(mode="json")

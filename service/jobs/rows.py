@@ -4,6 +4,7 @@ import contextlib
 import glob
 import importlib
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ def keep(table: Table, folder: Path) -> None:
 def reopen(settings: Settings, folders: Folders, folder: Path, origin: Origin, model: Model | None) -> Table | Files:
     if origin.files is not None:
         return find_files(settings, origin.files, model)
-    try:
+    with still_there():
         if origin.dataset is None:
             return _kept(folder)
         stored, needs = folders.dataset(origin.dataset), Needs(origin.columns, origin.labels)
@@ -49,6 +50,12 @@ def reopen(settings: Settings, folders: Folders, folder: Path, origin: Origin, m
             files = formats.stream(stored, needs, folder / _SCRATCH, model, origin.dataset_version)
             return Files(files.paths, settings.dask_scheduler)
         return formats.load(stored, needs, model, origin.dataset_version)
+
+
+@contextlib.contextmanager
+def still_there() -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise InputError(
             "The rows are no longer in the data directory, which every server and worker must share. Send them again."

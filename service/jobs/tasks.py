@@ -14,10 +14,20 @@ from service.formats.json_body import is_json, read_json
 from service.formats.json_decoding import decode
 from service.jobs import rows
 from service.jobs.process import Message
-from service.jobs.requests import Evaluating, Naming, StoredRows, Training, Updating, training_fields, with_target
-from service.jobs.results import fitted
+from service.jobs.requests import (
+    Evaluating,
+    Renaming,
+    RowOptions,
+    Scoring,
+    StoredRows,
+    Training,
+    Updating,
+    training_fields,
+    with_target,
+)
+from service.jobs.results import fitted, retagged
 from service.pages.report import stored_report
-from service.problems import NotFound, TooLarge
+from service.problems import Conflict, NotFound, TooLarge
 from service.settings import Settings
 from service.store import Store
 
@@ -58,9 +68,37 @@ class Tasks:
         origin = origin._replace(empty_rows=origin.empty_rows + empty_rows)
         if table is not None:
             check_update(model, table, self.settings.engine_limits)
-        # A copy, so that the job does not depend on its parent being kept.
-        (self.folder / rows.PARENT).write_bytes(model.to_json(with_curvature=True))
+        model = retagged(model, request.tags)
+        self._copy(model, with_curvature=True)
         return self._job(model.spec, request.name, origin, table, parent=model_id)
+
+    def prepare_scoring(self, model_id: str) -> Message:
+        from service.jobs.scoring import job
+
+        model, request = self._model(model_id), Scoring.parse(decode(self._body(), self.settings.max_nesting))
+        if (request.dataset is None) == (request.files is None):
+            raise InputError("Give the rows as either `dataset` or `files`. To get a data set, upload to /datasets.")
+        job.check(model, request.options, request.keep, self._column_names(request, None, model))
+        origin = self._origin(request, model.needs)
+        self._copy(model, with_curvature="interval" in request.include)
+        (self.folder / rows.BODY).unlink()
+        task = {"kind": "score", "model": model_id, "request": request.model_dump(mode="json")}
+        return {"spec": None, "task": task | {"source": origin._asdict(), "dataset": origin.dataset}}
+
+    def predict_file(self, model_id: str, reading: dict[str, str], fields: dict[str, Any], media_type: str) -> Message:
+        from service.jobs.scoring.whole_file import WholeFile
+
+        def require_wanted(_progress: object) -> None:
+            if not self.folder.exists():
+                raise Conflict("The client has left.")
+
+        model, request, result = self._model(model_id), RowOptions.parse(fields), self.folder / "result"
+        with self._file_limits(self.settings.max_decompressed_bytes) as limits:
+            file = WholeFile(self.folder / rows.BODY, formats.ReadOptions.parse(reading), limits, model)
+        self._weigh(file.description.rows * model.predictor.costs.of(request.options).row_values)
+        usage = file.predict(request, require_wanted)
+        file.write(list(dict.fromkeys(request.keep)), media_type, result)
+        return {"file": str(result), "usage": list(usage)}
 
     def evaluate(self, model_id: str, content_type: str, query: dict[str, str]) -> Message:
         model = self._model(model_id)
@@ -79,10 +117,10 @@ class Tasks:
             description = formats.ingest(self.folder / rows.BODY, kept, options, limits)
         return {"file": str(kept), "description": description.model_dump(mode="json")}
 
-    def import_model(self, name: str | None) -> Message:
-        body = self._body()
+    def import_model(self, **fields: Any) -> Message:
+        body, request = self._body(), Renaming.parse(fields)
         decode(body, self.settings.max_nesting)
-        return fitted(Model.from_json(body, limits=self.settings.engine_limits), Naming.parse({"name": name}).name)
+        return fitted(retagged(Model.from_json(body, limits=self.settings.engine_limits), request.tags), request.name)
 
     def export(self, model_id: str, form: str) -> Message:
         model = self._model(model_id)
@@ -114,6 +152,10 @@ class Tasks:
         document = self.store.models.document(model_id)
         self._weigh(len(document))
         return self._load(model_id, document)
+
+    def _copy(self, model: Model, with_curvature: bool) -> None:
+        """So that the job does not depend on this model being kept."""
+        (self.folder / rows.PARENT).write_bytes(model.to_json(with_curvature))
 
     def _load(self, model_id: str, document: bytes) -> Model:
         return Model.from_json(document, lambda: self.store.models.artifact(model_id, "curvature"), limits=None)
@@ -156,17 +198,23 @@ class Tasks:
         self, stored: StoredRows, table: Table | None, wanted: Needs, model: Model | None
     ) -> tuple[rows.Origin, Table | None]:
         """The origin, and its rows unless they are too many to hold."""
+        origin = self._origin(stored, wanted)
+        if stored.dataset is None or origin.streamed:
+            return origin, table
+        self._weigh(self._description(stored.dataset)["rows"] * len(wanted.columns))
+        return origin, Table.of(self._reopen(origin, model))
+
+    def _origin(self, stored: StoredRows, wanted: Needs) -> rows.Origin:
         origin = rows.Origin(list(wanted.columns), list(wanted.labels), stored.dataset, stored.files)
         if stored.files is not None:
             rows.find_files(self.settings, stored.files)
         if stored.dataset is None:
-            return origin, table
+            return origin
         description = formats.Description.model_validate(self._description(stored.dataset))
-        origin = origin._replace(dataset_version=description.format_version, empty_rows=description.empty_rows)
-        if (cells := description.rows * len(wanted.columns)) > self.settings.stream_cells:
-            return origin._replace(streamed=True), None
-        self._weigh(cells)
-        return origin, Table.of(self._reopen(origin, model))
+        streamed = description.rows * len(wanted.columns) > self.settings.stream_cells
+        return origin._replace(
+            streamed=streamed, dataset_version=description.format_version, empty_rows=description.empty_rows
+        )
 
     def _reopen(self, origin: rows.Origin, model: Model | None) -> Table | Files:
         return rows.reopen(self.settings, self.store.folders, self.folder, origin, model)

@@ -1,13 +1,13 @@
-"""The worker process: a job in, a fitted model out."""
+"""The worker process: a job in; a fitted model or a file of scores out."""
 
 import signal
 import threading
 import warnings
-from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
 from glm_engine import FitWarning, Model, Spec, train, update, warm_up
+from glm_engine.spec import Progress
 from service.jobs import rows
 from service.jobs.process import Message, Parent
 from service.jobs.results import fitted
@@ -19,13 +19,22 @@ from service.store.folders import Folders
 _PROGRESS_SECONDS = 0.05
 
 
-def fit(settings: Settings, folders: Folders, job: Message, progress: Callable[[dict[str, Any]], None]) -> Message:
+def fit(settings: Settings, folders: Folders, job: Message, progress: Progress) -> Message:
     folder, limits = folders.work / job["id"], settings.engine_limits
     parent = Model.from_json((folder / rows.PARENT).read_bytes(), limits=None) if job.get("parent") else None
     origin = rows.Origin(**job["source"])
     data = rows.reopen(settings, folders, folder, origin, parent)
     model = update(parent, data, limits, progress) if parent else train(data, Spec.parse(job["spec"]), limits, progress)
     return fitted(rows.noting_empty_rows(model, origin), job["name"], report=aggregate(model, data))
+
+
+def score(settings: Settings, folders: Folders, job: Message, progress: Progress) -> Message:
+    from service.jobs.scoring.job import run
+
+    return run(settings, folders, job, progress)
+
+
+_WORK = {"fit": fit, "score": score}
 
 
 class _Worker:
@@ -48,14 +57,14 @@ class _Worker:
     def _handle(self, job: Message) -> Message:
         self._unwanted, self._latest, self._sent_at = False, {}, 0.0
         try:
-            return fit(self._parent.settings, self._folders, job, self._progress)
+            return _WORK[job["kind"]](self._parent.settings, self._folders, job, self._progress)
         finally:
             self._parent.send({"progress": self._latest})
             rows.release_memory()
 
     def _progress(self, progress: dict[str, Any]) -> None:
         if self._unwanted:
-            raise Conflict("The fit was cancelled.")
+            raise Conflict("The job was cancelled.")
         with self._sending:
             self._latest = progress
             if monotonic() - self._sent_at > _PROGRESS_SECONDS:

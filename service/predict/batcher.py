@@ -14,6 +14,7 @@ import numpy as np
 from glm_engine import Prediction, predict_together
 from service import formats
 from service.formats import media
+from service.jobs.usage import Usage
 from service.predict import native
 from service.predict.budget import Budget, read_within
 from service.predict.cache import Served
@@ -99,12 +100,14 @@ def _predict(batch: list[tuple[_Waiting, Question]]) -> Sequence[Prediction | No
 
 def _answer_one(request: _Waiting, question: Question, prediction: Prediction | None) -> None:
     table, options, write = question
+    model = request.served.model
     try:
-        reply = write(prediction or request.served.model.predict(table, options))
+        prediction = prediction or model.predict(table, options)
+        answer = write(prediction), Usage.of(model, table, options, prediction)
     except Exception as error:
         request.answer.set_exception(error)
     else:
-        request.answer.set_result((reply, table.rows))
+        request.answer.set_result(answer)
 
 
 def _needs_only_arrow(form: Form, body: bytes) -> bool:

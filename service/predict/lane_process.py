@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from glm_engine import Model, Prediction
 from service.jobs.process import Message, Parent, refusal
+from service.jobs.usage import Usage
 from service.predict.budget import Budget, read_within
 from service.predict.cache import Served
 from service.predict.question import Form
@@ -67,7 +68,7 @@ def _steps(request: Message, models: _RecentModels, settings: Settings) -> Steps
         parts.append(served.model.predict(block, options))
     prediction = Prediction.joined(parts)
     parts.clear()
-    return {**write(prediction)._asdict(), "rows": table.rows}
+    return {**write(prediction)._asdict(), "usage": list(Usage.of(served.model, table, options, prediction))}
 
 
 def _take_turn(steps: Steps) -> Message | None:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from service.jobs.process import Child, Died, Message
+from service.jobs.usage import Usage
 from service.predict.budget import Budget
 from service.predict.cache import Served
 from service.predict.question import Answer, Form, Reply
@@ -59,7 +60,7 @@ class _Lane:
             raise Problem.from_document(result["problem"])
         if "body" not in result:
             return None
-        return Reply(result["body"], result["media_type"], result["header"]), result["rows"]
+        return Reply(result["body"], result["media_type"], result["header"]), Usage(*result["usage"])
 
     async def _ask(self, request: Message) -> Message:
         if self._process is None or self._process.broken:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from glm_engine import Prediction, PredictOptions, Table
+from service.jobs.usage import Usage
 
 DEFAULTS = PredictOptions()
 
@@ -30,8 +31,7 @@ class Reply(NamedTuple):
     header: tuple[str, str] | None = None
 
 
-Answer = tuple[Reply, int]
-"""With the number of rows that were predicted."""
+Answer = tuple[Reply, Usage]
 
 
 class Question(NamedTuple):
@@ -48,7 +48,7 @@ def option_fields(parameters: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """Options from a query or from flat parameters, where a list is repeated or written with commas."""
     fields: dict[str, Any] = {}
     for name, value in parameters:
-        if name in ("include", "quantiles"):
+        if name in ("include", "quantiles", "keep"):
             items = value if isinstance(value, list) else [item.strip() for item in str(value).split(",") if item]
             fields.setdefault(name, []).extend(items)
         else:

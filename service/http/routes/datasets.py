@@ -1,19 +1,23 @@
-"""Uploaded data sets."""
+"""Data sets: uploaded, or the result of a scoring job."""
 
 import asyncio
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
 import fastapi
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from service.formats import Description, ReadOptions, with_charset
+from service.formats import Description, ReadOptions, media, with_charset
 from service.http.body import receive
+from service.http.downloads import ROWS, accepted, send_file
 from service.http.openapi import file_body, problems, query_parameters
 from service.http.prefix import link
 from service.http.routes.documents import After, Limit, Shared, moment, next_page, reply
+from service.problems import NotFound
 from service.store.datasets import DatasetRecord
 
 router = APIRouter(tags=["Data sets"])
@@ -59,6 +63,24 @@ def list_datasets(request: Request, shared: Shared, limit: Limit = 100, after: A
 def get_dataset(shared: Shared, dataset_id: DatasetId) -> Response:
     """Its size and columns, and how it was read."""
     return reply(_document(shared.store.datasets.get(dataset_id)))
+
+
+@router.get("/datasets/{id}/content", response_class=Response, responses={200: ROWS, **problems(404, 406, 422)})
+def dataset_content(request: Request, shared: Shared, dataset_id: DatasetId) -> Response:
+    """The rows, streamed as `Accept` asks: CSV, TSV, Parquet, Arrow, JSON or JSON Lines."""
+    from service.formats.values import rows_of
+    from service.formats.writers import encoded
+
+    media_type, description = accepted(request), shared.store.datasets.get(dataset_id).description
+    stored = shared.store.folders.dataset(dataset_id)
+    try:
+        if media_type == media.PARQUET and description["format"] == "parquet":
+            return send_file(stored, media_type)
+        batches = rows_of(stored, description["columns"], as_typed=media_type in (media.CSV, media.TSV))
+        first = next(batches)  # The file is open from here on, so a delete cannot cut the reply short.
+    except FileNotFoundError:
+        raise NotFound(f"The data set {dataset_id} has just been deleted.") from None
+    return StreamingResponse(encoded(chain([first], batches), media_type), media_type=media_type)
 
 
 @router.delete("/datasets/{id}", status_code=204, responses=problems(404, 409, 507))

@@ -1,12 +1,13 @@
 """Listing, reading, cancelling, deleting and pinning models."""
 
 import asyncio
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, Field, StrictInt
 
-from glm_engine import InputError, Strict, listing
+from glm_engine import InputError, Strict, listing, quote
 from service.formats.json_decoding import decode
 from service.http.openapi import json_body, problems
 from service.http.routes import examples
@@ -26,7 +27,7 @@ from service.http.routes.documents import (
 )
 from service.http.routes.references import on_model
 from service.problems import TooLarge
-from service.store.models import Status
+from service.store.jobs import Status
 
 router = APIRouter(tags=["Models"])
 
@@ -46,6 +47,13 @@ class Pin(Strict):
     version: StrictInt = Field(ge=1, lt=10**9)
 
 
+def split_tag(text: str) -> tuple[str, str | None]:
+    if not text.isprintable():
+        raise InputError(f"A tag is printable text, as KEY:VALUE, not {quote(text)}.")
+    key, *value = re.split("[:=]", text, maxsplit=1)
+    return key, value[0] if value else None
+
+
 @router.get("/models", response_model=ModelPage, responses=problems(422))
 def list_models(
     request: Request,
@@ -54,9 +62,15 @@ def list_models(
     after: After = None,
     name: Annotated[str | None, Query(pattern=r"^[A-Za-z0-9_.-]{1,100}$", description="Its versions only.")] = None,
     status: Status | None = None,
+    tag: Annotated[
+        list[str] | None, Query(max_length=100, description="KEY:VALUE, or KEY alone. All must hold.")
+    ] = None,
 ) -> Response:
     """The models, newest first."""
-    records, following = shared.store.models.page(limit, after, name, status)
+    # To pass over a misspelt filter would list models that were not meant.
+    if slips := [parameter for parameter in request.query_params if parameter.startswith("tag") and parameter != "tag"]:
+        raise InputError(f"There is no parameter {listing(slips)}. Filter with tag=KEY:VALUE.")
+    records, following = shared.store.models.page(limit, after, name, status, map(split_tag, tag or ()))
     return reply({"models": [entry(record) for record in records], "next": next_page(request, following)})
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from time import monotonic
+from typing import TypeVar
 
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect
@@ -16,9 +17,10 @@ from service.http.body import read
 from service.http.routes import NoRoute
 from service.http.services import Services
 from service.predict import protocol
-from service.predict.question import Answer, Form, option_fields
+from service.predict.question import Form, option_fields
 from service.problems import Unavailable
 
+T = TypeVar("T")
 _JSON_LENGTH = protocol.JSON_LENGTH.encode()
 _CLOSING_CHECK_SECONDS = 0.2
 # To match a path afresh takes a twentieth of a small prediction's time.
@@ -66,11 +68,11 @@ class PredictionRoute(Route):
         shared: Services = scope["services"]
         body = await read(receive)
         reference, form = self.endpoint(scope, body)
-        served = await shared.cache.get(reference)
+        served = scope["model"] = await shared.cache.get(reference)
         answer = await shared.batcher.answer(form, body, served)
         if answer is None:
-            answer = await _while_wanted(shared.lanes.answer(form, body, served), receive, shared)
-        (content, media_type, header), scope["rows"] = answer
+            answer = await while_wanted(shared.lanes.answer(form, body, served), receive, shared)
+        (content, media_type, header), scope["usage"] = answer
         headers = [(b"content-length", b"%d" % len(content)), (b"content-type", media_type.encode())]
         if header:
             headers.append((header[0].encode(), header[1].encode()))
@@ -85,7 +87,7 @@ PREDICT_V1 = PredictionRoute("/v1/models/{name}:predict", predict_v1)
 ROUTES = [PREDICT, INFER, INFER_VERSION, PREDICT_V1]
 
 
-async def _while_wanted(answering: Awaitable[Answer], receive: Receive, shared: Services) -> Answer:
+async def while_wanted(answering: Awaitable[T], receive: Receive, shared: Services) -> T:
     """The work is cancelled if the client leaves, or the server must stop."""
     work = asyncio.ensure_future(answering)
     left = asyncio.ensure_future(receive())  # After the body, the only message is that the client has gone.

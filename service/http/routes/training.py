@@ -12,7 +12,18 @@ from service.http.body import Received, receive
 from service.http.openapi import json_body, problems, query_parameters
 from service.http.prefix import link
 from service.http.routes import examples
-from service.http.routes.documents import ExportedModel, ModelDocument, Reference, Shared, Wait, await_document, reply
+from service.http.routes.documents import (
+    ExportedModel,
+    ModelDocument,
+    Reader,
+    Reference,
+    Shared,
+    Wait,
+    await_document,
+    read_document,
+    reply,
+)
+from service.http.routes.models import split_tag
 from service.http.routes.references import on_ready_model
 from service.http.services import services
 from service.jobs.process import Message
@@ -25,7 +36,7 @@ router = APIRouter(tags=["Training"])
 
 IdempotencyKey = Annotated[
     str | None,
-    Header(min_length=1, max_length=255, description="A retry with the same key and body gets the same model."),
+    Header(min_length=1, max_length=255, description="A retry with the same key and body gets the same job."),
 ]
 _JOB_REPLIES = {
     201: {"model": ModelDocument, "description": "With `wait`: the model is ready."},
@@ -58,7 +69,7 @@ class EvaluationRequest(Rows, Evaluating):
 )
 async def train(request: Request, wait: Wait = 0, idempotency_key: IdempotencyKey = None) -> Response:
     """Queue a fit. What can be checked cheaply is refused at once."""
-    return await _submit(request, lambda body: body.run("prepare_training"), wait, idempotency_key)
+    return await submit(request, lambda body: body.run("prepare_training"), wait, idempotency_key)
 
 
 @router.post(
@@ -78,7 +89,7 @@ async def update(
             body.shared, reference, lambda model_id: body.run("prepare_update", model_id=model_id, **reading(request))
         )
 
-    return await _submit(request, prepare, wait, idempotency_key)
+    return await submit(request, prepare, wait, idempotency_key)
 
 
 @router.post(
@@ -89,11 +100,14 @@ async def update(
     openapi_extra=json_body(ExportedModel, files=True),
 )
 async def import_model(
-    request: Request, shared: Shared, name: Annotated[str | None, Query(description="As in training.")] = None
+    request: Request,
+    shared: Shared,
+    name: Annotated[str | None, Query(description="As in training.")] = None,
+    tag: Annotated[list[str] | None, Query(description="KEY:VALUE, in place of the file's own tags.")] = None,
 ) -> Response:
     """Add a model that was exported as JSON."""
     async with receive(request) as body:
-        fitted = Fitted.of(await body.run("import_model", name=name))
+        fitted = Fitted.of(await body.run("import_model", name=name, tags=tag and dict(map(split_tag, tag))))
         await asyncio.to_thread(shared.store.models.add_ready, body.id, fitted)
     return reply(await await_document(request, body.id), 201, link(request, f"/models/{body.id}"))
 
@@ -107,27 +121,33 @@ def _options(request: Request) -> dict[str, str]:
     return {name: value for name, value in request.query_params.items() if name != "wait"}
 
 
-async def _submit(
-    request: Request, prepare: Callable[[Received], Coroutine[Any, Any, Message]], wait: float, key: str | None
+async def submit(
+    request: Request,
+    prepare: Callable[[Received], Coroutine[Any, Any, Message]],
+    wait: float,
+    key: str | None,
+    path: str = "/models",
+    read: Reader = read_document,
 ) -> Response:
+    """Queue a job, and reply with its document, which lies below `path`."""
     shared = services(request)
     async with receive(request) as body:
         idempotency = None
         if key:
             digest = await asyncio.to_thread(body.digest)
             idempotency = Idempotency(key, repr((request.scope["path"], sorted(_options(request).items()), digest)))
-        model_id = await asyncio.to_thread(shared.store.queue.admit, idempotency)
-        if model_id is None:
+        job_id = await asyncio.to_thread(shared.store.queue.admit, idempotency)
+        if job_id is None:
             job = await prepare(body)
             job["task"]["request_id"] = request.scope["request_id"]
-            model_id = await _enqueue(body, job, idempotency)
-    document, location = await await_document(request, model_id, wait), link(request, f"/models/{model_id}")
+            job_id = await _enqueue(body, job, idempotency)
+    document, location = await await_document(request, job_id, wait, read), link(request, f"{path}/{job_id}")
     if wait and document["status"] == "failed":
         faults = Problem.from_document({"status": 422, "detail": "", "errors": document["errors"]}).faults
         raise Problem(422, document["error"], faults, {"Location": location})
     if wait and document["status"] == "cancelled":
         remedy = "Send the request again" + (", with a new Idempotency-Key." if key else ".")
-        raise Problem(409, f"The fit of model {model_id} was cancelled. {remedy}", (), {"Location": location})
+        raise Problem(409, f"Job {job_id} was cancelled. {remedy}", (), {"Location": location})
     return reply(document, 201 if wait and document["status"] == "ready" else 202, location)
 
 

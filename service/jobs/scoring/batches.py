@@ -1,0 +1,97 @@
+"""The scores of Parquet files in row order, worked out on threads or on a Dask cluster."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from glm_engine import Files, InputError, quote, thread_count
+from glm_engine.data.files import Part, as_parquet
+from glm_engine.data.table import require
+from service.jobs.scoring.scorer import Scorer, Scores
+
+T = TypeVar("T")
+# Text of more levels than this is read plainly, or each batch would bring a dictionary longer than itself.
+_FEW_LEVELS = 4096
+# The kept columns of one batch hold no more values than this.
+_BATCH_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    part: Part
+    number: int
+    first_row: int
+    rows: int
+    columns: list[str]
+
+
+def row_groups(files: Files, columns: list[str]) -> list[RowGroup]:
+    groups, start = [], 0
+    for part in files.parts:
+        names, sizes = part.layout()
+        try:
+            require(columns, names)
+        except InputError as error:
+            raise InputError(f"In {quote(Path(part.path).name)}: {error.detail}", error.faults) from None
+        for number, rows in enumerate(sizes):
+            # A model may need no column, but one must be read to count the rows.
+            groups += [RowGroup(part, number, start, rows, columns or names[:1])] * bool(rows)
+            start += rows
+    if not groups:
+        raise InputError("The files hold no rows.")
+    return groups
+
+
+def scored(scorer: Scorer, groups: list[RowGroup], scheduler: str | None) -> Iterator[Scores]:
+    return _on_cluster(scorer, groups, scheduler) if scheduler else _on_threads(scorer, groups)
+
+
+def _on_threads(scorer: Scorer, groups: list[RowGroup]) -> Iterator[Scores]:
+    batches = (batch for group in groups for batch in _read(scorer, group))
+    with ThreadPoolExecutor(thread_count()) as threads:
+        yield from _in_order((threads.submit(scorer.score, *batch) for batch in batches), 2 * thread_count())
+
+
+def _on_cluster(scorer: Scorer, groups: list[RowGroup], scheduler: str) -> Iterator[Scores]:
+    """The workers read the rows themselves, and only the scores travel."""
+    from glm_engine.data.cluster import connect, slots
+
+    with connect(scheduler) as client:
+        ahead = slots(client) + 1
+        placed = client.submit(lambda: scorer, pure=False)  # Sent once, and made again if its worker dies.
+        futures = (client.submit(_score_group, placed, group, pure=False) for group in groups)
+        for scores in _in_order(futures, ahead):
+            yield from scores
+
+
+def _score_group(scorer: Scorer, group: RowGroup) -> list[Scores]:
+    return [scorer.score(*batch) for batch in _read(scorer, group)]
+
+
+def _in_order(futures: Iterable[Future[T]], ahead: int) -> Iterator[T]:
+    """Only so many are begun before their results are wanted, which keeps memory flat."""
+    begun: deque[Future[T]] = deque()
+    for future in futures:
+        begun.append(future)
+        if len(begun) > ahead:
+            yield begun.popleft().result()
+    while begun:
+        yield begun.popleft().result()
+
+
+def _read(scorer: Scorer, group: RowGroup) -> Iterator[tuple[pa.RecordBatch, int]]:
+    model, start = scorer.model, group.first_row
+    coded = {name for name, factor in model.file.encoding.factors.items() if factor.size <= _FEW_LEVELS}
+    if scorer.conversion:
+        coded -= scorer.conversion.converters.keys() - scorer.conversion.labels
+    rows = min(model.predictor.costs.of(scorer.options).block_rows, _BATCH_VALUES // len(group.columns) + 1)
+    for batch in group.part.batches(group.number, group.columns, rows, plain=set(group.columns) - coded):
+        with as_parquet(group.part.path):
+            batch.validate(full=True)  # The reader does not check that text is UTF-8.
+        yield batch, start
+        start += batch.num_rows
