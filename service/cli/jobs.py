@@ -64,6 +64,3 @@ def _jobs_text(listing: dict[str, Any]) -> str:
         for job in listing["jobs"]
     ]
     return printing.table(["Id", "Kind", "Status", "Model", "Created (UTC)"], rows, 5) if rows else "No jobs yet."
-
-
-COMMANDS = [jobs, download]

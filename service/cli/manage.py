@@ -10,6 +10,7 @@ from urllib.parse import quote
 import click
 
 from service.cli import printing
+from service.cli.jobs import download, jobs
 from service.cli.options import FILE, NAME, OUTPUT, STATUS, TAGS, given, model_path, uses_the_server, write_bytes
 
 if TYPE_CHECKING:
@@ -142,4 +143,4 @@ def delete(client: "Client", model: str, keep: int | None) -> None:
     client.print({"deleted": model} | options, lambda _: f"Deleted {model}{spared}.")
 
 
-COMMANDS = [models, show, families, export, import_model, pin, unpin, cancel, delete]
+COMMANDS = [models, show, families, export, import_model, pin, unpin, cancel, delete, jobs, download]
