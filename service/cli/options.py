@@ -127,6 +127,11 @@ def table_type(output: Path | None, default: str = "text/csv") -> str:
     return _TABLE_TYPES.get(output.suffix.lower() if output else "", default)
 
 
+def read_bytes(file: Path) -> bytes:
+    with click.open_file(file, "rb") as opened:
+        return bytes(opened.read())
+
+
 def write_bytes(content: bytes, output: Path | None) -> None:
     write_chunks([content], output)
 

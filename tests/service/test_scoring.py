@@ -19,8 +19,8 @@ from service.jobs.scoring.scorer import Scorer
 from tests.engine.cluster import cluster
 from tests.service.running import until
 from tests.service.samples import as_csv, refused, request, rows
+from tests.service.workload import reference
 
-MODEL = glm_engine.fit(rows(), family="poisson", target="y")
 BAD_ROWS = "id,x,group\n007,0.5,a\n008,,b\n009,oops,c\n010,0.1,z\n011,9,b\n012,1e9,a\n"
 
 
@@ -80,7 +80,7 @@ def test_a_bad_row_fails_the_job_or_keeps_its_place(client, model):
 
     job = score(client, "scored", dataset=dataset, keep=["id"], on_error="null")
     found = content(client, job["dataset"]).to_pydict()
-    means = MODEL.predict({"x": [0.5, 9], "group": ["a", "b"]}).mean
+    means = reference(0, 0).predict({"x": [0.5, 9], "group": ["a", "b"]}).mean
     assert found["id"] == ["007", "008", "009", "010", "011", "012"]
     assert found["mean"] == [pytest.approx(means[0]), None, None, None, pytest.approx(means[1]), None]
     assert found["extrapolated"] == [None] * 4 + ["x", None]
@@ -131,8 +131,8 @@ def test_batches_keep_their_order_and_late_marks_on_threads_and_on_dask(tmp_path
     x[-1], group[-1], known = 9, "a", group != "new"
     known[-1] = True
     pq.write_table(pa.table({"x": x, "group": group, "mean": range(count)}), tmp_path / "in", row_group_size=250_000)
-    scorer = Scorer(MODEL, PredictOptions(), null_on_error=True, keep={"mean": None})
-    expected = MODEL.predict({"x": x[known], "group": group[known]}).mean
+    scorer = Scorer(reference(0, 0), PredictOptions(), null_on_error=True, keep={"mean": None})
+    expected = reference(0, 0).predict({"x": x[known], "group": group[known]}).mean
     with cluster(workers=1) as (address, _):
         for scheduler in (None, address):
             write_scores(scorer, Files([tmp_path / "in"], scheduler), tmp_path / "out", lambda _: None)
@@ -145,7 +145,9 @@ def test_batches_keep_their_order_and_late_marks_on_threads_and_on_dask(tmp_path
 
     pq.write_table(pa.table({"x": [0.0] * 5, "group": list("abcaz")}), tmp_path / "in", row_group_size=2)
     with pytest.raises(glm_engine.InputError, match="row 4 holds 'z'"):
-        write_scores(Scorer(MODEL, PredictOptions()), Files([tmp_path / "in"]), tmp_path / "out", lambda _: None)
+        write_scores(
+            Scorer(reference(0, 0), PredictOptions()), Files([tmp_path / "in"]), tmp_path / "out", lambda _: None
+        )
 
 
 def test_a_job_is_cancelled_outlives_its_model_and_survives_a_kill(start_server, tmp_path):
@@ -156,7 +158,7 @@ def test_a_job_is_cancelled_outlives_its_model_and_survives_a_kill(start_server,
     large = as_csv(rows(4, count=60_000))
     printed = CliRunner().invoke(main, ["predict", model, "-", "--url", server.url], large).stdout
     assert [float(row["mean"]) for row in csv.DictReader(io.StringIO(printed))] == pytest.approx(
-        MODEL.predict(rows(4, count=60_000)).mean
+        reference(0, 0).predict(rows(4, count=60_000)).mean
     )
 
     server.workers()[0].suspend()
@@ -174,7 +176,7 @@ def test_a_job_is_cancelled_outlives_its_model_and_survives_a_kill(start_server,
     job = server.start().client.get(kept.headers["location"], params={"wait": 180}).json()
     refused(client.post(f"/jobs/{job['id']}/cancel"), 409, "already ended")
     assert client.delete(f"/jobs/{job['id']}").status_code == 204
-    assert content(client, job["dataset"])["mean"].to_pylist() == pytest.approx(MODEL.predict(rows(3)).mean)
+    assert content(client, job["dataset"])["mean"].to_pylist() == pytest.approx(reference(0, 0).predict(rows(3)).mean)
     assert [job["status"] for job in client.get("/jobs").json()["jobs"]] == ["cancelled"]
     assert not list((server.data_dir / "work").iterdir())
 
