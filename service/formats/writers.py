@@ -63,24 +63,17 @@ def _objects(tables: Iterable[pa.Table]) -> Iterator[list[bytes]]:
 
 
 def _binary(tables: Iterator[pa.Table], media_type: str) -> Iterator[bytes]:
-    first, sink = next(tables), _Sink()
+    first, sink = next(tables), io.BytesIO()
     with _BINARY_WRITERS[media_type](pa.PythonFile(sink, "w"), first.schema) as writer:
         for run in gathered(chain([first], tables), _GROUP_ROWS):
             writer.write_table(pa.concat_tables(run))
-            yield sink.drain()
-    yield sink.drain()
+            yield _drained(sink)
+    yield _drained(sink)
 
 
-class _Sink(io.RawIOBase):
-    """Holds only what has been written since it was last drained."""
-
-    def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-
-    def write(self, chunk: bytes) -> int:  # type: ignore[override]
-        self._chunks.append(bytes(chunk))
-        return len(chunk)
-
-    def drain(self) -> bytes:
-        chunks, self._chunks = self._chunks, []
-        return b"".join(chunks)
+def _drained(sink: io.BytesIO) -> bytes:
+    """pyarrow counts its place in the file itself, so what it has written can be let go."""
+    written = sink.getvalue()
+    sink.seek(0)
+    sink.truncate()
+    return written

@@ -24,8 +24,8 @@ from service.problems import DiskFull, NotFound, Problem, Unavailable
 from service.settings import Settings
 from service.store import Store
 from service.store.models import Fitted
-from service.store.promotion import Comparison, Outdated
-from service.store.queue import Claim, Outcome, Scored
+from service.store.promotion import Outdated, Verdict
+from service.store.queue import Claim, Outcome, ScoredFile
 
 MOST_DEATHS = 3
 _ABORT_SECONDS = 1.0
@@ -154,15 +154,15 @@ class Pool:
         if not attempt.trial and attempt.seconds > trials.LONG_FIT_SECONDS:
             self._note_long_fit(worker)
 
-    def _compare(self, attempt: Attempt, outcome: Outcome) -> Comparison | None:
+    def _compare(self, attempt: Attempt, outcome: Outcome) -> Verdict | None:
         """With `promote`: the new model against the version that is served now, which may differ from a moment ago."""
         if not (isinstance(outcome, Fitted) and attempt.claim.task.get("promote")):
             return None
         served_id, served = self._served(attempt)
         answer = self._ask(attempt, kind="compare", new=outcome.artifacts["model"], **served)
         if "problem" in answer:
-            return Comparison(served_id, False, answer["problem"]["detail"], {})
-        return Comparison(served_id, **answer)
+            return Verdict(served_id, False, answer["problem"]["detail"], {})
+        return Verdict(served_id, **answer)
 
     def _served(self, attempt: Attempt) -> tuple[str | None, Message]:
         while True:
@@ -217,12 +217,12 @@ class Pool:
         )
         self._finish(attempt, Problem(422, detail))
 
-    def _finish(self, attempt: Attempt, outcome: Outcome, comparison: Comparison | None = None) -> None:
+    def _finish(self, attempt: Attempt, outcome: Outcome, verdict: Verdict | None = None) -> None:
         """A result is kept until the store can take it."""
         seconds = attempt.seconds
         while monotonic() <= self._deadline + _ABORT_SECONDS:
             try:
-                if self._queue.finish(attempt.claim, outcome, attempt.progress, seconds, comparison):
+                if self._queue.finish(attempt.claim, outcome, attempt.progress, seconds, verdict):
                     status = "failed" if isinstance(outcome, Problem) else "ready"
                     attempt.log("ended", status=status, seconds=round(seconds, 3))
                 return
@@ -280,4 +280,4 @@ def _abort(worker: Child) -> bool:
 def _outcome(claim: Claim, message: Message) -> Outcome:
     if "problem" in message:
         return Problem.from_document(message["problem"])
-    return Fitted.of(message) if claim.kind == "fit" else Scored(**message)
+    return Fitted.of(message) if claim.kind == "fit" else ScoredFile(**message)

@@ -38,7 +38,7 @@ class Updating(Renaming, StoredRows):
     pass
 
 
-class RowOptions(PredictOptions):
+class BulkOptions(PredictOptions):
     """For predictions that are written beside their rows."""
 
     keep: Several[str] = Field([], description="Columns to copy into the result, such as an id.")
@@ -51,7 +51,7 @@ class RowOptions(PredictOptions):
         return PredictOptions(**{name: getattr(self, name) for name in PredictOptions.model_fields})
 
 
-class Scoring(RowOptions, StoredRows):
+class Scoring(BulkOptions, StoredRows):
     """Give one of `dataset` and `files`."""
 
 

@@ -15,9 +15,9 @@ from service.formats.json_decoding import decode
 from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.requests import (
+    BulkOptions,
     Evaluating,
     Renaming,
-    RowOptions,
     Scoring,
     StoredRows,
     Training,
@@ -92,7 +92,7 @@ class Tasks:
             if not self.folder.exists():
                 raise Conflict("The client has left.")
 
-        model, request, result = self._model(model_id), RowOptions.parse(fields), self.folder / "result"
+        model, request, result = self._model(model_id), BulkOptions.parse(fields), self.folder / "result"
         with self._file_limits(self.settings.max_decompressed_bytes) as limits:
             file = WholeFile(self.folder / rows.BODY, formats.ReadOptions.parse(reading), limits, model)
         self._weigh(file.description.rows * model.predictor.costs.of(request.options).row_values)

@@ -9,7 +9,7 @@ from service.store.models import RECORDS, ModelRecord, served_record
 from service.store.schema import models
 
 
-class Comparison(NamedTuple):
+class Verdict(NamedTuple):
     """How a new version did, on its held-out rows, against the one that its name served at the time."""
 
     served: str | None
@@ -23,19 +23,19 @@ class Outdated(Exception):
     """The name has moved since the comparison, which must be made again."""
 
 
-def decide(connection: sa.Connection, model_id: str, comparison: Comparison, converged: bool) -> dict[str, Any]:
+def decide(connection: sa.Connection, model_id: str, verdict: Verdict, converged: bool) -> dict[str, Any]:
     """The columns that record the decision. Whatever else can move the name must wait for this transaction."""
     new = connection.execute(RECORDS.where(models.c.id == model_id)).one()
     served = served_record(connection, new.name)
-    if comparison.served != (served.id if served else None):
+    if verdict.served != (served.id if served else None):
         raise Outdated
-    promoted, reason = comparison.passed, comparison.reason
+    promoted, reason = verdict.passed, verdict.reason
     if promoted and new.pinned:
         promoted = False
         reason += f" But the name is pinned at version {new.pinned}. To serve this version, pin it."
     elif promoted and served and served.converged and not converged:
         promoted, reason = False, _not_converged(new)
-    promotion = {"promoted": promoted, "reason": reason, "served_version": new.served, **comparison.scores}
+    promotion = {"promoted": promoted, "reason": reason, "served_version": new.served, **verdict.scores}
     if not promoted:
         return {"promotion": promotion, "precedence": None}
     # It may have beaten a later version whose fit ended first. It then goes just above that one, and below the next.

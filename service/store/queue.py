@@ -16,7 +16,7 @@ from service.store.database import Database
 from service.store.folders import Folders, sync
 from service.store.jobs import UNFINISHED, Kind
 from service.store.models import Fitted
-from service.store.promotion import Comparison, decide
+from service.store.promotion import Verdict, decide
 from service.store.schema import fit_times, jobs, pools
 
 FIT_SECONDS_BOUNDS = (0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, 3600.0)
@@ -44,7 +44,7 @@ class Claim(NamedTuple):
         return jobs.update().where(*held).values(values)
 
 
-class Scored(NamedTuple):
+class ScoredFile(NamedTuple):
     """The result of a scoring job."""
 
     file: str
@@ -53,7 +53,7 @@ class Scored(NamedTuple):
     summary: dict[str, Any]
 
 
-Outcome = Fitted | Scored | Problem
+Outcome = Fitted | ScoredFile | Problem
 
 
 class Small(NamedTuple):
@@ -149,22 +149,22 @@ class Queue:
         outcome: Outcome,
         progress: dict[str, Any],
         seconds: float,
-        comparison: Comparison | None = None,
+        verdict: Verdict | None = None,
     ) -> bool:
-        """End the job, unless the claim is lost. If the `comparison` is `Outdated`, nothing changes."""
+        """End the job, unless the claim is lost. If the `verdict` is `Outdated`, nothing changes."""
         ending: dict[str, Any] = {"status": "ready", "progress": progress, "owner": None, "finished_at": time.time()}
         if isinstance(outcome, Problem):
             ending |= {"status": "failed", "problem": outcome.document()}
-        elif isinstance(outcome, Scored):
+        elif isinstance(outcome, ScoredFile):
             ending["result"] = outcome.summary
         with self._database.write(announce=False) as connection:
             self._database.take_turns(connection)
             if not connection.execute(claim.update(**ending)).rowcount:
                 return False
             if isinstance(outcome, Fitted):
-                decision = decide(connection, claim.id, comparison, outcome.converged) if comparison else {}
+                decision = decide(connection, claim.id, verdict, outcome.converged) if verdict else {}
                 models.attach(connection, claim.id, outcome, **decision)
-            elif isinstance(outcome, Scored):
+            elif isinstance(outcome, ScoredFile):
                 datasets.insert(connection, self._folders, claim.id, Path(outcome.file), outcome.description)
             if claim.kind == "fit":
                 self._time_fit(connection, ending["status"], seconds)

@@ -18,7 +18,7 @@ from service.problems import Conflict, NotFound, Problem
 from service.settings import Settings
 from service.store import Store
 from service.store.models import Fitted
-from service.store.promotion import Comparison, Outdated
+from service.store.promotion import Outdated, Verdict
 from service.store.queue import Idempotency, Small
 from service.store.schema import REVISION, metadata
 from tests.service.running import until
@@ -264,7 +264,7 @@ def version(store, name="m"):
 
 
 def promote(store, claim, against, passed=True):
-    assert store.queue.finish(claim, FITTED, {}, 1, Comparison(against and against.id, passed, "Because.", {}))
+    assert store.queue.finish(claim, FITTED, {}, 1, Verdict(against and against.id, passed, "Because.", {}))
     return store.models.get(claim.id).promotion["promoted"]
 
 

@@ -15,7 +15,7 @@ from service.http.routes.predict import while_wanted
 from service.http.routes.references import on_model, on_ready_model
 from service.http.routes.training import IdempotencyKey, submit
 from service.jobs.process import Message
-from service.jobs.requests import RowOptions, Scoring
+from service.jobs.requests import BulkOptions, Scoring
 from service.jobs.usage import Usage
 from service.predict.question import option_fields
 from service.store.models import Entry
@@ -50,7 +50,7 @@ async def score(
     "/models/{id}/predict/file",
     response_class=Response,
     responses={200: ROWS, **problems(404, 406, 409, 422, 507)},
-    openapi_extra=file_body() | {"parameters": query_parameters(RowOptions) + query_parameters(ReadOptions)},
+    openapi_extra=file_body() | {"parameters": query_parameters(BulkOptions) + query_parameters(ReadOptions)},
 )
 async def predict_file(request: Request, shared: Shared, reference: Reference) -> Response:
     """The file's rows with their predictions, as `Accept` asks. The file may be as large as an upload.
@@ -61,7 +61,7 @@ async def predict_file(request: Request, shared: Shared, reference: Reference) -
     reading = {name: query.pop(name) for name in query.keys() & ReadOptions.model_fields}
     reading = with_charset(reading, request.headers.get("content-type", ""))
     # A wrong option or model should not have to wait for the upload.
-    ReadOptions.parse(reading), RowOptions.parse(query)
+    ReadOptions.parse(reading), BulkOptions.parse(query)
     (await asyncio.to_thread(shared.store.models.resolve, reference)).require_ready()
 
     async def predict(model: Entry) -> Response:

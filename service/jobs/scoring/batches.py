@@ -12,7 +12,7 @@ import pyarrow as pa
 from glm_engine import Files, InputError, quote, thread_count
 from glm_engine.data.files import Part, as_parquet
 from glm_engine.data.table import require
-from service.jobs.scoring.scorer import Scorer, Scores
+from service.jobs.scoring.predictor import BatchPredictor, Predicted
 
 T = TypeVar("T")
 # Text of more levels than this is read plainly, or each batch would bring a dictionary longer than itself.
@@ -47,30 +47,30 @@ def row_groups(files: Files, columns: list[str]) -> list[RowGroup]:
     return groups
 
 
-def scored(scorer: Scorer, groups: list[RowGroup], scheduler: str | None) -> Iterator[Scores]:
-    return _on_cluster(scorer, groups, scheduler) if scheduler else _on_threads(scorer, groups)
+def scored(predictor: BatchPredictor, groups: list[RowGroup], scheduler: str | None) -> Iterator[Predicted]:
+    return _on_cluster(predictor, groups, scheduler) if scheduler else _on_threads(predictor, groups)
 
 
-def _on_threads(scorer: Scorer, groups: list[RowGroup]) -> Iterator[Scores]:
-    batches = (batch for group in groups for batch in _read(scorer, group))
+def _on_threads(predictor: BatchPredictor, groups: list[RowGroup]) -> Iterator[Predicted]:
+    batches = (batch for group in groups for batch in _read(predictor, group))
     with ThreadPoolExecutor(thread_count()) as threads:
-        yield from _in_order((threads.submit(scorer.score, *batch) for batch in batches), 2 * thread_count())
+        yield from _in_order((threads.submit(predictor.score, *batch) for batch in batches), 2 * thread_count())
 
 
-def _on_cluster(scorer: Scorer, groups: list[RowGroup], scheduler: str) -> Iterator[Scores]:
+def _on_cluster(predictor: BatchPredictor, groups: list[RowGroup], scheduler: str) -> Iterator[Predicted]:
     """The workers read the rows themselves, and only the scores travel."""
     from glm_engine.data.cluster import connect, slots
 
     with connect(scheduler) as client:
         ahead = slots(client) + 1
-        placed = client.submit(lambda: scorer, pure=False)  # Sent once, and made again if its worker dies.
+        placed = client.submit(lambda: predictor, pure=False)  # Sent once, and made again if its worker dies.
         futures = (client.submit(_score_group, placed, group, pure=False) for group in groups)
         for scores in _in_order(futures, ahead):
             yield from scores
 
 
-def _score_group(scorer: Scorer, group: RowGroup) -> list[Scores]:
-    return [scorer.score(*batch) for batch in _read(scorer, group)]
+def _score_group(predictor: BatchPredictor, group: RowGroup) -> list[Predicted]:
+    return [predictor.score(*batch) for batch in _read(predictor, group)]
 
 
 def _in_order(futures: Iterable[Future[T]], ahead: int) -> Iterator[T]:
@@ -84,12 +84,12 @@ def _in_order(futures: Iterable[Future[T]], ahead: int) -> Iterator[T]:
         yield begun.popleft().result()
 
 
-def _read(scorer: Scorer, group: RowGroup) -> Iterator[tuple[pa.RecordBatch, int]]:
-    model, start = scorer.model, group.first_row
+def _read(predictor: BatchPredictor, group: RowGroup) -> Iterator[tuple[pa.RecordBatch, int]]:
+    model, start = predictor.model, group.first_row
     coded = {name for name, factor in model.file.encoding.factors.items() if factor.size <= _FEW_LEVELS}
-    if scorer.conversion:
-        coded -= scorer.conversion.converters.keys() - scorer.conversion.labels
-    rows = min(model.predictor.costs.of(scorer.options).block_rows, _BATCH_VALUES // len(group.columns) + 1)
+    if predictor.conversion:
+        coded -= predictor.conversion.converters.keys() - predictor.conversion.labels
+    rows = min(model.predictor.costs.of(predictor.options).block_rows, _BATCH_VALUES // len(group.columns) + 1)
     for batch in group.part.batches(group.number, group.columns, rows, plain=set(group.columns) - coded):
         with as_parquet(group.part.path):
             batch.validate(full=True)  # The reader does not check that text is UTF-8.

@@ -17,15 +17,25 @@ from service.formats.datasets import opened
 from service.formats.values import converters
 from service.jobs import rows
 from service.jobs.process import Message
-from service.jobs.requests import Scoring
+from service.jobs.requests import BulkOptions, Scoring
 from service.jobs.scoring.batches import row_groups, scored
+from service.jobs.scoring.predictor import BatchPredictor
 from service.jobs.scoring.result import ResultFile
-from service.jobs.scoring.scorer import Scorer
 from service.jobs.usage import Usage
 from service.settings import Settings
 from service.store.folders import Folders, sync
 
 _NO_LIMITS = formats.FileLimits(sys.maxsize, sys.maxsize, sys.maxsize)
+
+
+def predictor_for(model: Model, request: BulkOptions, keep: Sequence[str], stored: Path | None) -> BatchPredictor:
+    """For files, or for a stored data set, which may hold its cells as the text that was uploaded."""
+    predictor = BatchPredictor(model, request.options, request.on_error == "null", keep=dict.fromkeys(keep))
+    if stored is None:
+        return predictor
+    with opened(stored, model.needs, model) as (_, conversion):
+        kept = converters(stored, list(predictor.keep))
+        return replace(predictor, conversion=conversion if conversion.converters else None, keep=kept)
 
 
 def check(model: Model, options: PredictOptions, keep: Sequence[str], names: Sequence[str]) -> None:
@@ -35,22 +45,21 @@ def check(model: Model, options: PredictOptions, keep: Sequence[str], names: Seq
 
 
 def run(settings: Settings, folders: Folders, job: Message, progress: Progress) -> Message:
-    """A message for `Scored`."""
+    """A message for `ScoredFile`."""
     folder, origin, request = folders.work / job["id"], rows.Origin(**job["source"]), Scoring.parse(job["request"])
     with rows.still_there():
         model = Model.from_json((folder / rows.PARENT).read_bytes(), limits=None)
-        scorer = Scorer(model, request.options, request.on_error == "null", keep=dict.fromkeys(request.keep))
-        if origin.dataset is None:
-            files = rows.find_files(settings, origin.files or "", model)
-        else:
-            stored = folders.dataset(origin.dataset)
-            scorer = for_dataset(scorer, stored)
-            files = Files([stored], settings.dask_scheduler if origin.streamed else None)
+        stored = folders.dataset(origin.dataset) if origin.dataset else None
+        predictor = predictor_for(model, request, request.keep, stored)
+    if stored:
+        files = Files([stored], settings.dask_scheduler if origin.streamed else None)
+    else:
+        files = rows.find_files(settings, origin.files or "", model)
     # An attempt that has lost its claim may still be writing, so each has a file of its own.
     for stale in folder.glob("scores-*"):
         stale.unlink(missing_ok=True)
     written, result = (folder / f"scores-{job['attempt']}{ending}" for ending in (".part", ".parquet"))
-    count, usage = write_scores(scorer, files, written, progress)
+    count, usage = write_scores(predictor, files, written, progress)
     description = formats.ingest(written, result, formats.ReadOptions(), _NO_LIMITS)
     sync(result)
     summary: dict[str, Any] = {"rows": count, "failed_rows": count - usage.rows, "empty_rows": origin.empty_rows}
@@ -58,26 +67,19 @@ def run(settings: Settings, folders: Folders, job: Message, progress: Progress) 
     return {"file": str(result), "description": description.model_dump(mode="json"), "summary": summary}
 
 
-def for_dataset(scorer: Scorer, stored: Path) -> Scorer:
-    """A data set may hold its cells as the text that was uploaded."""
-    with opened(stored, scorer.model.needs, scorer.model) as (_, conversion):
-        keep = converters(stored, list(scorer.keep))
-        return replace(scorer, conversion=conversion if conversion.converters else None, keep=keep)
-
-
-def write_scores(scorer: Scorer, files: Files, path: Path, progress: Progress) -> tuple[int, Usage]:
+def write_scores(predictor: BatchPredictor, files: Files, path: Path, progress: Progress) -> tuple[int, Usage]:
     """Gives the number of rows, and the usage of those that have a prediction."""
-    groups = row_groups(files, list(dict.fromkeys([*scorer.model.needs.columns, *scorer.keep])))
+    groups = row_groups(files, list(dict.fromkeys([*predictor.model.needs.columns, *predictor.keep])))
     total, usage = sum(group.rows for group in groups), Usage()
 
     def tables() -> Iterator[pa.Table]:
         nonlocal usage
         done = 0
         progress({"rows": done, "total_rows": total})
-        for scores in scored(scorer, groups, files.scheduler):
+        for scores in scored(predictor, groups, files.scheduler):
             done, usage = done + scores.table.num_rows, usage.plus(scores.usage)
             progress({"rows": done, "total_rows": total})
             yield scores.table
 
-    ResultFile(path, scorer.keep).write(tables())
+    ResultFile(path, predictor.keep).write(tables())
     return total, usage

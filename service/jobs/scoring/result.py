@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from glm_engine import InputError
 from service.formats.readers.contents import gathered
-from service.jobs.scoring.scorer import ERROR, free_name
+from service.jobs.scoring.predictor import ERROR, free_name
 
 _GROUP_ROWS = 2**18
 _LAST = ("extrapolated", "unseen", "separated", ERROR)

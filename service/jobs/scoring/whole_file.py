@@ -16,9 +16,9 @@ from service.formats.readers import open_file
 from service.formats.readers.contents import Decoding, Purpose
 from service.formats.readers.file_bytes import FileBytes
 from service.formats.writers import encoded
-from service.jobs.requests import RowOptions
+from service.jobs.requests import BulkOptions
 from service.jobs.scoring import job
-from service.jobs.scoring.scorer import Scorer, beside
+from service.jobs.scoring.predictor import beside
 from service.jobs.usage import Usage
 
 _BATCH_VALUES = 2**20
@@ -33,10 +33,10 @@ class WholeFile:
         purpose = Purpose(model.needs.columns, model, every_row=True)
         self.description = ingest(self._copy(), self._stored, reading, limits, purpose)
 
-    def predict(self, request: RowOptions, progress: Progress) -> Usage:
+    def predict(self, request: BulkOptions, progress: Progress) -> Usage:
         job.check(self._model, request.options, request.keep, self.description.columns)
-        scorer = job.for_dataset(Scorer(self._model, request.options, request.on_error == "null"), self._stored)
-        _, usage = job.write_scores(scorer, Files([self._stored]), self._scores, progress)
+        predictor = job.predictor_for(self._model, request, [], self._stored)
+        _, usage = job.write_scores(predictor, Files([self._stored]), self._scores, progress)
         self._stored.unlink()
         return usage
 

@@ -20,14 +20,14 @@ ERROR = "error"
 _MOST_QUOTED = 60
 
 
-class Scores(NamedTuple):
+class Predicted(NamedTuple):
     table: pa.Table
     usage: Usage
     """Of the rows that have a prediction."""
 
 
 @dataclass(frozen=True)
-class Scorer:
+class BatchPredictor:
     model: Model
     options: PredictOptions
     null_on_error: bool = False
@@ -35,7 +35,7 @@ class Scorer:
     """Of an upload's text into what the model reads."""
     keep: Mapping[str, Converter | None] = field(default_factory=dict)
 
-    def score(self, batch: pa.RecordBatch, first_row: int) -> Scores:
+    def score(self, batch: pa.RecordBatch, first_row: int) -> Predicted:
         """A refusal names every row that breaks one rule, so there is at most one more try for each rule."""
         good, reasons = np.arange(batch.num_rows), pa.nulls(batch.num_rows, pa.string())
         while True:
@@ -54,7 +54,7 @@ class Scorer:
         if self.null_on_error:
             predictions = predictions.append_column(ERROR, reasons)
         scores = beside(as_values(batch, self.keep), predictions)
-        return Scores(scores, Usage.of(self.model, table, self.options, prediction))
+        return Predicted(scores, Usage.of(self.model, table, self.options, prediction))
 
     def _predict(self, batch: pa.RecordBatch, first_row: int = 0) -> tuple[Table, Prediction]:
         table = Table.of(self.conversion(batch, first_row) if self.conversion else batch).starting_at(first_row)
