@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from glm_engine.data.arrow import is_time, times_as_text
+from glm_engine.data.text.writing import write_csv
 from service.formats import media
 from service.formats.readers.contents import gathered
-from service.formats.replies import write_csv
 from service.formats.values import plain
 
 Batch = pa.RecordBatch | pa.Table
