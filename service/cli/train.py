@@ -2,20 +2,18 @@
 
 import contextlib
 import json
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from service.cli import printing
+from service.cli.following import follow, uploaded
 from service.cli.options import FILE, NAME, TAGS, comma_list, given, model_path, reads_a_file, together, uses_the_server
 
 if TYPE_CHECKING:
     from service.cli.client import Client
 
-_POLL_SECONDS = 0.25
 _PENALTY = ("alpha", "l1_ratio", "standardize", "folds", "n_alphas", "group")
 _SOLVER = ("method", "max_iter", "tol", "learning_rate", "epochs", "shuffle", "seed")
 
@@ -173,8 +171,8 @@ def train(
     if file is None:
         _follow(client, client.json("POST", "/train", json=_request(options, {}) | {"dataset": dataset}), wait)
         return
-    with _uploaded(client, file, reading, keep_data or not wait) as uploaded:
-        request = _request(options, uploaded["types"]) | {"dataset": uploaded["id"]}
+    with uploaded(client, file, reading, keep_data or not wait) as rows:
+        request = _request(options, rows["types"]) | {"dataset": rows["id"]}
         _follow(client, client.json("POST", "/train", json=request), wait)
 
 
@@ -182,20 +180,18 @@ def train(
 @click.argument("model")
 @click.argument("file", type=FILE)
 @NAME
+@TAGS
 @_upload
 def update(
-    client: "Client", model: str, file: Path, name: str | None, reading: dict[str, str], wait: bool, keep_data: bool
+    client: "Client", model: str, file: Path, reading: dict[str, str], wait: bool, keep_data: bool, **options: Any
 ) -> None:
     """Make a new model that has also learned from the rows of FILE.
 
     MODEL is an id, a name or name@version, and stays as it is.
     """
-    with _uploaded(client, file, reading, keep_data or not wait) as uploaded:
-        _follow(
-            client,
-            client.json("POST", model_path(model, "update"), json=given({"dataset": uploaded["id"], "name": name})),
-            wait,
-        )
+    with uploaded(client, file, reading, keep_data or not wait) as rows:
+        request = given(options) | {"dataset": rows["id"]}
+        _follow(client, client.json("POST", model_path(model, "update"), json=request), wait)
 
 
 def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
@@ -227,45 +223,8 @@ def _target_of(request: dict[str, Any]) -> object:
     return request.get("target") or request.get("formula", "").partition("~")[0].strip(" `")
 
 
-@contextlib.contextmanager
-def _uploaded(client: "Client", file: Path, reading: dict[str, str], keep: bool) -> Iterator[dict[str, Any]]:
-    dataset = client.upload("/datasets", file, reading)
-    for warning in dataset["warnings"]:
-        click.echo(f"Note: {printing.printable(warning)}", err=True)
-    try:
-        yield dataset
-    except BaseException:
-        keep = False
-        raise
-    finally:
-        if keep:
-            click.echo(f"The data set is kept as {dataset['id']}.", err=True)
-        else:
-            with contextlib.suppress(click.ClickException):  # A failure here must not hide the fit's own result.
-                client.request("DELETE", f"/datasets/{dataset['id']}")
-
-
 def _follow(client: "Client", model: dict[str, Any], wait: bool) -> None:
-    """Show the fit's progress until it ends, and then its result."""
-    path = f"/models/{model['id']}"
-    try:
-        while wait and model["status"] in ("queued", "running"):
-            _show_progress(printing.progress(model))
-            model = client.json("GET", path, params={"wait": _POLL_SECONDS})
-    except KeyboardInterrupt:
-        client.request("POST", f"{path}/cancel")
-        click.echo("\nThe fit was cancelled.", err=True)
-        raise
-    finally:
-        _show_progress("")
-    if model["status"] in ("failed", "cancelled"):
-        raise client.refusal({"detail": model["error"] or "The fit was cancelled.", "errors": model["errors"]}, model)
-    client.print(model, printing.model_text)
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        click.echo(f"\r{text[:78]:<78}\r", nl=False, err=True)
+    client.print(follow(client, model, wait), printing.model_text)
 
 
 COMMANDS = [train, update]

@@ -15,7 +15,9 @@ from glm_engine.model.summary import Statistics
 from service.http.openapi import Fault
 from service.http.services import Services, services
 from service.store import Store
-from service.store.models import UNFINISHED, ModelRecord, Status
+from service.store.jobs import UNFINISHED, Status
+from service.store.models import ModelRecord
+from service.store.promotion import promotion_of
 
 
 async def _services(request: Request) -> Services:
@@ -53,8 +55,13 @@ Headline = create_model("Headline", __doc__="The summary's single values and its
 
 
 class Promotion(BaseModel):
-    promoted: bool
+    promoted: bool = Field(description="Whether this version took over its name.")
     reason: str
+    served_version: int | None = Field(description="The version that the name served before.")
+    metric: str | None = None
+    tolerance: float | None = None
+    score: float | None = Field(None, description="This version's, on its held-out rows.")
+    served_score: float | None = Field(None, description="That of `served_version`, on the same rows.")
 
 
 class ModelEntry(BaseModel):
@@ -64,7 +71,9 @@ class ModelEntry(BaseModel):
     name: str | None
     version: int | None
     pinned: bool = Field(description="Whether its name is held at this version.")
-    promotion: Promotion | None = Field(description="Set if this version has not taken over its name.")
+    served: bool = Field(description="Whether its name stands for this version now.")
+    promotion: Promotion | None = Field(description="Set by `promote`, or if it was not served for want of converging.")
+    tags: dict[str, str]
     status: Status
     spec: Spec = Field(description="The request as resolved, without its data.")
     progress: Progress
@@ -102,7 +111,9 @@ def entry(record: ModelRecord) -> dict[str, Any]:
         "name": record.name,
         "version": record.version,
         "pinned": record.version is not None and record.version == record.pinned,
-        "promotion": _promotion(record),
+        "served": record.version is not None and record.version == record.served,
+        "promotion": promotion_of(record),
+        "tags": record.spec.get("tags") or {},
         "status": record.status,
         "spec": record.spec,
         "progress": record.progress,
@@ -115,16 +126,6 @@ def entry(record: ModelRecord) -> dict[str, Any]:
         "started_at": moment(record.started_at),
         "finished_at": moment(record.finished_at),
     }
-
-
-def _promotion(record: ModelRecord) -> dict[str, Any] | None:
-    if record.converged or record.name is None or record.pinned or record.served >= record.version:
-        return None
-    reason = (
-        f"This version did not converge, so the name stays with {record.name}@{record.served}. "
-        "Fit it to convergence, or pin the name to this version."
-    )
-    return {"promoted": False, "reason": reason}
 
 
 def read_document(store: Store, model_id: str) -> dict[str, Any]:
