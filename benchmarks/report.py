@@ -15,7 +15,6 @@ import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import matplotlib
@@ -24,7 +23,8 @@ import pyarrow.parquet as pq
 
 from glm_engine import Files, Model, Table, fit
 from glm_engine.report.aggregates import Aggregates
-from service.pages.report import aggregate, report_page
+from glm_engine.report.page import Origin, report_page
+from service.pages.report import aggregate
 from tests.service.running import Server
 
 RESULTS = Path(__file__).parent / "results" / "report.json"
@@ -45,14 +45,17 @@ def median_ms(task: Any, repeats: int, clock: Any = time.perf_counter) -> float:
 def measure(model: Model, data: Table | Files) -> dict[str, float]:
     kept = aggregate(model, data)
     assert kept is not None
-    record: Any = SimpleNamespace(id="id", name=None, version=None, parent=None, finished_at=0)
-    page = report_page(model, record, kept)
+
+    def draw() -> str:
+        return report_page(model, Aggregates.from_bytes(kept), Origin())
+
+    page = draw()
     return {
         "rows_summed": Aggregates.from_bytes(kept).rows,
         "aggregates_ms": median_ms(lambda: aggregate(model, data), 7),
         "aggregates_cpu_ms": median_ms(lambda: aggregate(model, data), 3, time.process_time),
         "aggregates_bytes": len(kept),
-        "page_ms": median_ms(lambda: report_page(model, record, kept), 3),
+        "page_ms": median_ms(draw, 3),
         "page_bytes": len(page.encode()),
         "charts": page.count("<svg"),
     }

@@ -21,6 +21,8 @@ def progress(model: Document) -> str:
 def model_text(model: Document) -> str:
     title = f"Model {reference(model)}" + (f" ({model['id']})" if reference(model) != model["id"] else "")
     lines = [title, *request_lines(model["spec"])]
+    if tags := _tags(model):
+        lines.append(f"Tags: {tags}")
     if model["status"] != "ready":
         return "\n".join([*lines, f"Status: {progress(model)}", model["error"] or ""]).rstrip()
     parts = ["\n".join(lines), summary_text(model["summary"])]
@@ -32,12 +34,21 @@ def model_text(model: Document) -> str:
 def models_text(listing: Document) -> str:
     def row(model: Document) -> list[Any]:
         name = (reference(model) if model["version"] else model["name"] or "") + " (pinned)" * model["pinned"]
-        return [model["id"], name, model["status"], model["spec"]["family"], model["created_at"][:19].replace("T", " ")]
+        created = model["created_at"][:19].replace("T", " ")
+        return [model["id"], name, model["status"], model["spec"]["family"], created, _standing(model), _tags(model)]
 
     models = listing["models"]
-    return (
-        table(["Id", "Name", "Status", "Family", "Created (UTC)"], map(row, models), 5) if models else "No models yet."
-    )
+    header = ["Id", "Name", "Status", "Family", "Created (UTC)", "Served", "Tags" * any(map(_tags, models))]
+    return table(header, map(row, models), len(header)) if models else "No models yet."
+
+
+def _standing(model: Document) -> str:
+    is_refused = model.get("promotion") and not model["promotion"]["promoted"]
+    return "yes" if model.get("served") else "not promoted" if is_refused else ""
+
+
+def _tags(model: Document) -> str:
+    return cell([f"{key}={value}" for key, value in (model["spec"].get("tags") or {}).items()])
 
 
 def families_text(listing: Document) -> str:

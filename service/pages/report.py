@@ -37,10 +37,3 @@ def _links(model: Model, store: Store, record: ModelRecord) -> dict[str, str]:
     if record.name:
         links["All versions"] = f"../../?name={record.name}"
     return links | {name: f"../{record.id}/export?format={form}" for form, name in _EXPORTS.items()}
-
-
-def report_page(model: Model, record: ModelRecord, aggregates: bytes | None) -> str:
-    from glm_engine.report import page
-
-    origin = page.Origin(record.name, record.version, record.id, record.parent, record.finished_at)
-    return page.report_page(model, Aggregates.from_bytes(aggregates) if aggregates else None, origin)

@@ -1,44 +1,16 @@
-"""The report and the list of models, as the server sends them."""
+"""The report, as the server sends it."""
 
-import html
 import re
-from collections import Counter
-from html.parser import HTMLParser
+from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tests.service import samples
+from tests.service.pages import BROWSER, Page
 from tests.service.report_cases import CASES, DATA, MARKUP
-from tests.service.samples import refused
-
-BROWSER = {"Accept": "text/html,*/*;q=0.8"}
-
-
-class Page(HTMLParser):
-    def __init__(self, reply):
-        super().__init__()
-        assert reply.status_code == 200, reply.text
-        assert reply.headers["content-type"] == "text/html; charset=utf-8"
-        self.source, self.tags, self.attributes, self.parts = reply.text, Counter(), [], []
-        self.feed(reply.text)
-        self.text = " ".join(" ".join(self.parts).split())
-        self.prose = "".join(self.parts)
-        self.headings = [html.unescape(text) for text in re.findall(r"<h[23]>([^<]*)", reply.text)]
-
-    def handle_starttag(self, tag, attributes):
-        self.tags[tag] += 1
-        self.attributes += attributes
-
-    def handle_data(self, data):
-        self.parts.append(data)
-
-    def values(self, *names):
-        return [value for name, value in self.attributes if name in names]
-
-    def has(self, heading):
-        return any(heading in found for found in self.headings)
 
 
 def report(client, document):
@@ -101,6 +73,41 @@ def test_the_perceptrons_picture_has_its_normal_vector_and_margin(client, train)
     assert f"Margin (dashed): {document['summary']['parameters']['margin']:.4g}" in text
 
 
+def test_bands_are_in_order_with_their_base_and_the_groups_shares_are_true(client, train):
+    data = pd.read_csv(Path(__file__).parents[2] / "examples" / "insurance.csv").to_dict("list")
+    document = train(family="poisson", formula="claims ~ C(district) + engine + age", exposure="holders", data=data)
+    text = report(client, document).text
+    assert "<25 25-29 30-35 >35 age" in text
+    assert re.search(r"age\[<25\] 0.1910 \S+ .{,60} age\[25-29\] base – – – 1.000 – age\[30-35\] −0.1539", text)
+    assert "from 5.5% to 39.7% of the exposure" in text
+
+
+def test_a_separated_estimate_has_no_number_and_the_others_keep_theirs(client, train):
+    document = train(**CASES["separated level"][0])
+    text = report(client, document).text
+    assert "group[west] infinite – – – – –" in text
+    assert f"group[south] {document['summary']['coefficients'][1]['estimate']:#.4g}".replace("-", "−") in text
+
+
+def test_columns_that_move_together_are_not_said_to_have_no_effect(client, train):
+    page = report(client, train(**CASES["aliased"][0]))
+    assert "refuses such rows: x, twice, constant." in page.text
+    assert "0 everywhere" not in page.text
+    assert page.has("Actual and expected by twice")
+
+
+@pytest.mark.parametrize(("values", "is_drawn"), [((0, 1), True), ((31, 47), False)])
+def test_a_truth_table_is_drawn_but_four_other_rows_are_not(client, train, values, is_drawn):
+    low, high = values
+    data = {"a": [low, low, high, high], "b": [low, high, low, high], "y": [0, 1, 1, 0]}
+    page = report(client, train(family="bernoulli", formula="y ~ a + b", data=data))
+    picture = page.source.partition('id="picture"')[2].partition("</section>")[0]
+    assert "The probability is 0.5 everywhere" in picture
+    assert ('class="dot"' in picture) == ("four rows of the truth table" in picture) == is_drawn
+    assert ("stroke: #ffffff" in picture) == is_drawn
+    assert ("holds no training rows" in page.text) != is_drawn
+
+
 def test_names_stay_text(client, train):
     page = report(client, train(**CASES["hostile"][0]))
     assert MARKUP not in page.source
@@ -142,31 +149,9 @@ def test_a_report_on_many_row_groups_says_that_it_rests_on_a_sample(start_server
     assert page.has("Actual and expected by group")
 
 
-def test_the_list_shows_each_status_and_links_to_the_reports(start_server):
-    server = start_server()
-    client = server.client
-    assert "no models" in Page(client.get("/", headers=BROWSER)).text
-    ready = server.train(**samples.request(name="claims"))
-    client.put("/models/claims/pin", json={"version": 1})
-    diverging = {"method": "sgd", "learning_rate": 1e6}
-    failed = client.post("/train?wait=180", json=samples.request(solver=diverging)).json()
-    hostile = samples.rows() | {MARKUP: samples.rows()["y"]}
-    running = samples.started(client, samples.endless(data=hostile, target=MARKUP))
-    page = Page(client.get("/", headers=BROWSER))
-    assert re.search("running iteration .* failed .* claims@1 pinned ready", page.text)
-    assert failed["detail"][:40] in page.text
-    assert MARKUP in page.text
-    assert not page.tags["script"]
-    assert [link for link in page.values("href") if "report" in link] == [f"models/{ready['id']}/report"]
-    assert "claims" not in Page(client.get("/?after=1", headers=BROWSER)).text.replace("--target claims", "")
-    assert client.get("/").json() == {"status": "alive"}
-    refused(client.get(f"/models/{running}/report"), 409, "running")
-    refused(client.get("/models/absent/report"), 404, "absent")
-    assert "version 1" in Page(client.get("/models/claims/report")).text
-
-
 def test_the_pages_need_a_full_key(start_server):
     server = start_server(api_key="full", predict_key="lesser")
+    assert "no models" in Page(server.client.get("/", headers=BROWSER)).text
     server.train(**samples.request(name="claims"))
     del server.client.headers["Authorization"]
     for path in ("/", "/models/claims/report"):
