@@ -43,7 +43,7 @@ def _largest(entries: list[Document], most: int) -> list[int]:
     return sorted(heapq.nlargest(most, range(len(entries)), key=lambda at: abs(entries[at][key] or 0)))
 
 
-def coefficients(summary: Document, most: int | None = None) -> Grid | None:
+def coefficients(summary: Document, most: int | None, is_profiled: bool) -> Grid | None:
     if not (entries := summary["coefficients"]):
         return None
     infinite, notes = infinite_estimates(summary), []
@@ -73,6 +73,8 @@ def coefficients(summary: Document, most: int | None = None) -> Grid | None:
         notes.append(_LEGEND)
     elif has("std_error"):  # A ridge has intervals, but no tests.
         columns |= {"Std. Error": values("std_error"), "2.5 %": values("lower"), "97.5 %": values("upper")}
+    if is_profiled and has("p_value"):
+        columns |= {"Profile 2.5 %": values("lower"), "97.5 %": values("upper")}
     if summary.get("ratio") == "relativity" and has("ratio"):
         columns["Relativity"] = ["" if value is None else cell(value, 4) for value in finite("ratio", "")]
     if has("constraint"):

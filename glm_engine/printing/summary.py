@@ -18,7 +18,7 @@ _NAME_OR_CODE = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`([^`]+)`""")
 
 def request_lines(spec: Document) -> list[str]:
     """What was fitted."""
-    roles = ("formula", "target", "positive_class", "exposure", "offset", "weights", "trials")
+    roles = ("formula", "target", "positive_class", "exposure", "offset", "weights", "trials", "where", "threshold")
     return [
         f"Family: {spec['family']}" + (f", {spec['link']} link" if spec.get("link") else ""),
         *(f"{role.replace('_', ' ').capitalize()}: {cell(spec[role])}" for role in roles if spec.get(role) is not None),
@@ -82,7 +82,16 @@ def _grid_html(grid: Grid) -> str:
 
 
 def _tables(summary: Document, most: int | None) -> list[Grid]:
-    return list(filter(None, [coefficients(summary, most), _smooths(summary), _random_effects(summary)]))
+    is_profiled = summary.get("tests") == "likelihood"
+    tables = [coefficients(summary, most, is_profiled), _likelihood_tests(summary) if is_profiled else None]
+    return list(filter(None, [*tables, _smooths(summary), _random_effects(summary)]))
+
+
+def _likelihood_tests(summary: Document) -> Grid | None:
+    if not (terms := [term for term in summary["terms"] if not _SMOOTH.match(term["name"])]):
+        return None
+    rows = [[term["name"], term["df"], cell(term["statistic"], 5), *significance(term["p_value"])] for term in terms]
+    return Grid(["Term left out", "Df", "F" if terms[0]["test"] == "F" else "LRT", "p-value", "   "], rows)
 
 
 def _smooths(summary: Document) -> Grid | None:
@@ -124,6 +133,8 @@ def _statistics(summary: Document) -> Iterator[str]:
         _constraints(summary),
         line(null_deviance="Null deviance"),
         residual,
+        line(r_squared="R-squared", adjusted_r_squared="Adjusted R-squared")
+        or line(deviance_explained="Deviance explained"),
         line(dispersion="Dispersion", log_likelihood="Log-likelihood", aic="AIC", bic="BIC"),
         ", ".join(f"{cell(name)}: {cell(value)}" for name, value in summary["parameters"].items() if is_brief(value)),
         line(classes="Classes"),

@@ -15,6 +15,12 @@ from glm_engine.report.numbers import number
 from glm_engine.terms.variables import Factor
 
 MOST_ROWS = 2000
+_STATISTICS = {
+    "df_residual": "Residual degrees of freedom",
+    "adjusted_r_squared": "Adjusted R²",
+    "log_likelihood": "Log-likelihood",
+    "bic": "BIC",
+}
 
 
 class Row(NamedTuple):
@@ -56,8 +62,10 @@ def figures(model: Model, kept: Aggregates | None) -> dict[str, str]:
         figures["Coefficients"] = f"{len(summary.coefficients):,}"
     else:
         figures["Degrees of freedom used"] = number(summary.edf)
-    if summary.deviance is not None and summary.null_deviance:
-        figures["Deviance explained"] = f"{1 - summary.deviance / summary.null_deviance:z.1%}"
+    if summary.r_squared is not None:
+        figures["R²"] = f"{summary.r_squared:z.3f}"
+    elif summary.deviance_explained is not None:
+        figures["Deviance explained"] = f"{summary.deviance_explained:z.1%}"
     if kept and kept.confusion and len(kept.confusion) == len(summary.classes or ()):
         figures["Training accuracy" if kept.rows == summary.rows else "Accuracy"] = (
             f"{np.trace(kept.confusion) / np.sum(kept.confusion):.1%}"
@@ -81,11 +89,10 @@ def constraints(model: Model) -> dict[str, str]:
 def settings(model: Model) -> dict[str, str]:
     """The request's fields that are in use, and the statistics that the headline leaves out."""
     spec, summary = model.spec, model.summary
-    fields = spec.model_dump(exclude_defaults=True, exclude={"name", "constraints"})
-    fields |= summary.model_dump(include={"dispersion", "df_residual", "log_likelihood", "bic"}) | summary.parameters
-    names = {"df_residual": "Residual degrees of freedom", "log_likelihood": "Log-likelihood", "bic": "BIC"}
+    fields = spec.model_dump(exclude_defaults=True, exclude={"name", "constraints", "tags"})
+    fields |= summary.model_dump(include={"dispersion", *_STATISTICS}) | summary.parameters
     return {
-        names.get(name, label(name, 40).replace("_", " ").capitalize()): _shown(value)
+        _STATISTICS.get(name, label(name, 40).replace("_", " ").capitalize()): _shown(value)
         for name, value in fields.items()
         if value is not None
     }

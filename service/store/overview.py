@@ -49,7 +49,7 @@ def overview(database: Database, filters: Filters, after: int | None) -> tuple[l
 
     names = names if after is None else names.having(newest < after)
     heads = database.read(names.order_by(newest.desc()).limit(_MOST_GROUPS + 1))
-    rank = sa.func.row_number().over(found.c.name, found.c.position.desc()).label("rank")
+    rank = sa.func.row_number().over(partition_by=found.c.name, order_by=found.c.position.desc()).label("rank")
     on_page = found.c.name.in_([own.name for own in heads if own.name]) | found.c.name.is_(None)
     ranked = sa.select(found, rank).where(on_page).subquery()
     is_shown = (ranked.c.rank <= _MOST_IN_GROUP) | (ranked.c.version == ranked.c.served)

@@ -91,10 +91,9 @@ def test_a_browser_is_told_in_a_page_why_there_is_no_report(own):
 
 
 def test_a_reports_links_lead_somewhere_and_a_saved_one_has_none(own):
-    reply = own.get("/models/other@2/report", headers=BROWSER)
+    assert "not promoted This version did not converge" in Page(own.get("/models/other@2/report", headers=BROWSER)).text
+    reply = own.get("/models/claims@2/report", headers=BROWSER)
     page = Page(reply)
-    assert "other version 2" in page.text
-    assert "not promoted" in page.text
     links = [link for link in page.values("href") if not link.startswith(("#", "data:"))]
     assert len(links) >= 5
     for link in links:

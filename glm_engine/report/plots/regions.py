@@ -117,7 +117,7 @@ def mean_map(space: Space, kept: Aggregates | None) -> Chart | None:
 
 def _plane(space: Space, to_scale: bool = False) -> tuple[Axes, Array, Array, Array, Array]:
     """The model on a grid. With `to_scale`, both axes have one unit if they can, so that right angles look right."""
-    scales, axes = list(space.scales.values()), canvas(width=8, height=5)
+    scales, axes = list(space.scales.values()), canvas(width=6.4, height=4.1)
     limits = np.array([(scale.start, scale.stop) for scale in scales])
     spans = np.ptp(limits, axis=1)
     limits += np.outer([0 if scale.levels else 0.06 for scale in scales] * spans, [-1, 1])

@@ -31,7 +31,7 @@ from glm_engine.report.plots.regions import mean_map, regions, sizes
 from glm_engine.report.scales import Array, Space
 from glm_engine.report.text import class_names, mean_name
 
-_SIZE: dict[str, Any] = {"width": 8.0, "height": 4.2}
+_SIZE: dict[str, Any] = {"width": 6.4, "height": 3.8}
 _BANDS = [0.05, 0.25, 0.75, 0.95]
 _SHAPE = ndtr(np.linspace(-2.7, 2.7, 100))
 _MOST_SHAPES = 10
