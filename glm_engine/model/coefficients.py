@@ -28,6 +28,7 @@ def summary_of(file: ModelFile, most_listed: int | None = None) -> Summary:
     is_listed = ~encoding.marks(large)
     parameters = file.family.parameters(np.array(file.shape)) | file.summary.parameters
     tables = {
+        "tests": file.spec.tests,
         "coefficients": _rows(file, is_listed),
         "random_effects": [_by_level(file, own, is_listed) for own in file.random_effects],
         "findings": [*file.summary.findings, *(_not_listed(encoding, placed) for placed in large)],

@@ -110,6 +110,7 @@ class Summary(Statistics):
     deviance_explained: float | None = Field(None, description="1 − deviance / null_deviance.")
     r_squared: float | None = Field(None, description="The same, for least squares.")
     adjusted_r_squared: float | None = None
+    tests: Literal["wald", "likelihood"] = Field("wald", description="Where `terms` and the intervals come from.")
     coefficients: list[Coefficient]
     random_effects: list[VarianceByLevel] = []
 

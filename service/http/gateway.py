@@ -18,6 +18,7 @@ from service import logs
 from service.http.access import Access
 from service.http.intake import Intake
 from service.http.services import Services
+from service.pages.problems import problem_page
 from service.problems import MEDIA_TYPE, Problem, as_problem
 
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:/+=-]{1,128}")
@@ -64,7 +65,7 @@ class Gateway:
         except Exception as error:
             problem = as_problem(error) or _defect(error, scope["request_id"])
             if not status:
-                await _response(problem, path)(scope, receive, send_with_id)
+                await _response(problem, path, headers)(scope, receive, send_with_id)
 
         seconds = perf_counter() - began
         template = scope["route"].path if "route" in scope else "none"
@@ -81,7 +82,9 @@ def _defect(error: Exception, request_id: str) -> Problem:
     return Problem(500, f"The server failed unexpectedly. Its log has the cause under request id {request_id}.")
 
 
-def _response(problem: Problem, path: str) -> Response:
+def _response(problem: Problem, path: str, headers: dict[bytes, bytes]) -> Response:
+    if headers.get(b"sec-fetch-dest") == b"document":  # A browser's window. Some programs, too, accept text/html.
+        return problem_page(problem, path)
     if path.startswith(("/v1/", "/v2")):  # The Open Inference Protocol has an error form of its own.
         return Response(orjson.dumps({"error": problem.detail}), problem.status, problem.headers, "application/json")
     return Response(orjson.dumps(problem.document()), problem.status, problem.headers, MEDIA_TYPE)
