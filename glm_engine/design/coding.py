@@ -64,6 +64,14 @@ class Remainders(NamedTuple):
     combinations: Array
 
 
+class Patch(NamedTuple):
+    """A part of the lookup that is dense, and alone in its rows and columns. BLAS folds it far more quickly."""
+
+    coded: slice
+    columns: slice
+    values: Array
+
+
 @dataclass(frozen=True)
 class Coding:
     width: int
@@ -79,6 +87,7 @@ class Coding:
     centre: Array | None = None
     """What was taken off each column."""
     remainders: tuple[Remainders, ...] = ()
+    patches: tuple[Patch, ...] = ()
 
     @cached_property
     def shape(self) -> BlockShape:
@@ -111,8 +120,20 @@ class Coding:
             position[self._own_columns] = np.arange(len(self._own_columns))
             taken = position[columns]
             return lambda sums: sums.take(taken, 0)
-        matrix = self.matrix[: self.shape.small][:, columns].T.tocsr()
-        return lambda sums: np.asarray(matrix @ sums)
+        first, rest = self.shape.first_coded, np.ones(self.shape.small, bool)
+        for patch in self.patches:
+            rest[first:][patch.coded] = False
+        matrix = self.matrix[np.flatnonzero(rest)][:, columns].T.tocsr()
+
+        def fold(sums: Array) -> Array:
+            folded: Array = matrix @ (sums[rest] if self.patches else sums)
+            for coded, own, values in self.patches:
+                start, stop = columns.searchsorted([own.start, own.stop])
+                taken = values if stop - start == values.shape[1] else values[:, columns[start:stop] - own.start]
+                np.matmul(taken.T, sums[first:][coded], out=folded[start:stop])
+            return folded
+
+        return fold
 
     def totals(self, total: float, by_cell: Array) -> Array:
         """For each of the model's columns, the weight of the rows that have it, from that of each coded column."""

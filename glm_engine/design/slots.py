@@ -2,12 +2,15 @@
 
 The work on a row grows with the square of its slots, so small factors are merged into one factor of their
 combinations. A smooth of a number with few values is such a factor too: with Z the indicator of those values and B the
-basis at them, XᵀWX is Bᵀ(ZᵀWZ)B. Large factors are set apart, so that the Hessian need not hold them densely.
+basis at them, XᵀWX is Bᵀ(ZᵀWZ)B. Piecewise linear numbers are factors of their knots, as `corners.py` says. Large
+factors are set apart, so that the Hessian need not hold them densely.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +19,12 @@ from scipy import sparse
 from glm_engine.data.columns import Array
 from glm_engine.data.table import Table
 from glm_engine.design import size
-from glm_engine.design.coding import Coding, Large
+from glm_engine.design.coding import Coding, Large, Patch
+from glm_engine.design.corners import EVEN, ODD, Corner, corners_of, knots_of
 from glm_engine.design.encoding import Encoding, Placed, Variables
 from glm_engine.design.matrix import Design, code_type
 from glm_engine.terms.surfaces import row_tensor
-from glm_engine.terms.variables import Number
+from glm_engine.terms.variables import Number, calculate, combined
 
 # The sums for two merged slots of this size still fit in a core's cache.
 _MERGED_CELLS = 256
@@ -40,6 +44,12 @@ class Slot(NamedTuple):
     """Those whose columns follow from the combination."""
     run: int | None = None
     """If the row's entry is a value and not 1: which of the one term's numeric columns gives it."""
+    parities: tuple[int | None, ...] = ()
+    """In a term that has knots: for each variable, the even or the odd ones; None for its levels or values."""
+
+    @property
+    def is_valued(self) -> bool:
+        return self.run is not None or any(parity is not None for parity in self.parities)
 
 
 class Roles(NamedTuple):
@@ -69,15 +79,21 @@ class Slots:
 
     @staticmethod
     def planned(encoding: Encoding, rows: int, roles: Roles) -> "Slots":
+        knotted = [placed for placed in encoding.placed if placed.term.has_knots and placed.width > 1]
+        roles = roles._replace(factored=roles.factored | {placed.start for placed in knotted})
         lead, partners, iterative = _large_terms(encoding, rows, roles)
-        large = {placed.start for placed in lead + partners}
-        small = [placed for placed in encoding.coded_terms if placed.start not in large]
-        dense, slots = encoding.dense_terms, _own_slots(small)
+        apart = {placed.start for placed in lead + partners + knotted}
+        dense, small = (
+            [placed for placed in terms if placed.start not in apart]
+            for terms in (encoding.dense_terms, encoding.coded_terms)
+        )
+        slots = _own_slots(small)
         levels = sum(placed.width * placed.cells for placed in lead + partners)
         if roles.merge and (merged := _merged(encoding, dense + small, rows, levels)):
             looked_up = {placed.start for slot in merged for placed in slot.terms}
             dense, small = ([placed for placed in terms if placed.start not in looked_up] for terms in (dense, small))
             slots = _own_slots(small) + merged
+        slots = [slot for placed in knotted for slot in _corner_slots(encoding, placed)] + slots
         return Slots(encoding, dense, slots, _own_slots(partners), _own_slots(lead), iterative)
 
     @property
@@ -89,7 +105,7 @@ class Slots:
         encoding, by_slot = self.encoding, [self._by_column[at] for at in self._order]
         dense_columns = np.concatenate([[], *(np.arange(placed.span.start, placed.span.stop) for placed in self.dense)])
         sizes = tuple(self._size(slot) for slot in by_slot)
-        valued = tuple(_run_span(slot.terms[0], slot.run) for slot in by_slot if slot.run is not None)
+        valued = tuple(_run_span(slot.terms[0], slot.run) for slot in by_slot if slot.is_valued)
         if self._is_plain:
             return Coding(encoding.width, dense_columns.astype(np.intp), sizes, valued)
         lookups = [self._lookup(slot) for slot in self._by_column]
@@ -99,26 +115,44 @@ class Slots:
             lead, partners = tuple(place[first_lead:]), tuple(place[len(self.small) : first_lead])
             columns = np.concatenate([lookup.indices for lookup in lookups[len(self.small) :]]).astype(np.intp)
             large = Large(lead, sizes[lead[0]], partners, tuple(sizes[at] for at in partners), columns, self.iterative)
-        return Coding(
-            encoding.width, dense_columns.astype(np.intp), sizes, valued, sparse.vstack(lookups, "csr"), large
-        )
+        lookup, patches = sparse.vstack(lookups, "csr"), tuple(self._patches(lookups))
+        return Coding(encoding.width, dense_columns.astype(np.intp), sizes, valued, lookup, large, patches=patches)
 
     def design(self, table: Table, numbers: Array) -> Design:
         if self._is_plain:
             return self.encoding.design(table, numbers)
         variables = Variables(self.encoding, table, numbers)
         starts = np.cumsum([0, *map(self._size, self._by_column)]).tolist()
-        codes, values = np.empty((self.count, table.rows), code_type(starts[-1])), []
-        for at, into in zip(self._order, codes, strict=True):
+        codes = np.empty((self.count, table.rows), code_type(starts[-1]))
+        values = np.empty((sum(slot.is_valued for slot in self._by_column), table.rows))
+
+        @cache
+        def corners(at: int) -> tuple[Corner, Corner]:
+            number = self.encoding.variables[at]
+            assert isinstance(number, Number)
+            return corners_of(number, calculate(number.name, number.expression, table, variables.read))
+
+        whole = cache(lambda at: variables.cell([at]))
+        for place, at in enumerate(self._order):
             slot = self._by_column[at]
-            np.add(variables.cell(slot.variables), starts[at], out=into, casting="unsafe")
-            if slot.run is not None:
-                values.append(variables.product(slot.terms[0])[slot.run])
-        return Design(variables.dense(self.dense), codes, np.array(values).reshape(len(values), table.rows))
+            if slot.parities:
+                pairs = list(zip(slot.variables, slot.parities, strict=True))
+                places = [whole(own) if parity is None else corners(own)[parity].place for own, parity in pairs]
+                cell = combined(places, self._counts(slot))
+                if weights := [corners(own)[parity].weight for own, parity in pairs if parity is not None]:
+                    values[place] = reduce(np.multiply, weights)
+            else:
+                cell = variables.cell(slot.variables)
+                if slot.run is not None:
+                    values[place] = variables.product(slot.terms[0])[slot.run]
+            np.add(cell, starts[at], out=codes[place], casting="unsafe")
+        return Design(variables.dense(self.dense), codes, values)
 
     @cached_property
     def _is_plain(self) -> bool:
         own = _own_slots(self.encoding.coded_terms)
+        if any(slot.parities for slot in self.small):
+            return False
         return not self.lead and [slot.variables for slot in self.small] == [slot.variables for slot in own]
 
     @cached_property
@@ -128,10 +162,22 @@ class Slots:
     @cached_property
     def _order(self) -> list[int]:
         """In a block, the slots that have values come first."""
-        return sorted(range(self.count), key=lambda at: self._by_column[at].run is None)
+        return sorted(range(self.count), key=lambda at: not self._by_column[at].is_valued)
 
     def _size(self, slot: Slot) -> int:
-        return _cells(self.encoding, slot.variables)
+        return math.prod(self._counts(slot))
+
+    def _counts(self, slot: Slot) -> list[int]:
+        """Of each of its variables' levels, values or knots."""
+        encoding, pairs = self.encoding, zip(slot.variables, slot.parities or [None] * len(slot.variables), strict=True)
+        return [encoding.count_of(at) if own is None else len(knots_of(encoding.variables[at], own)) for at, own in pairs]
+
+    def _patches(self, lookups: list[Any]) -> Iterator[Patch]:
+        """One for each term that has knots. Their slots come first."""
+        start, knotted = 0, [(slot.terms[0].span, at) for at, slot in enumerate(self.small) if slot.parities]
+        for span, own in groupby(knotted, key=lambda pair: pair[0]):
+            values = np.vstack([lookups[at].toarray()[:, span] for _, at in own])
+            yield Patch(slice(start, start := start + len(values)), span, values)
 
     def _lookup(self, slot: Slot) -> Any:
         """Sparse, the slot's cells × the model's columns."""
@@ -139,26 +185,42 @@ class Slots:
         if slot.run is not None:
             columns, values = _run_span(slot.terms[0], slot.run).start + cells[None], np.ones((1, len(cells)))
         else:
-            sizes = [encoding.count_of(at) for at in slot.variables]
-            places = dict(zip(slot.variables, np.unravel_index(cells, sizes, order="F"), strict=True))
-            entries = [_entries(encoding, placed, places, len(cells)) for placed in slot.terms]
+            places = dict(zip(slot.variables, np.unravel_index(cells, self._counts(slot), order="F"), strict=True))
+            parities = dict(zip(slot.variables, slot.parities, strict=False))
+            entries = [_entries(encoding, placed, places, parities) for placed in slot.terms]
             columns, values = (np.concatenate(part) for part in zip(*entries, strict=True))
         starts = np.arange(len(cells) + 1) * len(columns)
         return sparse.csr_array((values.T.ravel(), columns.T.ravel(), starts), (len(cells), encoding.width))
 
 
-def _entries(encoding: Encoding, placed: Placed, places: dict[int, Array], count: int) -> tuple[Array, Array]:
-    """The term's columns and values at each cell, given each variable's level or value there."""
-    cell = np.zeros(count, np.intp)
+def _entries(
+    encoding: Encoding, placed: Placed, places: dict[int, Array], parities: dict[int, int | None]
+) -> tuple[Array, Array]:
+    """The term's columns and values at each cell, given each variable's level, value or knot there."""
+    cell = np.zeros(count := len(places[placed.term.variables[0]]), np.intp)
     for at in reversed(placed.factors):
         cell = cell * encoding.size_of(at) + places[at]
     numbers = {at: variable for at in placed.numbers if isinstance(variable := encoding.variables[at], Number)}
-    bases = [number.at_support()[:, places[at]] for at, number in numbers.items()]
+    bases = [_at_points(number, parities.get(at))[:, places[at]] for at, number in numbers.items()]
     values = reduce(row_tensor, bases, np.ones((1, count)))
     return placed.start + placed.cells * np.arange(placed.width)[:, None] + cell, values
 
 
-def _run_span(placed: Placed, run: int) -> slice:
+def _at_points(number: Number, parity: int | None) -> Array:
+    assert number.basis is not None
+    return number.at_support() if parity is None else number.basis.evaluate(knots_of(number, parity))
+
+
+def _corner_slots(encoding: Encoding, placed: Placed) -> list[Slot]:
+    """A factor needs no corners, and nor does a number whose values are all known."""
+    variables = placed.term.variables
+    choices = [(None,) if encoding.count_of(at) else (EVEN, ODD) for at in variables]
+    return [Slot(variables, [placed], parities=parities) for parities in product(*choices)]
+
+
+def _run_span(placed: Placed, run: int | None) -> slice:
+    if run is None:
+        return placed.span
     return slice(placed.start + run * placed.cells, placed.start + (run + 1) * placed.cells)
 
 

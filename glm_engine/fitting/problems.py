@@ -8,6 +8,7 @@ from glm_engine.blocks.training_set import TrainingSet
 from glm_engine.data.columns import Array
 from glm_engine.design.constraints import Constraints
 from glm_engine.design.encoder import Encoder
+from glm_engine.design.encoding import Encoding
 from glm_engine.design.listing import coefficient_columns
 from glm_engine.design.slots import Roles, Slots
 from glm_engine.errors import InputError
@@ -90,6 +91,8 @@ class Problems:
         for own in constraints.fixed:
             fixed[0, own.column] = own.value
         problem = (FirthProblem if spec.firth else Problem).laid_out(rows, family, free, fixed)
+        ridge = settled_ridge(encoding)[problem.layout.columns]
+        problem = problem.penalised(replace(problem.strengths, ridge=ridge))
         if not constraints.rules:
             return problem
         layout, matrix = problem.layout, rows.coding.pull_back(constraints.matrix).tocsc()
@@ -109,9 +112,18 @@ def _centred(rows: TrainingSet, spec: Spec) -> TrainingSet:
     return rows.centred(mean * is_far)
 
 
+def settled_ridge(encoding: Encoding) -> Array:
+    """For each of the model's columns, the strength that its term brings along."""
+    ridge = np.zeros(encoding.width)
+    for placed in encoding.placed:
+        if (own := placed.term.ridge(placed.cells)) is not None:
+            ridge[placed.span] = own
+    return ridge
+
+
 def _penalised_columns(encoder: Encoder) -> Array:
     encoding = encoder.encoding
-    marks = encoding.marks(encoding.listed_terms if encoder.spec.penalty else ())
+    marks = encoding.marks(encoding.listed_terms if encoder.spec.penalty else ()) | (settled_ridge(encoding) > 0)
     for penalty in encoding.penalties:
         marks[penalty.columns[:, penalty.pattern.diagonal()]] = True
     return marks

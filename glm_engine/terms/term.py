@@ -54,6 +54,8 @@ class Term(Stored):
 
     is_curve: ClassVar[bool] = False
     """Whether it is drawn and tested as a function, which needs all of its covariance."""
+    has_knots: ClassVar[bool] = False
+    """Whether its numbers' bases are linear between their breaks, continuous, and flat beyond them."""
 
     @property
     def can_be_monotone(self) -> bool:
@@ -62,6 +64,10 @@ class Term(Stored):
     def penalties(self, columns: Array) -> list[TermPenalty]:
         """`columns` are the model's, as the cells of its factors × the columns of its numbers."""
         return []
+
+    def ridge(self, cells: int) -> Array | None:
+        """The strength on each of its columns, if that is settled before the fit. `cells` are those of its factors."""
+        return None
 
     def fits(self, variables: Sequence[Variable]) -> bool:
         """Whether it could have been learned with these, its own. A stored model is checked by that."""
@@ -88,3 +94,7 @@ class SpecialTerm(Term):
     @classmethod
     def learn(cls, special: Special, learner: Learner) -> Self:
         raise NotImplementedError
+
+    @classmethod
+    def learn_terms(cls, special: Special, learner: Learner) -> list[Self]:
+        return [cls.learn(special, learner)]

@@ -1,0 +1,1 @@
+"""The search behind `auto()`. `search.py` gives the order of its steps."""

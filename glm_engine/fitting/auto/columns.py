@@ -1,0 +1,107 @@
+"""From the columns that `auto()` was given to the features of the search, on the rows that it uses."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array
+from glm_engine.data.shards import InMemory, Shards
+from glm_engine.data.table import Table
+from glm_engine.design.census import _ID_NAME
+from glm_engine.design.encoder import Encoder
+from glm_engine.design.encoding import Encoding, Variables
+from glm_engine.fitting.auto.features import FactorFeature, Feature, NumberFeature
+from glm_engine.formula.expression import Expression
+from glm_engine.model.search import LeftOut
+from glm_engine.terms.auto import Auto
+from glm_engine.terms.distinct import scrambled
+from glm_engine.terms.variables import Group, Number
+
+# The search holds its rows in memory. Of more rows, or more values, it takes a sample.
+MOST_ROWS, _MOST_VALUES = 2**20, 2**25
+# The parts of a time that are tried, if it spans two of their cycles, in days.
+_CYCLES = {"yday": 365, "weekday": 7, "hour": 1}
+# A column is an id if this share of its values is distinct.
+_ID_SHARE = 0.9
+
+
+class Columns(NamedTuple):
+    features: list[Feature]
+    left_out: list[LeftOut]
+
+
+def search_rows(tables: Shards[Table], rows: int, columns: int) -> InMemory[Table]:
+    """A sample is drawn by row number, so that sharding does not change it."""
+    share = min(MOST_ROWS, _MOST_VALUES // columns) / rows
+    if share >= 1 and isinstance(tables, InMemory):
+        return tables
+
+    def drawn(table: Table) -> Table:
+        hashes = scrambled(table.row_numbers(np.arange(table.rows)).astype(np.uint64))
+        return table.take(hashes * 2.0**-64 <= share).select(table.names)
+
+    return InMemory([table for table in tables.collect(drawn) if table.rows])
+
+
+def read_columns(tables: InMemory[Table], encoder: Encoder, swept: list[str], is_whole: bool) -> Columns:
+    """`swept` are those that came in through `.`, and `is_whole` says that the tables hold all the training rows."""
+    encoding = encoder.encoding
+    monotone = {name for name, asked in (encoder.spec.constraints or {}).items() if asked.monotone}
+    owned = (encoding.variables[term.variables[0]] for term in encoding.terms if isinstance(term, Auto))
+    given = [variable for variable in owned if isinstance(variable, Number | Group)]
+    tables.collect(encoder.check)
+    values = _values(tables, encoding, given)
+    kept, left_out, derived = [], [], list[Number]()
+    for variable, x in zip(given, values, strict=True):
+        # A constraint needs a term to hold, whatever the column is worth.
+        is_held = variable.is_coded and not monotone.isdisjoint(variable.columns)
+        if (reason := _why_useless(variable, x, variable.name in swept)) and not is_held:
+            left_out.append(LeftOut(name=variable.name, reason=reason))
+        else:
+            kept.append((variable, x))
+        if isinstance(variable, Number) and variable.expression.op == "column":
+            derived += _derived(variable, np.ptp(x) * (variable.name not in monotone), encoding)
+    kept += [(own, x) for own, x in zip(derived, _values(tables, encoding, derived), strict=True) if np.ptp(x)]
+
+    def feature(pair: tuple[Number | Group, Array]) -> Feature:
+        variable, x = pair
+        is_monotone = not monotone.isdisjoint(variable.columns)
+        if isinstance(variable, Group):
+            return FactorFeature(variable, x, is_monotone)
+        return NumberFeature(variable, x, is_whole, is_monotone)
+
+    is_long = len(tables.parts) > 1 and kept
+    return Columns(InMemory(kept).collect(feature) if is_long else list(map(feature, kept)), left_out)
+
+
+def _values(tables: InMemory[Table], encoding: Encoding, variables: list[Number] | list[Number | Group]) -> list[Array]:
+    own = encoding.replaced(variables=variables, terms=[])
+
+    def read(table: Table) -> list[Array]:
+        encoded = Variables(own, table, own.numbers(table))
+        return [encoded[at].ravel() for at in range(len(variables))]
+
+    return [np.concatenate(parts) for parts in zip(*tables.collect(read), strict=True)]
+
+
+def _why_useless(variable: Number | Group, x: Array, is_swept: bool) -> str | None:
+    if x.min() == x.max():
+        return "It has one value only."
+    if isinstance(variable, Group):
+        is_id = len(variable.counts) >= _ID_SHARE * sum(variable.counts)
+    else:
+        is_id = bool(is_swept and _ID_NAME.search(variable.name) and not (x % 1).any())
+        is_id = is_id and len(np.unique(x)) >= _ID_SHARE * len(x)
+    return "It looks like an id: nearly every row has its own value." if is_id else None
+
+
+def _derived(number: Number, span: float, encoding: Encoding) -> Iterator[Number]:
+    """Whether it is missing and, of a time, its cycles."""
+    column, parts = number.expression.column, list[str]()
+    if column in encoding.fills:
+        parts.append("is.na")
+    if column in encoding.times:
+        parts += [part for part, days in _CYCLES.items() if span >= 2 * days]
+    for part in parts:
+        yield Number(name=f"{part}({column})", expression=Expression(op=part, operands=(number.expression,)))
