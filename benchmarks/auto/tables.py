@@ -51,7 +51,9 @@ def times(results):
 
 def publish(results):
     def of(*groups):
-        return {name: results[name] for name, problem in PROBLEMS.items() if problem.group in groups and name in results}
+        return {
+            name: results[name] for name, problem in PROBLEMS.items() if problem.group in groups and name in results
+        }
 
     tables = {"seen": accuracy(of("design", "seen")), "unseen": accuracy(of("unseen")), "guards": guards(of("guards"))}
     tables["times"] = times(of("design", "seen", "unseen"))

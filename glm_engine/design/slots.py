@@ -170,7 +170,9 @@ class Slots:
     def _counts(self, slot: Slot) -> list[int]:
         """Of each of its variables' levels, values or knots."""
         encoding, pairs = self.encoding, zip(slot.variables, slot.parities or [None] * len(slot.variables), strict=True)
-        return [encoding.count_of(at) if own is None else len(knots_of(encoding.variables[at], own)) for at, own in pairs]
+        return [
+            encoding.count_of(at) if own is None else len(knots_of(encoding.variables[at], own)) for at, own in pairs
+        ]
 
     def _patches(self, lookups: list[Any]) -> Iterator[Patch]:
         """One for each term that has knots. Their slots come first."""

@@ -132,7 +132,7 @@ def _penalised_columns(encoder: Encoder) -> Array:
 def _estimated_columns(encoder: Encoder, constraints: Constraints, rows: TrainingSet) -> Array:
     """In the order in which they are kept if some are aliased: absorbed factors first, then as in the formula."""
     encoding, large = encoder.encoding, rows.coding.large
-    order, is_kept = coefficient_columns(encoding, encoder.spec), np.ones(rows.width, bool)
+    order, is_kept = coefficient_columns(encoding, encoder.spec), settled_ridge(encoding) < np.inf
     is_kept[[own.column for own in constraints.fixed]] = False
     # Absorbed factors share a constant, which the largest holds. Conjugate gradients do better if all keep theirs.
     absorbed = sorted(encoding.spanning_terms, key=lambda placed: placed.cells)

@@ -10,6 +10,7 @@ from glm_engine.data.columns import Array
 from glm_engine.families.base import Family
 from glm_engine.inference.update_error import Drift
 from glm_engine.model.file import Expansion, Undetermined
+from glm_engine.model.search import Search
 from glm_engine.model.summary import Finding
 from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.newton import Solution
@@ -31,6 +32,7 @@ class Totals:
     undetermined: Undetermined | None = None
     drift: Drift | None = None
     update_error: float | None = None
+    auto: Search | None = None
 
     @staticmethod
     def of(rows: TrainingSet, found: list[Finding]) -> "Totals":

@@ -19,7 +19,9 @@ from glm_engine.terms.variables import Factor, Group, Number, Variable
 
 class Auto(SpecialTerm):
     kind: Literal["auto"] = "auto"
-    strengths: list[Annotated[float, Field(gt=0)]] = Field([1.0], description="For each of its numbers' columns.")
+    strengths: list[Annotated[float, Field(gt=0)] | None] = Field(
+        [1.0], description="For each of its numbers' columns. None for one that is held at 0."
+    )
 
     functions = (AUTO,)
     has_knots = True
@@ -34,7 +36,7 @@ class Auto(SpecialTerm):
         return [cls(variables=[learner.position(own)], name=name_of([own.name])) for own in variables]
 
     def ridge(self, cells: int) -> Array:
-        return np.repeat(self.strengths, cells)
+        return np.repeat([own or np.inf for own in self.strengths], cells)
 
     def fits(self, variables: Sequence[Variable]) -> bool:
         numbers = [own for own in variables if isinstance(own, Number)]

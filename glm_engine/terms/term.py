@@ -66,7 +66,10 @@ class Term(Stored):
         return []
 
     def ridge(self, cells: int) -> Array | None:
-        """The strength on each of its columns, if that is settled before the fit. `cells` are those of its factors."""
+        """The strength on each of its columns, if that is settled before the fit. Infinity holds one at 0.
+
+        `cells` are those of its factors.
+        """
         return None
 
     def fits(self, variables: Sequence[Variable]) -> bool:

@@ -77,7 +77,9 @@ class Grid:
         def worth(candidate: Candidate) -> float:
             return candidate.gain - price * size_of(candidate.margins)
 
-        while worth(other := max(map(self.scored, _coarser(best.margins, least)), key=worth, default=best)) > worth(best):
+        while worth(other := max(map(self.scored, _coarser(best.margins, least)), key=worth, default=best)) > worth(
+            best
+        ):
             best = other
         return best
 
@@ -88,9 +90,7 @@ def curves(effects: list[Effect], residuals: Residuals) -> list[Candidate]:
     return [Grid([own.fine], residuals).scored((own.curve,)) for own in lines if own.curve]
 
 
-def interactions(
-    sets: list[tuple[Feature, ...]], residuals: Residuals, columns: int
-) -> list[tuple[Candidate, Grid]]:
+def interactions(sets: list[tuple[Feature, ...]], residuals: Residuals, columns: int) -> list[tuple[Candidate, Grid]]:
     """Each set of features at the finest knots that give it at most so many columns. The best come first."""
 
     def scored(features: tuple[Feature, ...]) -> list[tuple[Candidate, Grid]]:

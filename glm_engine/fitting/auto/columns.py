@@ -8,7 +8,7 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory, Shards
 from glm_engine.data.table import Table
-from glm_engine.design.census import _ID_NAME
+from glm_engine.design.census import is_named_like_id
 from glm_engine.design.encoder import Encoder
 from glm_engine.design.encoding import Encoding, Variables
 from glm_engine.fitting.auto.features import FactorFeature, Feature, NumberFeature
@@ -91,7 +91,7 @@ def _why_useless(variable: Number | Group, x: Array, is_swept: bool) -> str | No
     if isinstance(variable, Group):
         is_id = len(variable.counts) >= _ID_SHARE * sum(variable.counts)
     else:
-        is_id = bool(is_swept and _ID_NAME.search(variable.name) and not (x % 1).any())
+        is_id = bool(is_swept and is_named_like_id(variable.name) and not (x % 1).any())
         is_id = is_id and len(np.unique(x)) >= _ID_SHARE * len(x)
     return "It looks like an id: nearly every row has its own value." if is_id else None
 

@@ -10,7 +10,12 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
 from glm_engine.fitting.auto.features import Feature, Margin
+from glm_engine.stored import finite
 from glm_engine.terms.auto import Auto, name_of
+
+
+# A column whose prior variance is this share of its estimate's would save about 0.01 of deviance, so it is held at 0.
+FAINT = 0.1
 
 
 @dataclass(eq=False)
@@ -54,6 +59,13 @@ class Effect:
     def variances(self) -> Array:
         return np.asarray(self.mix @ self.spectra)
 
+    def live(self, information: float) -> Array:
+        """Marks the columns that are worth estimating, given the information of a constant."""
+        odds = information * self.variances * reduce(np.kron, (margin.squares for margin in reversed(self.margins)))
+        live: Array = odds >= min(FAINT, odds.max())
+        live[:2] |= self.is_curve  # Its line, and something to test against that.
+        return live
+
     def on(self, margins: tuple[Margin, ...]) -> "Effect":
         """As nearly the same function, under the same prior, as other margins of its features allow."""
         changes, kinds = [], []
@@ -85,7 +97,7 @@ def along_axes(tables: Array, matrices: Sequence[Array]) -> Array:
     return tables.reshape(len(tables), -1)
 
 
-def encoding_of(written: Encoding, effects: Iterable[Effect]) -> Encoding:
+def encoding_of(written: Encoding, effects: Iterable[Effect], information: float) -> Encoding:
     """The terms that were written by hand, and then one for each effect."""
     variables, terms = list(written.variables), list(written.terms)
     positions: dict[Margin, int] = {}
@@ -94,6 +106,6 @@ def encoding_of(written: Encoding, effects: Iterable[Effect]) -> Encoding:
             if positions.setdefault(margin, len(variables)) == len(variables):
                 variables.append(margin.variable)
         cells = size_of(margin for margin in effect.margins if margin.knots is None)
-        strengths = (1 / effect.variances[::cells]).tolist()
+        strengths = finite(np.where(effect.live(information), 1 / effect.variances, np.inf)[::cells])
         terms.append(Auto(variables=[positions[own] for own in effect.margins], name=effect.name, strengths=strengths))
     return written.replaced(variables=variables, terms=terms)

@@ -29,6 +29,8 @@ class Margin:
     feature: "Feature"
     spectra: Array
     """Kinds of shape × columns: how the prior variance of each kind is spread over the columns."""
+    squares: Array
+    """The mean square of each column over the rows. For levels, that of a typical row's level."""
     knots: Array | None = None
     table: Array | None = None
     """Its columns at the knots."""
@@ -86,7 +88,8 @@ class Feature:
 
 class FactorFeature(Feature):
     def __init__(self, group: Group, codes: Array, is_monotone: bool) -> None:
-        self.plain, self.is_monotone, self.first = group, is_monotone, Margin(self, np.ones((1, group.size)))
+        self.plain, self.is_monotone, shares = group, is_monotone, np.divide(group.counts, sum(group.counts))
+        self.first = Margin(self, np.ones((1, group.size)), np.full(group.size, shares @ shares))
         self.margins = [self.first] if group.size <= _MOST_LEVELS and not is_monotone else []
         self.fine = self.coarse = Binned(codes.astype(np.uint8) if self.margins else codes, np.arange(group.size))
 
@@ -125,8 +128,9 @@ class NumberFeature(Feature):
             spectra = np.vstack([np.eye(1, len(line)), np.pad(kinds, ((0, 0), (1, 0)))])
         at_fine = interpolated(fine.values, knots.values, table)
         table = table - (mean := fine.shares @ at_fine)
-        table[:, 0] /= np.sqrt(fine.shares @ np.square(at_fine[:, 0] - mean[0]))
-        return Margin(self, spectra, knots.values, table, reach)
+        squares = fine.shares @ np.square(at_fine - mean)
+        table[:, 0] /= np.sqrt(squares[0])
+        return Margin(self, spectra, np.append(1, squares[1:]), knots.values, table, reach)
 
 
 def _extended(knots: Array, table: Array, reach: float) -> tuple[Array, Array]:

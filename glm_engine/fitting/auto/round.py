@@ -9,6 +9,7 @@ import numpy as np
 from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
+from glm_engine.design.layout import ABSENT
 from glm_engine.families.base import Derivatives, Predictors
 from glm_engine.fitting.auto.candidates import Residuals
 from glm_engine.fitting.auto.effects import Effect
@@ -76,7 +77,9 @@ class Round:
         for span, part in zip(self._spans[0], ridges, strict=True):
             ridge[:, span] = part
         strengths = Strengths(np.zeros(layout.size), ridge[layout.index])
-        tuner = Tuner(point, self.effects, list(self._positions.values()), strengths, self._noise(point), self.information)
+        tuner = Tuner(
+            point, self.effects, list(self._positions.values()), strengths, self._noise(point), self.information
+        )
         posterior = tuner.tuned(inversions, 0.02)
         self.judge, self.dispersion = Judge(posterior), posterior.dispersion
         failed = self._failed()
@@ -87,6 +90,7 @@ class Round:
         self.problem = self.problem.penalised(replace(strengths, ridge=ridge) if failed else posterior.strengths)
         solution = solve(self.problem, point, control.rough(_TOLERANCE, _STEPS))
         self.theta, self.moved = solution.point.theta, 1 - solution.point.loss / (point.loss or 1)
+        self.information = point.watched[1] / len(layout.active)
         self.written = Written.of(self.problem, self.theta, self._spans[0])
         self._read_effects(point)
         kept = (effect for effect in self.effects if not (effect in failed and effect.is_interaction))
@@ -96,7 +100,7 @@ class Round:
         """Those of these main effects that the model can do without."""
         allowance, dropped = _NEGLIGIBLE * self.problem.rows.count, []
         for effect in sorted(effects, key=lambda effect: effect.evidence):
-            entries = self._positions[effect].ravel()
+            entries = self._entries(effect)
             if effect.evidence < _COLUMN_EVIDENCE:
                 effect.evidence, cost = self.judge.evidence(entries)
                 if effect.evidence < _COLUMN_EVIDENCE and cost <= allowance:
@@ -126,9 +130,15 @@ class Round:
         pairs = zip(self.effects, self._spans[1], strict=True)
         return {effect: layout.positions[layout.active, span] for effect, span in pairs}
 
+    def _entries(self, effect: Effect, columns: slice = slice(None)) -> Array:
+        positions = self._positions[effect][:, columns]
+        return np.asarray(positions[positions != ABSENT])
+
     def _squares(self, block: Block, eta: Predictors, found: Derivatives) -> Array:
         active = self.problem.layout.active
-        return np.array([np.square(found.slope[active] * block.weight).sum(), (found.diagonal[active] @ block.weight).sum()])
+        return np.array(
+            [np.square(found.slope[active] * block.weight).sum(), (found.diagonal[active] @ block.weight).sum()]
+        )
 
     def _noise(self, point: Point) -> Noise:
         """Measured in every family: counts are often overdispersed, and weights may be in any unit."""
@@ -141,7 +151,7 @@ class Round:
 
     def _tested(self, effect: Effect) -> Array:
         """Of a curve, all but its line."""
-        return np.asarray(self._positions[effect][:, int(effect.is_curve) :].ravel())
+        return self._entries(effect, slice(int(effect.is_curve), None))
 
     def _failed(self) -> list[Effect]:
         """The weakest is dropped first, which may save another."""
@@ -157,8 +167,7 @@ class Round:
             if effect.is_interaction:
                 effect.evidence = first[effect]
             else:
-                entries = self._positions[effect]
-                effect.evidence = judge.evidence((entries[:, :1] if effect in failed else entries).ravel()).gain
+                effect.evidence = judge.evidence(self._entries(effect, slice(1 if effect in failed else None))).gain
         return failed
 
     def _read_effects(self, point: Point) -> None:
@@ -166,11 +175,11 @@ class Round:
         table, diagonal = self.problem.layout.table(self.theta), point.hessian.diagonal()
         for effect, span in zip(self.effects, self._spans[1], strict=True):
             effect.coefficients = table[: self.problem.family.predictors, span]
-            entries = self._positions[effect].ravel()
+            entries = self._entries(effect)
             theta = self.theta[entries]
             is_dense = entries.max() < len(point.hessian.dense)
             pushed = point.hessian.dense[np.ix_(entries, entries)] @ theta if is_dense else diagonal[entries] * theta
-            effect.importance = float(np.sqrt(max(theta @ pushed, 0) * 1 / point.watched[1]))
+            effect.importance = float(np.sqrt(max(theta @ pushed, 0) / point.watched[1]))
 
     def _as_line(self, curve: Effect) -> Effect:
         line = curve.on((curve.features[0].first,))

@@ -70,7 +70,7 @@ def search(
     alone = [own for own in effects if interacting.isdisjoint(own.features) and not own.features[0].is_monotone]
     dropped = fitter.last.needless(alone)
     effects = [effect for effect in effects if effect not in dropped]
-    encoding = encoding_of(by_hand, effects)
+    encoding = encoding_of(by_hand, effects, fitter.last.information)
     start = table_of(encoding, fitter.last.written.coefficients, effects)[: encoder.family.predictors]
     account = account_of(effects, dropped, left_out, count, fitter.last.dispersion, len(growth.scored))
     return Found(replace(encoder, encoding=encoding), start, account)
@@ -88,14 +88,14 @@ class _Fitter:
         """The plain model: a line for each number, and an effect for each level."""
         predictors = self.encoder.family.predictors
         effects = [Effect((own.first,), np.ones(1), np.zeros((predictors, own.first.size))) for own in features]
-        control, problems = self._next_control(effects), self._problems(effects)
+        control, problems = self._next_control(effects), self._problems(effects, self.rows)
         null = problems.problem(self.encoder.family).null(True)
         hessian = null.at(constant_start(null), "expected").hessian
         information = float(hessian.diagonal()[null.layout.shapes :].mean()) if hessian else self.rows
         for effect in effects:
             # Each prior is worth one row.
             effect.mix *= self.rows / information
-        encoding = encoding_of(self.encoder.encoding, effects)
+        encoding = encoding_of(self.encoder.encoding, effects, information)
         problems = replace(problems, encoder=replace(self.encoder, encoding=encoding))
         fit = at_optimum(problems, control.rough(_ROUGH), limits).fit
 
@@ -110,13 +110,13 @@ class _Fitter:
         control, family = self._next_control(effects), self.last.problem.family
         written, information = self.last.written, self.last.information
         del self.last  # Its rows may be large.
-        problems = self._problems(effects)
+        problems = self._problems(effects, information)
         self.last = Round(problems.problem(family), problems.encoder.encoding, effects, written, information)
         return self.last.fit(INVERSIONS, control)
 
-    def _problems(self, effects: list[Effect]) -> Problems:
+    def _problems(self, effects: list[Effect], information: float) -> Problems:
         """Constraints are left to the final fit."""
-        encoder = replace(self.encoder, encoding=encoding_of(self.encoder.encoding, effects))
+        encoder = replace(self.encoder, encoding=encoding_of(self.encoder.encoding, effects, information))
         rows, _ = encode_rows(self.tables, encoder, slots_for(encoder, UNCONSTRAINED, self.rows), encoder.family)
         return Problems.of(encoder, UNCONSTRAINED, rows, rows)
 

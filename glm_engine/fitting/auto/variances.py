@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from glm_engine.data.columns import Array
+from glm_engine.design.layout import ABSENT
 from glm_engine.fitting.auto.effects import Effect
 from glm_engine.linalg.cholesky import Cholesky
 from glm_engine.linalg.factorization import Factorization
@@ -58,7 +59,7 @@ class Tuner:
     point: Point
     effects: list[Effect]
     positions: list[Array]
-    """Of each effect's coefficients in θ, as predictors × columns."""
+    """Of each effect's coefficients in θ, as predictors × columns. ABSENT for those that are held at 0."""
     written: Strengths
     """Those of the other terms."""
     noise: Noise
@@ -67,8 +68,8 @@ class Tuner:
 
     def __post_init__(self) -> None:
         pairs = zip(self.effects, self.positions, strict=True)
-        self._entries = np.concatenate([own.ravel() for own in self.positions])
-        self._spectra = _block_diagonal([np.tile(effect.spectra, len(own)) for effect, own in pairs])
+        self._entries = np.concatenate([own[own != ABSENT] for own in self.positions])
+        self._spectra = _block_diagonal([np.tile(effect.spectra[:, own[0] != ABSENT], len(own)) for effect, own in pairs])
         self._ends = np.cumsum([len(effect.mix) for effect in self.effects])
         is_plain = [not effect.is_interaction for effect in self.effects]
         self._plain = np.append(0, self._ends[:-1])[is_plain]
@@ -82,7 +83,8 @@ class Tuner:
             posterior = self._posterior(mix)
             if np.abs(posterior.freedom - last.freedom).sum() < settled * posterior.freedom.sum():
                 break
-        freedoms = np.split(posterior.freedom, np.cumsum([own.size for own in self.positions])[:-1])
+        sizes = [np.count_nonzero(own != ABSENT) for own in self.positions]
+        freedoms = np.split(posterior.freedom, np.cumsum(sizes)[:-1])
         for effect, own, freedom in zip(self.effects, np.split(mix, self._ends[:-1]), freedoms, strict=True):
             effect.mix, effect.edf = own, float(freedom.sum())
         return posterior
@@ -133,7 +135,10 @@ def _common_level(squares: Array, freedom: Array, variances: Array) -> float:
 
 def _block_diagonal(blocks: list[Array]) -> sparse.csr_array:
     starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
-    columns = [np.tile(np.arange(start, start + block.shape[1]), len(block)) for start, block in zip(starts, blocks, strict=False)]
+    columns = [
+        np.tile(np.arange(start, start + block.shape[1]), len(block))
+        for start, block in zip(starts, blocks, strict=False)
+    ]
     ends = np.cumsum([0, *(block.shape[1] for block in blocks for _ in block)])
     return sparse.csr_array((np.concatenate(blocks, axis=None), np.concatenate(columns), ends))
 
