@@ -23,8 +23,9 @@ from glm_engine.design.coding import Coding, Large, Patch
 from glm_engine.design.corners import EVEN, ODD, Corner, corners_of, knots_of
 from glm_engine.design.encoding import Encoding, Placed, Variables
 from glm_engine.design.matrix import Design, code_type
+from glm_engine.terms.calculation import calculate
 from glm_engine.terms.surfaces import row_tensor
-from glm_engine.terms.variables import Number, calculate, combined
+from glm_engine.terms.variables import Number, combined
 
 # The sums for two merged slots of this size still fit in a core's cache.
 _MERGED_CELLS = 256

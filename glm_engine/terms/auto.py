@@ -32,7 +32,8 @@ class Auto(SpecialTerm):
 
     @classmethod
     def learn_terms(cls, special: Special, learner: Learner) -> list[Self]:
-        variables = [_opened(learner.variable(call)) for call in special.numbers]
+        calls = (call for call in special.numbers if all(map(learner.has_values, call.columns)))
+        variables = [_opened(learner.variable(call)) for call in calls]
         return [cls(variables=[learner.position(own)], name=name_of([own.name])) for own in variables]
 
     def ridge(self, cells: int) -> Array:

@@ -30,6 +30,8 @@ class Learner(Protocol):
     def variable(self, call: Call) -> Number | Factor:
         """As it would be in an ordinary term."""
 
+    def has_values(self, column: str) -> bool: ...
+
     def values(self, calls: Sequence[Call]) -> Shards[Array]:
         """Calculations × rows."""
 

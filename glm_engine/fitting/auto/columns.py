@@ -15,6 +15,8 @@ from glm_engine.fitting.auto.features import FactorFeature, Feature, NumberFeatu
 from glm_engine.formula.expression import Expression
 from glm_engine.model.search import LeftOut
 from glm_engine.terms.auto import Auto
+from glm_engine.formula.specials import Special
+from glm_engine.terms.calculation import is_missing_of
 from glm_engine.terms.distinct import scrambled
 from glm_engine.terms.variables import Group, Number
 
@@ -44,19 +46,20 @@ def search_rows(tables: Shards[Table], rows: int, columns: int) -> InMemory[Tabl
     return InMemory([table for table in tables.collect(drawn) if table.rows])
 
 
-def read_columns(tables: InMemory[Table], encoder: Encoder, swept: list[str], is_whole: bool) -> Columns:
-    """`swept` are those that came in through `.`, and `is_whole` says that the tables hold all the training rows."""
+def read_columns(tables: InMemory[Table], encoder: Encoder, asked: Special, is_whole: bool) -> Columns:
+    """`is_whole` says that the tables hold all the training rows."""
     encoding = encoder.encoding
     monotone = {name for name, asked in (encoder.spec.constraints or {}).items() if asked.monotone}
     owned = (encoding.variables[term.variables[0]] for term in encoding.terms if isinstance(term, Auto))
     given = [variable for variable in owned if isinstance(variable, Number | Group)]
     tables.collect(encoder.check)
     values = _values(tables, encoding, given)
-    kept, left_out, derived = [], [], list[Number]()
+    kept, derived, names = [], list[Number](), {variable.name for variable in given}
+    left_out = [LeftOut(name=call.name, reason="It has no values.") for call in asked.numbers if call.name not in names]
     for variable, x in zip(given, values, strict=True):
         # A constraint needs a term to hold, whatever the column is worth.
         is_held = variable.is_coded and not monotone.isdisjoint(variable.columns)
-        if (reason := _why_useless(variable, x, variable.name in swept)) and not is_held:
+        if (reason := _why_useless(variable, x, variable.name in asked.arguments["swept"])) and not is_held:
             left_out.append(LeftOut(name=variable.name, reason=reason))
         else:
             kept.append((variable, x))
@@ -98,10 +101,9 @@ def _why_useless(variable: Number | Group, x: Array, is_swept: bool) -> str | No
 
 def _derived(number: Number, span: float, encoding: Encoding) -> Iterator[Number]:
     """Whether it is missing and, of a time, its cycles."""
-    column, parts = number.expression.column, list[str]()
+    column, is_time = number.expression.column, number.expression.column in encoding.times
     if column in encoding.fills:
-        parts.append("is.na")
-    if column in encoding.times:
-        parts += [part for part, days in _CYCLES.items() if span >= 2 * days]
-    for part in parts:
-        yield Number(name=f"{part}({column})", expression=Expression(op=part, operands=(number.expression,)))
+        yield Number(name=f"is.na({column})", expression=is_missing_of(column, is_time))
+    for part, days in _CYCLES.items():
+        if is_time and span >= 2 * days:
+            yield Number(name=f"{part}({column})", expression=Expression(op=part, operands=(number.expression,)))

@@ -47,9 +47,9 @@ def search(
     tables: Shards[Table], rows: int, encoder: Encoder, asked: Special, control: Control, limits: Limits
 ) -> Found:
     """`encoder` has a plain term for each of the columns of `asked`."""
-    sample = search_rows(tables, rows, len(encoder.encoding.columns))
+    sample = search_rows(tables, rows, len(encoder.encoding.columns) or 1)
     count = sum(table.rows for table in sample.parts)
-    features, left_out = read_columns(sample, encoder, asked.arguments["swept"], count == rows)
+    features, left_out = read_columns(sample, encoder, asked, count == rows)
     by_hand = encoder.encoding.only([own for own in encoder.encoding.placed if not isinstance(own.term, Auto)])
     encoder = replace(encoder, encoding=by_hand)
     if not features:
