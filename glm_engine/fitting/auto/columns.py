@@ -13,9 +13,9 @@ from glm_engine.design.encoder import Encoder
 from glm_engine.design.encoding import Encoding, Variables
 from glm_engine.fitting.auto.features import FactorFeature, Feature, NumberFeature
 from glm_engine.formula.expression import Expression
+from glm_engine.formula.specials import Special
 from glm_engine.model.search import LeftOut
 from glm_engine.terms.auto import Auto
-from glm_engine.formula.specials import Special
 from glm_engine.terms.calculation import is_missing_of
 from glm_engine.terms.distinct import scrambled
 from glm_engine.terms.variables import Group, Number

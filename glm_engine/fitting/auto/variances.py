@@ -69,7 +69,9 @@ class Tuner:
     def __post_init__(self) -> None:
         pairs = zip(self.effects, self.positions, strict=True)
         self._entries = np.concatenate([own[own != ABSENT] for own in self.positions])
-        self._spectra = _block_diagonal([np.tile(effect.spectra[:, own[0] != ABSENT], len(own)) for effect, own in pairs])
+        self._spectra = _block_diagonal(
+            [np.tile(effect.spectra[:, own[0] != ABSENT], len(own)) for effect, own in pairs]
+        )
         self._ends = np.cumsum([len(effect.mix) for effect in self.effects])
         is_plain = [not effect.is_interaction for effect in self.effects]
         self._plain = np.append(0, self._ends[:-1])[is_plain]
