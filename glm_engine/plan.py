@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from glm_engine.data.table import require
 from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.families import FAMILIES, link_name
+from glm_engine.formula.auto import AUTO, without_constrained
 from glm_engine.formula.calls import Call, parse_calculation
 from glm_engine.formula.specials import Special
 from glm_engine.formula.target import BINOMIALS, counts_of
@@ -40,6 +41,15 @@ class Plan:
     @cached_property
     def calls(self) -> list[Call]:
         return list(dict.fromkeys(chain(*self.terms, *(special.calls() for special in self.specials))))
+
+    @property
+    def auto(self) -> Special | None:
+        return next((special for special in self.specials if special.function == AUTO), None)
+
+    @cached_property
+    def searched(self) -> set[str]:
+        """The columns that auto() is given as they are. They may have gaps, whatever `missing` says."""
+        return {call.expression.column for call in self.auto.numbers if call.is_column} if self.auto else set()
 
     @property
     def has_constant(self) -> bool:
@@ -119,7 +129,7 @@ def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
     elif spec.target is not None or spec.features is not None or spec.categorical:
         raise InputError("`formula` stands in place of `target`, `features` and `categorical`. Leave those out.")
     else:
-        formula = parse(spec.formula, names, unused, limits.terms, BY_FUNCTION)
+        formula = _constrained_apart(parse(spec.formula, names, unused, limits.terms, BY_FUNCTION), spec)
         resolved = {"intercept": spec.intercept and formula.intercept is not False}
     if formula.offsets:
         own = [] if spec.offset is None else [f"`{spec.offset}`" if spec.offset in names else f"({spec.offset})"]
@@ -156,6 +166,17 @@ def _calculations(calls: list[Call], where: Call | None = None) -> Calculations:
     }
     condition = where and CalculatedColumn(name=where.name, expression=where.expression)
     return Calculations(columns=list(columns.values()), where=condition)
+
+
+def _constrained_apart(formula: Formula, spec: Spec) -> Formula:
+    constraints = (spec.constraints or {}).items()
+    coefficients = [name for name, own in constraints if {own.min, own.max, own.fixed, own.ratio} != {None}]
+    terms, specials = list(formula.terms), list(formula.specials)
+    for at, special in enumerate(specials):
+        if special.function == AUTO:
+            specials[at], plain = without_constrained(special, coefficients)
+            terms += [(call,) for call in plain if (call,) not in terms]
+    return formula._replace(terms=terms, specials=specials)
 
 
 def check_stored(spec: Spec, target: list[str], features: list[str], limits: Limits) -> None:
@@ -218,6 +239,8 @@ def _check_specials(plan: Plan) -> None:
     name = quote(plan.specials[0].name)
     if not FAMILIES[spec.family].has_likelihood:
         raise InputError(f'{name} needs a likelihood, which the perceptron lacks. Set `family` to "bernoulli".')
+    if plan.auto and spec.penalty:
+        raise InputError("auto() chooses how far to shrink each term, so `penalty` does not apply. Leave it out.")
     if spec.firth:
         raise InputError(f"{name} cannot be fitted with `firth`, which needs each row's leverage. Leave `firth` out.")
     shrunk = [special.name for special in plan.specials if not BY_FUNCTION[special.function].spans_constant]

@@ -57,8 +57,12 @@ class Census:
         return sort_levels(levels, self.orders.get(name, ()))
 
 
+def is_named_like_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
 def take_census(tables: Shards[Table], plan: Plan, limits: Limits) -> Census:
-    swept = [name for name in plan.swept if _ID_NAME.search(name)]
+    swept = list(filter(is_named_like_id, plan.swept))
     census: Census = tables.sum(partial(_count, plan=plan, id_names=swept), partial(_merge, plan=plan, limits=limits))
     _check_size(census, plan, limits)
     if not census.rows:
@@ -93,7 +97,7 @@ def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
     classes = plan.target if len(plan.target) == 1 and "classes" in FAMILIES[plan.spec.family].target else []
     labels = {name: as_labels(table[name]) for name in texts.union(plan.needs.labels, plan.factors, classes)}
     summed = plan.target if len(plan.target) > 1 else []
-    filled = kinds if plan.spec.missing == "impute" else plan.with_gaps
+    filled = kinds if plan.spec.missing == "impute" else sorted(plan.with_gaps | (plan.searched & kinds.keys()))
     summed = summed + [name for name in filled if _is_numeric(table[name], kinds[name])]
     known = {name: _finite(table.reader(times)(name)) for name in summed}
     return Census(

@@ -180,7 +180,7 @@ class Encoding(Stored):
         found, slot = {}, 0
         for placed in self.coded_terms:
             group = self.variables[placed.factors[0]]
-            if isinstance(group, Group) and group.is_open:
+            if isinstance(group, Group) and group.is_open and len(placed.factors) == 1:
                 found[group.name] = slot, placed.start + placed.cells - 1 - self.coded.start
             slot += placed.width
         return [(name, *place) for name, place in found.items()]

@@ -18,7 +18,6 @@ from glm_engine.design.tally import Counts, LevelTally
 from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.formula.calls import Call
 from glm_engine.plan import Plan
-from glm_engine.spec import Spec
 from glm_engine.terms import BY_FUNCTION, basis
 from glm_engine.terms.bands import NO_LEVEL, Bands
 from glm_engine.terms.calculation import Reader, calculate, require_finite
@@ -28,14 +27,18 @@ from glm_engine.terms.variables import Factor, Number, Variable
 
 def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encoding:
     fills = {name: total / count for name, (total, count) in census.sums.items() if count and name not in plan.target}
-    if empty := [name for name in census.sums if name not in fills and name not in plan.target]:
+    if empty := [name for name in census.sums if not (name in fills or name in plan.target or name in plan.searched)]:
         raise column_error(empty[0], "has no values to impute from. Leave it out of `features` or `formula`.")
+    if plan.spec.missing != "impute":
+        # auto() fills only the columns that have gaps. In any other, a gap in a prediction is a mistake.
+        whole = {name for name in fills if name in plan.searched and census.sums[name][1] == census.rows}
+        fills = {name: fill for name, fill in fills.items() if name not in whole or name in plan.with_gaps}
     calculated = [call for call in plan.calls if call.function not in (None, "C")]
     decimals = sorted({name for call in calculated for name in _stepped(call)} - census.times)
     inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
-    learner = _TableLearner(tables, census, inputs, plan.spec)
+    learner = _TableLearner(tables, census, inputs, plan)
     terms = _parametric_terms(plan, learner)
-    terms += [BY_FUNCTION[special.function].learn(special, learner) for special in plan.specials]
+    terms += [term for special in plan.specials for term in BY_FUNCTION[special.function].learn_terms(special, learner)]
     read = dict.fromkeys(name for call in calculated for name in call.expression.label_columns())
     labels = [_column_factor(Call.of(name, "C"), census, learner.impute) for name in read]
     return inputs.replaced(variables=learner.variables, terms=terms, labels=labels, calculations=plan.calculations)
@@ -50,16 +53,23 @@ def _stepped(call: Call) -> list[str]:
 class _TableLearner:
     """A `Learner`. `inputs` says how the numeric columns are read and filled."""
 
-    def __init__(self, tables: Shards[Table], census: Census, inputs: Encoding, spec: Spec) -> None:
-        self.tables, self.census, self.inputs, self.spec = tables, census, inputs, spec
-        self.impute, self.rows = spec.missing == "impute", census.rows
+    def __init__(self, tables: Shards[Table], census: Census, inputs: Encoding, plan: Plan) -> None:
+        self.tables, self.census, self.inputs, self.spec = tables, census, inputs, plan.spec
+        self.impute, self.searched, self.rows = plan.spec.missing == "impute", plan.searched, census.rows
         self.variables: list[Variable] = []
         self._learned: dict[Call, Number | Factor] = {}
 
     def variable(self, call: Call) -> Number | Factor:
         if call not in self._learned:
-            self._learned[call] = _learn(call, self.tables, self.census, self.inputs, self.impute)
+            impute = self.impute or call.name in self.searched
+            self._learned[call] = _learn(call, self.tables, self.census, self.inputs, impute)
         return self._learned[call]
+
+    def has_values(self, column: str) -> bool:
+        census = self.census
+        if column in census.counts:
+            return census.counts[column][None] < census.rows
+        return column not in census.sums or bool(census.sums[column][1])
 
     def values(self, calls: Sequence[Call]) -> Shards[Array]:
         inputs = self.inputs

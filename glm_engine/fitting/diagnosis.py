@@ -48,6 +48,7 @@ def why_no_updates(encoder: Encoder, fit: Fit, rows: int, limits: Limits) -> str
     is_wide = fit.point.hessian is None or (spec.penalty and problem.size > rows)
     reasons = [
         (encoding.penalties, "REML needs every row to choose the strengths of its smooths and random effects anew"),
+        (any(term.has_knots for term in encoding.terms), "auto() needs every row to choose its terms anew"),
         (encoding.spanning_terms, "it keeps no curvature for its absorbed factors"),
         (spec.constraints, "the curvature does not describe an optimum under `constraints`"),
         (spec.covariance != "model", "robust and clustered errors need every row's residual at the new estimate"),

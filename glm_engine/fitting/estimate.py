@@ -57,7 +57,8 @@ def by_textbook_rule(problems: Problems, rows: TrainingSet, control: Control) ->
     return Estimate(replace(fit, converged=fit.is_near_optimum(fit.newton_step())), control.losses)
 
 
-def at_optimum(problems: Problems, control: Control, limits: Limits) -> Estimate:
+def at_optimum(problems: Problems, control: Control, limits: Limits, near: Array | None = None) -> Estimate:
+    """`near` are coefficients to start from: linear predictors × columns."""
     spec, family, rows = problems.encoder.spec, problems.encoder.family, problems.rows
     target, asked = rows.profile.target, spec.penalty
     on_edge = target.low[0] == target.high[0] and target.low[0] in family.edges
@@ -67,6 +68,7 @@ def at_optimum(problems: Problems, control: Control, limits: Limits) -> Estimate
             "Add rows with another value."
         )
     fitter = _Fitter(problems, control, None if asked is None or asked.alpha == "cv" else float(asked.alpha))
+    fitter.coefficients = near
     path = fitter.choose_alpha(family) if asked and asked.alpha == "cv" else None
     tuned = family.tuned(fitter.fit)
     path = fitter.choose_alpha(tuned) if path and tuned != family else path

@@ -54,6 +54,7 @@ def glm_summary(analysis: Analysis, baseline: Baseline, likelihood: Likelihood |
         ],
         findings=_findings(analysis, log_likelihood),
         update_error=totals.update_error,
+        auto=totals.auto,
         cross_validation=_cross_validation(analysis),
     )
 

@@ -13,6 +13,7 @@ from glm_engine.design.constraints import learn_constraints
 from glm_engine.design.encoder import Encoder, learn
 from glm_engine.design.listing import coefficient_columns
 from glm_engine.families.special import is_whole
+from glm_engine.fitting.auto.search import search
 from glm_engine.fitting.estimate import at_optimum, by_textbook_rule, control_for, fit_null
 from glm_engine.fitting.problems import Problems, slots_for
 from glm_engine.fitting.results import glm_model, perceptron_model
@@ -35,6 +36,9 @@ from glm_engine.textbook.perceptron import train_perceptron
 def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progress | None) -> Model:
     control = control_for(plan.spec, progress)
     encoder, census, tables = learn(tables, plan, limits)
+    near = account = None
+    if plan.auto:
+        encoder, near, account = search(tables, census.rows, encoder, plan.auto, control, limits)
     spec, encoding, family = encoder.spec, encoder.encoding, encoder.family
     constraints = learn_constraints(tables, encoder, census)
     control.tick()
@@ -44,7 +48,7 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     found += [Finding(code=code, message=message, columns=[column]) for code, message, column in census.remarks]
     found += [*findings.similar_levels(encoding), *findings.missing_as_levels(encoding)]
     found += [*_covariance_findings(tables, encoder), *many_levels(rows, encoding, spec)]
-    totals, columns = Totals.of(rows, found), coefficient_columns(encoding, spec)
+    totals, columns = replace(Totals.of(rows, found), auto=account), coefficient_columns(encoding, spec)
     if not family.has_likelihood:
         problem = Problem.of(rows, family, np.bincount(columns, minlength=rows.width) > 0)
         result = train_perceptron(problem, np.zeros(rows.width), spec.solver, control)
@@ -53,7 +57,7 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     problems = Problems.of(encoder, constraints, rows, sample_of(rows, drawn, len(columns) * family.predictors))
     del drawn  # The sample has its own copy.
     if spec.solver.learning_rate is None:
-        estimate = at_optimum(problems, control, limits)
+        estimate = at_optimum(problems, control, limits, near)
     else:
         estimate = by_textbook_rule(problems, rows, control)
     fit = estimate.fit

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from glm_engine.errors import InputError, quote
+from glm_engine.formula.auto import AUTO, read_auto, with_columns
 from glm_engine.formula.calls import MAX_LENGTH, Call, read_call
 from glm_engine.formula.specials import ABSORBED, CORRELATED, INDEPENDENT, Special, joined, read_function, read_groups
 from glm_engine.formula.syntax import COMPARISONS
@@ -47,7 +48,7 @@ class _Parser:
         self.appearance: dict[Call, int] = {}
         self.named: set[str] = set()
         self.with_reference: dict[Call, Call] = {}
-        self.offsets: list[str] = []
+        self.offset_calls: list[Call] = []
 
     def formula(self) -> Formula:
         target = read_target(self.tokens)
@@ -66,10 +67,15 @@ class _Parser:
         # A column that a special term uses has a role already, so `.` leaves it out.
         taken = {name for special in specials for call in special.calls() for name in call.expression.columns()}
         left_out = {*specials, *map(Call.of, taken - self.named)}
+        written = {name for call in self.appearance for name in call.expression.columns()}
+        written.update(name for call in self.offset_calls for name in call.columns)
+        specials = with_columns(specials, self.unused, taken | written)
         ordered = self._ordered([term for term in terms if len(term) > 1 or term.isdisjoint(left_out)])
         ordered = [tuple(self.with_reference.get(variable, variable) for variable in term) for term in ordered]
         swept = [term[0].name for term in ordered if len(term) == 1 and term[0].name not in self.named]
-        return Formula(target, ordered, intercept, swept, specials, list(dict.fromkeys(self.offsets)))
+        return Formula(
+            target, ordered, intercept, swept, specials, [call.name for call in dict.fromkeys(self.offset_calls)]
+        )
 
     def _ordered(self, terms: list[Product]) -> list[tuple[Call, ...]]:
         return [tuple(sorted(term, key=self.appearance.__getitem__)) for term in sorted(terms, key=len)]
@@ -94,7 +100,7 @@ class _Parser:
             if self.tokens.next.kind == "number" and self.tokens.next.text in ("0", "1"):
                 intercept = (self.tokens.advance().text == "1") == (sign == "+")
             elif sign == "+" and self.tokens.next_is_call("offset") and not self.tokens.depth:
-                self.offsets.append(read_call(self.tokens).name)
+                self.offset_calls.append(read_call(self.tokens))
                 if self.tokens.next_sign in (":", "*", "/", "^"):
                     raise self.tokens.error(_LONE_OFFSET)
             else:
@@ -140,6 +146,8 @@ class _Parser:
             return self.tokens.nested(self._parenthesis)
         if self.tokens.next_is_call("offset"):
             raise self.tokens.error(_LONE_OFFSET)
+        if self.tokens.next_is_call(AUTO):
+            return [frozenset([read_auto(self.tokens)])]
         if self.tokens.next_is_call(*self.functions):
             return [frozenset([read_function(self.tokens)])]
         if self.tokens.take("."):

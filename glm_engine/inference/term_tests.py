@@ -84,7 +84,8 @@ class TermTests:
             statistic = float(np.maximum(test(smaller) - (test(larger) if larger else 0), 0)) if df else np.nan
             yield _Row(placed.name, df, self._edf(positions), (statistic, statistic))
         else:
-            groups = placed.cells - 1  # The last cell stands for unseen groups.
+            # Each factor's last level stands for unseen groups.
+            groups = int(np.prod([self.encoding.size_of(at) - 1 for at in placed.factors]))
             yield _Row(placed.name, len(positions) // placed.cells * groups, self._edf(positions))
 
     def _edf(self, positions: Array) -> float | None:

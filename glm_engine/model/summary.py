@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from glm_engine.model.frames import summary_frame
+from glm_engine.model.search import Search
 from glm_engine.printing.summary import AT_A_GLANCE, summary_html, summary_text
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
@@ -102,6 +103,7 @@ class Statistics(Stored):
     constraints: list[ConstraintState] = []
     findings: list[Finding] = []
     cross_validation: CrossValidation | None = None
+    auto: Search | None = Field(None, description="What auto() chose, and why.")
     update_error: float | None = Field(None, description="An update's estimated gap to a refit, in standard errors.")
     losses: list[float] = Field([], description="By iteration, thinned to at most 200.")
 

@@ -44,7 +44,7 @@ class Control:
         self.losses.append(loss)
         self.tick()
 
-    def tick(self, **more: float) -> None:
+    def tick(self, **more: float | str) -> None:
         """Report, and so give the caller a chance to cancel."""
         if self.progress:
             self.progress({"iteration": len(self.losses), "loss": self.losses[-1] if self.losses else None, **more})

@@ -43,11 +43,21 @@ class Progress(BaseModel):
 
     iteration: int | None = None
     loss: float | None = None
+    stage: str | None = Field(None, description="How far the search of auto() has come.")
     fold: int | None = Field(None, description="In cross-validation, counted from 1.")
     alpha: float | None = Field(None, description="The strength that cross-validation is trying.")
 
 
-_NOT_IN_HEADLINE = {"coefficients", "random_effects", "terms", "parameters", "classes", "cross_validation", "losses"}
+_NOT_IN_HEADLINE = {
+    "auto",
+    "coefficients",
+    "random_effects",
+    "terms",
+    "parameters",
+    "classes",
+    "cross_validation",
+    "losses",
+}
 _headline: dict[str, Any] = {
     name: (field.annotation, field) for name, field in Summary.model_fields.items() if name not in _NOT_IN_HEADLINE
 }
