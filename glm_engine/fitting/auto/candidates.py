@@ -21,6 +21,7 @@ _THIRDS, _BEST_PAIRS = 8, 5
 _SCALES = 4.0 ** np.arange(-1, 8)
 # Finer knots must add this much log likelihood for each column, and in all this share of what the finest gain.
 _COLUMN_PRICE, _SHARE_GIVEN_UP = 0.01, 0.05
+START = 0.5
 _THREAD_ROWS = 30_000
 
 
@@ -68,7 +69,7 @@ class Grid:
         _best_variances(spectra, information, z_squared, _SCALES, gains, variances)
         # The spectra overlap, so those that gain about as much share the variance among them.
         shares = np.square(np.maximum(gains / max(gains.max(), 1e-300), 0.1))
-        return Candidate(margins, float(gains.max()), variances * shares / max(shares.sum(), 1))
+        return Candidate(margins, float(gains.max()), START * variances * shares / max(shares.sum(), 1))
 
     def cheapest(self, finest: Candidate, least: tuple[Margin, ...]) -> Candidate:
         """With the knots that pay, and no fewer than the `least` have."""

@@ -105,7 +105,7 @@ class NumberFeature(Feature):
         # The detail that rows can support grows with about this power of their number.
         self.knots = self.distinct.thinned(count if has_every_value else min(4 + int(len(x) ** 0.4), _MOST_KNOTS))
         reach = _REACH * (count > 2 and not is_monotone)
-        self.first = self._margin(self.knots.thinned(2), reach)
+        self.first = self._margin(self.knots.thinned(2), 4 * reach)
         if len(self.knots.values) > 2:
             self.curve = self._margin(self.knots, reach)
 

@@ -5,10 +5,11 @@ import numpy as np
 from glm_engine.fitting.auto.candidates import Candidate, Residuals, curves, interactions, promising_sets
 from glm_engine.fitting.auto.effects import Effect, size_of
 from glm_engine.fitting.auto.features import Feature
+from glm_engine.fitting.auto.hurdles import Hurdles
 
-# The gain that earns a candidate a fit. It is less than the evidence that it then needs, because a score takes no
+# The share of its hurdle that earns a candidate a fit. It is less than the whole, because a score takes no
 # account of how the other terms would make room.
-CURVE_GAIN, INTERACTION_GAIN = 0.5, 2.0
+SCORED_SHARE = 0.6
 # One that was fitted and dropped is tried again only if it promises this many times as much.
 _AGAIN = 2.0
 BATCH = 8
@@ -21,9 +22,11 @@ OUTSHONE = 30
 
 
 class Growth:
-    def __init__(self, features: list[Feature], rows: int, predictors: int, most_interactions: int | None) -> None:
-        self.features, self.most_interactions = features, most_interactions
-        self.budget = int(min(BUDGET * rows ** (1 / 3), _MOST_COEFFICIENTS) / predictors)
+    def __init__(
+        self, features: list[Feature], hurdles: Hurdles, predictors: int, most_interactions: int | None
+    ) -> None:
+        self.features, self.hurdles, self.most_interactions = features, hurdles, most_interactions
+        self.budget = int(min(BUDGET * hurdles.rows ** (1 / 3), _MOST_COEFFICIENTS) / predictors)
         self.scored: set[tuple[Feature, ...]] = set()
         self._tried: dict[tuple[Feature, ...], float] = {}
 
@@ -32,7 +35,8 @@ class Growth:
         # The main effects may have the whole budget again, for there may be many that all need their curves.
         room = self.budget - sum(effect.size for effect in effects if effect.is_curve)
         for candidate in sorted(curves(effects, residuals), key=lambda own: -own.gain):
-            if size_of(candidate.margins) <= room and self._is_worth_trying(candidate, CURVE_GAIN):
+            needed = SCORED_SHARE * self.hurdles.needed(1, 1 + sum(own.is_curve for own in by_features.values()))
+            if size_of(candidate.margins) <= room and self._is_worth_trying(candidate, needed):
                 room -= self._add(candidate, by_features)
         if with_interactions and self.most_interactions != 0:
             self._add_interactions(by_features, residuals)
@@ -44,10 +48,12 @@ class Growth:
         self.scored.update(sets := promising_sets(self.features, effects, residuals))
         added: list[Candidate] = []
         for finest, grid in interactions(sets, residuals, int(LARGEST * self.budget)):
-            if len(added) == BATCH or finest.gain < max(INTERACTION_GAIN, added[0].gain / OUTSHONE if added else 0):
+            if len(added) == BATCH or finest.gain < (added[0].gain / OUTSHONE if added else 0):
                 break
             features = _features(finest)
             old, count = by_features.get(features), sum(len(own) > 1 for own in by_features)
+            if finest.gain < SCORED_SHARE * self.hurdles.needed(len(features), count + 1):
+                continue
             if not old and count == self.most_interactions:
                 continue
             least = old.margins if old else tuple(feature.margins[0] for feature in features)

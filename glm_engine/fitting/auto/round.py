@@ -13,15 +13,16 @@ from glm_engine.design.layout import ABSENT
 from glm_engine.families.base import Derivatives, Predictors
 from glm_engine.fitting.auto.candidates import Residuals
 from glm_engine.fitting.auto.effects import Effect
+from glm_engine.fitting.auto.hurdles import Hurdles
 from glm_engine.fitting.auto.variances import LEAST, Judge, Noise, Tuner
 from glm_engine.solvers.problem import Point, Problem, predictors
 from glm_engine.solvers.solve import solve
 from glm_engine.solvers.stopping import Control
 from glm_engine.solvers.strengths import Strengths
 
-# The log Bayes factor that a curve needs over a line, and an interaction over none. Their variances were fitted, and an
-# interaction is also the best of many, so chance alone gives some.
-CURVE_EVIDENCE, INTERACTION_EVIDENCE = 1.5, 3.0
+# The share of the information that is taken from the squared scores, and not from the family. On average the two are
+# the same. But one row that is badly mispredicted can then promise a gain of at most half this number's inverse.
+EMPIRICAL = 0.1
 # A column with less than this is dropped, as long as all that are dropped are expected to cost under this share of the
 # deviance. So many slight effects are kept together, where none would be kept alone.
 _COLUMN_EVIDENCE, _NEGLIGIBLE = 1.0, 0.002
@@ -59,6 +60,13 @@ def table_of(encoding: Encoding, written: list[Array], effects: list[Effect]) ->
     return table
 
 
+def squares_and_information(active: Array, block: Block, eta: Predictors, found: Derivatives) -> Array:
+    """Their ratio is the dispersion."""
+    return np.array(
+        [np.square(found.slope[active] * block.weight).sum(), np.sum(found.diagonal[active] @ block.weight)]
+    )
+
+
 @dataclass
 class Round:
     problem: Problem
@@ -67,12 +75,14 @@ class Round:
     written: Written
     information: float
     """That of a constant."""
+    dispersion: float
+    hurdles: Hurdles
 
     def fit(self, inversions: int, control: Control) -> list[Effect]:
         """Choose the variances, and move θ. Returns the effects that hold up; a curve that does not is a line again."""
         layout, ridges = self.problem.layout, self.written.ridges
         theta = table_of(self.encoding, self.written.coefficients, self.effects)[layout.index]
-        point = self.problem.likelihood(theta, "expected", self._squares)
+        point = self.problem.likelihood(theta, "expected", self._blended)
         ridge = np.zeros(layout.free.shape)
         for span, part in zip(self._spans[0], ridges, strict=True):
             ridge[:, span] = part
@@ -89,7 +99,7 @@ class Round:
             ridge[self._tested(effect)] = self.information / LEAST
         self.problem = self.problem.penalised(replace(strengths, ridge=ridge) if failed else posterior.strengths)
         solution = solve(self.problem, point, control.rough(_TOLERANCE, _STEPS))
-        self.theta, self.moved = solution.point.theta, 1 - solution.point.loss / (point.loss or 1)
+        self.theta, self.first_loss, self.loss = solution.point.theta, point.loss, solution.point.loss
         self.information = point.watched[1] / len(layout.active)
         self.written = Written.of(self.problem, self.theta, self._spans[0])
         self._read_effects(point)
@@ -134,11 +144,12 @@ class Round:
         positions = self._positions[effect][:, columns]
         return np.asarray(positions[positions != ABSENT])
 
-    def _squares(self, block: Block, eta: Predictors, found: Derivatives) -> Array:
-        active = self.problem.layout.active
-        return np.array(
-            [np.square(found.slope[active] * block.weight).sum(), (found.diagonal[active] @ block.weight).sum()]
-        )
+    def _blended(self, block: Block, eta: Predictors, found: Derivatives) -> Array:
+        assert found.curvature is not None
+        sums = squares_and_information(self.problem.layout.active, block, eta, found)
+        found.curvature[:] *= 1 - EMPIRICAL
+        found.curvature[:] += found.slope[:, None] * (found.slope * block.weight * (EMPIRICAL / self.dispersion))
+        return sums
 
     def _noise(self, point: Point) -> Noise:
         """Measured in every family: counts are often overdispersed, and weights may be in any unit."""
@@ -159,7 +170,8 @@ class Round:
         tested = [effect for effect in self.effects if effect.is_interaction or effect.is_curve]
         first = {effect: judge.evidence(self._tested(effect)).gain for effect in tested}
         for effect in sorted(tested, key=first.__getitem__):
-            needed = INTERACTION_EVIDENCE if effect.is_interaction else CURVE_EVIDENCE
+            left = sum(other.is_curve == effect.is_curve and other not in failed for other in tested)
+            needed = self.hurdles.needed(len(effect.margins), left)
             if first[effect] < needed and judge.evidence(self._tested(effect)).gain < needed:
                 judge.drop(self._tested(effect))
                 failed.append(effect)

@@ -3,6 +3,7 @@ far to shrink each term, and drop those for which the evidence is too weak.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from glm_engine.fitting.auto.columns import read_columns, search_rows
 from glm_engine.fitting.auto.effects import Effect, encoding_of
 from glm_engine.fitting.auto.features import Feature
 from glm_engine.fitting.auto.growth import Growth
-from glm_engine.fitting.auto.round import Round, Written, spans_of, table_of
+from glm_engine.fitting.auto.hurdles import Hurdles
+from glm_engine.fitting.auto.round import Round, Written, spans_of, squares_and_information, table_of
 from glm_engine.fitting.estimate import at_optimum
 from glm_engine.fitting.problems import Problems, slots_for
 from glm_engine.formula.specials import Special
@@ -29,9 +31,10 @@ from glm_engine.spec import Limits
 from glm_engine.terms.auto import Auto
 
 ROUNDS = 7
-INVERSIONS = 4
+INVERSIONS = 3
+LITTLE = 0.03
 # If a round took more than this share off the loss, its weights and dispersion were off, and it is done again.
-_MOVED = 0.01
+_MOVED = 0.05
 # The plain model is only a start, so it is fitted to within this many standard errors.
 _ROUGH = 0.3
 
@@ -55,15 +58,19 @@ def search(
     if not features:
         return Found(encoder, None, account_of([], [], left_out, count, 1.0, 0))
 
-    fitter = _Fitter(sample, count, encoder, control)
-    growth = Growth(features, count, max(encoder.family.predictors - 1, 1), asked.arguments.get("pairs"))
+    hurdles = Hurdles(count, sum(bool(own.curve) for own in features), sum(bool(own.margins) for own in features))
+    fitter = _Fitter(sample, hurdles, encoder, control)
+    growth = Growth(features, hurdles, max(encoder.family.predictors - 1, 1), asked.arguments.get("pairs"))
     effects = fitter.start(features, limits)
+    plain_loss = fitter.last.loss
     for number in range(ROUNDS):
         grown = growth.grown(effects, fitter.last.residuals(), with_interactions=number > 0)
         if grown == effects and number > 0:
             break
         effects = fitter.fit(grown) if grown != effects else effects
-    if fitter.last.moved > _MOVED:
+        if number and fitter.last.first_loss - fitter.last.loss < LITTLE * (plain_loss - fitter.last.loss):
+            break
+    if fitter.last.loss < (1 - _MOVED) * fitter.last.first_loss:
         effects = fitter.fit(effects)
 
     interacting = {feature for effect in effects if effect.is_interaction for feature in effect.features}
@@ -81,8 +88,9 @@ class _Fitter:
 
     last: Round
 
-    def __init__(self, tables: InMemory[Table], rows: int, encoder: Encoder, control: Control) -> None:
-        self.tables, self.rows, self.encoder, self.control, self.rounds = tables, rows, encoder, control, 0
+    def __init__(self, tables: InMemory[Table], hurdles: Hurdles, encoder: Encoder, control: Control) -> None:
+        self.tables, self.hurdles, self.encoder, self.control = tables, hurdles, encoder, control
+        self.rows, self.rounds = hurdles.rows, 0
 
     def start(self, features: list[Feature], limits: Limits) -> list[Effect]:
         """The plain model: a line for each number, and an effect for each level."""
@@ -103,15 +111,22 @@ class _Fitter:
         table = fit.problem.layout.table(fit.theta)
         for effect, span in zip(effects, of_effects, strict=True):
             effect.coefficients = table[:predictors, span]
-        self.last = Round(fit.problem, encoding, effects, Written.of(fit.problem, fit.theta, of_written), information)
+        watch, written = (
+            partial(squares_and_information, fit.problem.layout.active),
+            Written.of(fit.problem, fit.theta, of_written),
+        )
+        squares, curvature = fit.problem.likelihood(fit.theta, "expected", watch, summed=False).watched
+        self.last = Round(fit.problem, encoding, effects, written, information, squares / curvature or 1, self.hurdles)
         return self.last.fit(INVERSIONS, control)
 
     def fit(self, effects: list[Effect]) -> list[Effect]:
         control, family = self._next_control(effects), self.last.problem.family
-        written, information = self.last.written, self.last.information
+        written, information, dispersion = self.last.written, self.last.information, self.last.dispersion
         del self.last  # Its rows may be large.
         problems = self._problems(effects, information)
-        self.last = Round(problems.problem(family), problems.encoder.encoding, effects, written, information)
+        self.last = Round(
+            problems.problem(family), problems.encoder.encoding, effects, written, information, dispersion, self.hurdles
+        )
         return self.last.fit(INVERSIONS, control)
 
     def _problems(self, effects: list[Effect], information: float) -> Problems:

@@ -21,7 +21,7 @@ from glm_engine.solvers.strengths import Strengths
 # A prior variance times the information of all rows. Outside this range H + S would lose too many digits.
 LEAST, MOST = 1e-5, 1e11
 # Between two inversions each coefficient is taken as if the others kept their variances. More such steps overshoot.
-_STEPS = 3
+_STEPS = 2
 # A line has one coefficient from which to judge its variance. So the plain effects' variances are drawn to their
 # common level, as by this many more coefficients.
 _POOLING = 1.0
