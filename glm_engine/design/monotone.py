@@ -15,6 +15,7 @@ from glm_engine.data.columns import Array, Label, Labels
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.census import Census
+from glm_engine.design.corners import corners
 from glm_engine.design.encoding import Encoding
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.formula.expression import Expression
@@ -107,7 +108,7 @@ def _axis(
     seen = np.ones(len(stops), bool)
     for leaf in leaves:
         if isinstance(leaf, Factor) and leaf.bands:
-            seen &= leaf.index.codes(leaf.bands.cut(leaf.expression.evaluate(lambda _: stops))) >= 0
+            seen &= leaf.band_codes[leaf.bands.cut(leaf.expression.evaluate(lambda _: stops)).codes] >= 0
     if not any(isinstance(leaf, Number) for leaf in leaves):
         return _Axis(stops[seen], sparse.eye_array(np.count_nonzero(seen), format="csr"))
     points = np.linspace(starts[seen], stops[seen], 4).T.ravel()
@@ -133,8 +134,11 @@ def _cuts(leaves: list[Number | Factor], low: float, high: float, pieces: int, e
         cuts.append(low + (high - low) * np.geomspace(_SHORTEST, 1, count)[:-1])
     grid = np.linspace(low, high, 20 * _PIECES)
     for leaf in leaves:
-        breaks = leaf.breaks if isinstance(leaf, Factor) else leaf.basis.breaks if leaf.basis else None
-        cuts.append(_crossings(leaf.expression, np.array(breaks or []), grid))
+        if isinstance(leaf, Number):
+            cuts += [_crossings(test, np.array([0.5]), grid) for test in corners(leaf.name, leaf.expression)]
+            cuts.append(_crossings(leaf.expression, np.array(leaf.basis.breaks if leaf.basis else []), grid))
+        elif leaf.bands:
+            cuts.append(_crossings(leaf.expression, leaf.bands.tops, grid))
     return np.unique(np.concatenate(cuts))
 
 
