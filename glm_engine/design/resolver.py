@@ -173,11 +173,6 @@ class Resolver:
         return x._replace(levels=levels, is_ordered=False)
 
     def reference(self, given: Expression) -> Label:
-        if given.op == "column":
-            raise InputError(
-                f'`ref` must be a level, such as "a" in quotes, and not {quote(given.column)}. '
-                "A factor is always coded against its reference level."
-            )
         if len(labels := self.constants.labels(given, "`ref`")) > 1:
             raise InputError('`ref` must be one level. For their order, write factor(g, levels=c("b", "a")).')
         return labels[0]

@@ -100,6 +100,9 @@ def read_call(tokens: Tokens) -> Call:
     op = call.expression.op
     if op not in (*FACTORS, "C") or syntax.text in ("I", "offset"):
         return call
+    if op in ("C", "relevel") and call.expression.operands[1].op == "column":
+        hint = " A factor is always coded against its reference level, so there are no other contrasts."
+        raise error_in(syntax, tokens, '`ref` must be a level, such as 3 or "a"', hint)
     if plain := _ordered_column(call.expression):
         return plain
     if op == "interaction":

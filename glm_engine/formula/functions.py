@@ -77,8 +77,8 @@ _ROUND = (
     "p = 10^digits; n = floor(x * p); down = n / p; up = ceiling(x * p) / p;"
     "ifelse(x - down == up - x, ifelse(n %% 2, up, down), ifelse(x - down < up - x, down, up))"
 )
-# A time in days is rounded, to within half a microsecond.
-_DAYS_SINCE_MIDNIGHT = "(t - floor(t) + 5e-12)"
+# A time in days is rounded, and may so lie just before the full minute that it stands for.
+_DAYS_SINCE_MIDNIGHT = "(t - floor(t) + 2e-16 * (abs(t) + 5))"
 
 ARITHMETIC = {
     "+": Function("x, y", "", np.add, lambda x, y: [1.0, 1.0]),

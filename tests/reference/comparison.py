@@ -51,4 +51,6 @@ def _relative(ours, theirs, floor):
 def _plain(name):
     """One spelling for R's name and the engine's."""
     name = re.sub(r"\bC\(([\w.]+)[^)]*\)", r"\1", name.replace(" ", "").replace("(Intercept)", "(intercept)"))
-    return re.sub(r"\)(\d+)", r")[\1]", re.sub(r"\bc\((.*?)\)", r"[\1]", name))
+    name = re.sub(r"\bc\((.*?)\)", r"[\1]", name)
+    name = re.sub(r"\b(cut|[bn]s)\(([\w.]+),[^()]*\][^()]*\)", r"\1(\2)", name)  # Without breaks and knots.
+    return re.sub(r"\)(\d+)", r")[\1]", name)
