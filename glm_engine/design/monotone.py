@@ -15,8 +15,8 @@ from glm_engine.data.columns import Array, Label, Labels
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.census import Census
-from glm_engine.design.corners import corners
 from glm_engine.design.encoding import Encoding
+from glm_engine.design.kinks import kinks
 from glm_engine.errors import InputError, column_error, listing, quote, suggestion
 from glm_engine.formula.expression import Expression
 from glm_engine.terms.variables import Factor, Number
@@ -135,7 +135,7 @@ def _cuts(leaves: list[Number | Factor], low: float, high: float, pieces: int, e
     grid = np.linspace(low, high, 20 * _PIECES)
     for leaf in leaves:
         if isinstance(leaf, Number):
-            cuts += [_crossings(test, np.array([0.5]), grid) for test in corners(leaf.name, leaf.expression)]
+            cuts += [_crossings(test, np.array([0.5]), grid) for test in kinks(leaf.name, leaf.expression)]
             cuts.append(_crossings(leaf.expression, np.array(leaf.basis.breaks if leaf.basis else []), grid))
         elif leaf.bands:
             cuts.append(_crossings(leaf.expression, leaf.bands.tops, grid))
