@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 import orjson
 
-from glm_engine.model import effects
+from glm_engine.data.table import Table
+from glm_engine.errors import InputError
 from glm_engine.model.model import Model
 from glm_engine.report.bins import FEWEST_ROWS, Bins, class_of, searcher
 from glm_engine.report.clusters import clusters, occupied, truth_table
+from glm_engine.report.expectation import Expectation, fitted
+from glm_engine.report.features import features_of, strengths_of
 from glm_engine.report.sample import sample, spread
 from glm_engine.report.scales import Array, Scale, place_of
 from glm_engine.report.text import class_names
+from glm_engine.report.time_parts import as_drawn, with_time_parts
 
 MOST_CLASSES = 8
 _MOST_TERMS = 30
@@ -61,7 +65,10 @@ class Aggregates:
     @staticmethod
     @np.errstate(all="ignore")
     def of(model: Model, data: Any) -> "Aggregates":
-        return _aggregates(model.abridged, data)
+        drawn, columns = as_drawn(model), model.training_needs.columns
+        width = len(columns) + 4 * len(model.file.classes or ())
+        tables, complete = sample(data, columns, min(_MOST_ROWS, _MOST_VALUES // width))
+        return _aggregates(drawn, [with_time_parts(model, table) for table in tables], complete)
 
     def to_bytes(self) -> bytes:
         return orjson.dumps(self, default=np.ndarray.tolist)
@@ -80,9 +87,9 @@ class Aggregates:
 
 def drawn_terms(model: Model) -> list[tuple[str, ...]]:
     """The strongest, in the formula's order. A longitude and a latitude make a map, even if they do not interact."""
-    strengths = effects.strengths(model)
+    strengths = strengths_of(model)
     kept = set(sorted(strengths, key=lambda term: -strengths[term])[:_MOST_TERMS])
-    terms, place = [term for term in strengths if term in kept], place_of(effects.features(model))
+    terms, place = [term for term in strengths if term in kept], place_of(features_of(model))
     return [*terms, place] if place and set(place) not in map(set, terms) else terms
 
 
@@ -99,13 +106,11 @@ def is_classifier(model: Model) -> bool:
     return model.summary.classes is not None and model.spec.family != "dirichlet"
 
 
-def _aggregates(model: Model, data: Any) -> Aggregates:
-    features, columns = effects.features(model), model.training_needs.columns
-    terms = drawn_terms(model)
+def _aggregates(model: Model, tables: list[Table], complete: bool) -> Aggregates:
+    features, terms = features_of(model), drawn_terms(model)
     names = list(dict.fromkeys(name for term in terms for name in term))
-    width = len(columns) + 4 * len(model.summary.classes or ())
-    tables, complete = sample(data, columns, min(_MOST_ROWS, _MOST_VALUES // width))
-    blocks = [block for table in tables for block in effects.fitted(model, table, names)]
+    if not (blocks := [block for table in tables for block in fitted(model, table, names)]):
+        raise InputError("None of the rows counts, so the model cannot be compared with them.")
     rows, totals = sum(len(block.weight) for block in blocks), sum(block.actual.sum(axis=1) for block in blocks)
     classes = sorted(np.argsort(np.negative(totals), kind="stable")[:MOST_CLASSES].tolist())
     confusion = _confusion(blocks, classes).tolist() if is_classifier(model) else []
@@ -138,13 +143,13 @@ def _aggregates(model: Model, data: Any) -> Aggregates:
     return Aggregates(rows, complete, classes, confusion, scales, by_feature, by_score, areas, groups, cells)
 
 
-def _only(block: effects.Expectation, classes: list[int] | slice) -> effects.Expectation:
+def _only(block: Expectation, classes: list[int] | slice) -> Expectation:
     return block._replace(
         **{name: getattr(block, name)[classes] for name in ("actual", "expected", "variance", "score")}
     )
 
 
-def _confusion(blocks: list[effects.Expectation], classes: list[int]) -> Array:
+def _confusion(blocks: list[Expectation], classes: list[int]) -> Array:
     places = np.full(max(len(blocks[0].actual), 2), len(classes))
     places[classes] = np.arange(len(classes))
     count, total = places.max() + 1, np.zeros(1)
@@ -154,14 +159,14 @@ def _confusion(blocks: list[effects.Expectation], classes: list[int]) -> Array:
     return total.reshape(count, count)
 
 
-def _by_feature(blocks: list[effects.Expectation], name: str, scale: Scale) -> Bins:
+def _by_feature(blocks: list[Expectation], name: str, scale: Scale) -> Bins:
     placed = ((scale.positions(block.features[name]), block) for block in blocks)
     edges = scale.start + scale.step * np.arange(scale.count + 1)
     bins = Bins.of(edges, ((scale.bins(at), None if scale.levels else at, block) for at, block in placed))
     return bins.without_thin() if scale.levels else bins.merged()
 
 
-def _by_score(blocks: list[effects.Expectation], pilot: Array) -> Bins:
+def _by_score(blocks: list[Expectation], pilot: Array) -> Bins:
     """Narrow bins of about equal size. Their edges lie next to single rows' scores, so they are numbered instead."""
     scores = np.unique(np.sort(pilot)[:: -(-len(pilot) // _SCORE_BINS)])
     # Equal rates differ in their last digits once they are divided by exposure. No edge may come between them.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glm_engine.model import effects
+from glm_engine.report.expectation import Expectation
 from glm_engine.report.scales import Array
 
 FEWEST_ROWS = 5
@@ -20,7 +20,7 @@ class Bins:
     """Measures × groups: rows, weight, weighted position, and then actual, expected and variance for each class."""
 
     @staticmethod
-    def of(edges: Array, blocks: Iterable[tuple[Array, Array | None, effects.Expectation]]) -> "Bins":
+    def of(edges: Array, blocks: Iterable[tuple[Array, Array | None, Expectation]]) -> "Bins":
         """Each block brings its rows' bins, and their positions if those matter. A bin past the last is left out."""
         return Bins(edges, sum((_sums(*block, len(edges) - 1) for block in blocks), np.zeros(1)))
 
@@ -106,7 +106,7 @@ def searcher(edges: Array, cells: int) -> Callable[[Array], Array]:
     return search
 
 
-def _sums(bins: Array, positions: Array | None, rows: effects.Expectation, count: int) -> Array:
+def _sums(bins: Array, positions: Array | None, rows: Expectation, count: int) -> Array:
     measures = [None, rows.weight, *rows.actual, *rows.expected, *rows.variance]
     sums: list[Array] = [np.bincount(bins, values, count)[:count] for values in measures]
     sums.insert(2, np.zeros(count) if positions is None else np.bincount(bins, rows.weight * positions, count))

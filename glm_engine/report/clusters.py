@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from glm_engine.model import effects
 from glm_engine.report.bins import FEWEST_ROWS, class_of
+from glm_engine.report.expectation import Expectation
+from glm_engine.report.features import Feature
 from glm_engine.report.scales import Array, Scale
 
 _CELLS = 16
@@ -14,7 +15,7 @@ _MAP_CELLS = 3, 24
 _TRUTH_VALUES = {0, 1}, {-1, 1}
 
 
-def clusters(blocks: list[effects.Expectation], scales: dict[str, Scale], by_class: bool) -> list[list[float]]:
+def clusters(blocks: list[Expectation], scales: dict[str, Scale], by_class: bool) -> list[list[float]]:
     """The cells of a grid that have enough rows. The rows of the other cells try again in a coarser grid."""
     sums, found = _cell_sums(blocks, scales, by_class), []
     for _ in range(_GRIDS):
@@ -30,7 +31,7 @@ def clusters(blocks: list[effects.Expectation], scales: dict[str, Scale], by_cla
     return found
 
 
-def truth_table(blocks: list[effects.Expectation], features: dict[str, effects.Feature]) -> list[list[float]]:
+def truth_table(blocks: list[Expectation], features: dict[str, Feature]) -> list[list[float]]:
     """The four rows of a logic gate such as XOR, each as a cluster. They are a definition, and nobody's record."""
     if len(blocks) != 1 or len(features) != 2 or any(feature.levels for feature in features.values()):
         return []
@@ -43,7 +44,7 @@ def truth_table(blocks: list[effects.Expectation], features: dict[str, effects.F
     ]
 
 
-def occupied(blocks: list[effects.Expectation], scales: dict[str, Scale]) -> list[list[bool]]:
+def occupied(blocks: list[Expectation], scales: dict[str, Scale]) -> list[list[bool]]:
     """Which cells of a square grid over two numbers have enough rows."""
     rows = sum(len(block.weight) for block in blocks)
     count = int(np.clip(np.sqrt(rows / _ROWS_IN_CELL), *_MAP_CELLS))
@@ -55,7 +56,7 @@ def occupied(blocks: list[effects.Expectation], scales: dict[str, Scale]) -> lis
     return cells
 
 
-def _cell_sums(blocks: list[effects.Expectation], scales: dict[str, Scale], by_class: bool) -> Array:
+def _cell_sums(blocks: list[Expectation], scales: dict[str, Scale], by_class: bool) -> Array:
     """Measures × classes × cells across × cells up."""
     classes = max(len(blocks[0].actual), 2) if by_class else 1
     shape = (classes, *(scale.count + 1 if scale.levels else _CELLS for scale in scales.values()))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glm_engine.model import effects
+from glm_engine.report import effects
 from glm_engine.report.names import label
 from glm_engine.report.scales import Array, Space
 
@@ -94,18 +94,24 @@ def steps_of(space: Space, name: str, columns: Term) -> list[Slice]:
 
 
 def _band_name(space: Space, name: str, x: Array, first: int, stop: int) -> str:
-    """By the break of a `cut` where there is one, and else by the places that were tried."""
-    column, low, high = label(name, 30), space.name_at(name, x[first]), space.name_at(name, x[stop - 1])
+    """By the breaks of a `cut` where there are any, and else by the outermost places that were tried."""
+    column, scale = label(name, 30), space.scales[name]
+
+    def end(inside: int, outside: int) -> tuple[str, bool]:
+        """Its value, and whether it is itself left out."""
+        is_open = bool(np.isclose(scale.values(x[outside]), space.features[name].breaks, rtol=1e-9, atol=0).any())
+        return space.name_at(name, x[outside if is_open else inside]), is_open
+
     if first == 0 and stop == len(x):
         return f"any {column}"
-    if low == high and space.scales[name].is_whole:
-        return f"{column} = {low}"
-    if first == 0:
-        return f"{column} ≤ {high}"
-    if np.isclose(space.scales[name].values(x[first - 1]), space.features[name].breaks, rtol=1e-9, atol=0).any():
-        low = space.name_at(name, x[first - 1])
-        return f"{column} > {low}" if stop == len(x) else f"{low} < {column} ≤ {high}"
-    return f"{column} ≥ {low}" if stop == len(x) else f"{low} ≤ {column} ≤ {high}"
+    if stop == first + 1 and scale.is_whole:
+        return f"{column} = {space.name_at(name, x[first])}"
+    low, is_above = end(first, first - 1)
+    if stop == len(x):
+        return f"{column} {'>' if is_above else '≥'} {low}"
+    high, is_below = end(stop - 1, stop)
+    up_to = f"{column} {'<' if is_below else '≤'} {high}"
+    return up_to if first == 0 else f"{low} {'<' if is_above else '≤'} {up_to}"
 
 
 def _slices(space: Space, name: str) -> list[Slice]:

@@ -9,14 +9,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glm_engine.errors import InputError, listing, quote, suggestion
-from glm_engine.model import effects
 from glm_engine.model.model import Model
+from glm_engine.report import effects
 from glm_engine.report.aggregates import Aggregates
+from glm_engine.report.features import columns_of
 from glm_engine.report.page import Origin, report_page
 from glm_engine.report.plots.canvas import INK, MUTED, Chart, style
 from glm_engine.report.plots.groups import group_chart
 from glm_engine.report.plots.terms import effect_charts
 from glm_engine.report.scales import Space
+from glm_engine.report.time_parts import as_drawn
 
 _MARKERS = {"line": "", "dot": "o", "block": "s"}
 _NOTE_WIDTH = 105
@@ -44,9 +46,8 @@ def report(model: Model, data: Any = None) -> Report:
 
 
 def plot(model: Model, names: tuple[str, ...], data: Any = None, class_: Any = None) -> Figure:
-    model = model.abridged
+    kept, model = None if data is None else Aggregates.of(model, data), as_drawn(model)
     columns, only = _columns(model, names), _predictor(model, class_)
-    kept = None if data is None else Aggregates.of(model, data)
     space = Space.of(model, kept.scales if kept else {})
     with style():
         if effects.is_grouping(model, columns):
@@ -64,7 +65,7 @@ def plot(model: Model, names: tuple[str, ...], data: Any = None, class_: Any = N
 def _columns(model: Model, names: tuple[str, ...]) -> tuple[str, ...]:
     """A name is a column's, or a term's as the summary spells it."""
     encoding = model.file.encoding
-    known = {placed.name: effects.columns_of(encoding, placed) for placed in encoding.placed}
+    known = {placed.name: columns_of(encoding, placed) for placed in encoding.placed}
     known |= {name: (name,) for name in encoding.columns}
     if not names:
         raise InputError(f"Name the column or columns to plot. The model has {listing(encoding.columns)}.")

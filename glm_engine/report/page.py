@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from glm_engine.model import effects
 from glm_engine.model.model import Model
-from glm_engine.report import tables, text
+from glm_engine.report import effects, tables, text
 from glm_engine.report.aggregates import Aggregates, drawn_terms
 from glm_engine.report.bins import FEWEST_ROWS
 from glm_engine.report.curves import Term
+from glm_engine.report.features import strengths_of
+from glm_engine.report.plots.actuals import feature_chart
 from glm_engine.report.plots.canvas import Chart, style
-from glm_engine.report.plots.features import feature_chart
 from glm_engine.report.plots.forest import forest_charts
 from glm_engine.report.plots.groups import group_chart
 from glm_engine.report.plots.quality import fit_charts, training_charts
@@ -19,6 +19,7 @@ from glm_engine.report.plots.terms import effect_charts
 from glm_engine.report.plots.textbook import textbook_chart
 from glm_engine.report.rendering import render
 from glm_engine.report.scales import Space
+from glm_engine.report.time_parts import as_drawn, time_parts
 
 _MOST_GROUP_CHARTS = 12
 _HEADLINES = {
@@ -63,7 +64,7 @@ class Origin(NamedTuple):
 
 
 def report_page(model: Model, kept: Aggregates | None, origin: Origin) -> str:
-    model = model.abridged
+    parts, model = list(time_parts(model)), as_drawn(model)
     space, terms = Space.of(model, kept.scales if kept else {}), drawn_terms(model)
     undrawn, flat, undetermined = list[str](), list[str](), list[str]()
 
@@ -125,8 +126,9 @@ def report_page(model: Model, kept: Aggregates | None, origin: Origin) -> str:
         ratio=text.ratio_name(model),
         weight=text.weight_name(model),
         terms_shown=len(terms),
-        term_count=len(effects.strengths(model)),
+        term_count=len(strengths_of(model)),
         flat=flat,
+        time_parts=parts,
         undetermined=undetermined,
         most_rows=tables.MOST_ROWS,
         fewest_rows=FEWEST_ROWS,

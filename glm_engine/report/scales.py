@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from glm_engine.data.columns import Labels
 from glm_engine.data.table import Table
 from glm_engine.data.times import from_days
-from glm_engine.model import effects
 from glm_engine.model.model import Model
+from glm_engine.report.features import Feature, features_of
 from glm_engine.report.names import labels, reading_order
 from glm_engine.report.numbers import dates, distinct
 
@@ -41,15 +41,17 @@ class Scale:
     """Round positions near the rows' low, middle and high quantiles."""
 
     @staticmethod
-    def of(feature: effects.Feature, values: Array | None = None) -> "Scale":
+    def of(feature: Feature, values: Array | None = None) -> "Scale":
         """`values` are a sample of a number's, which keeps outliers from squeezing the rest together."""
         if feature.levels:
-            commonest = np.argsort(np.negative(feature.counts[1:]), kind="stable")[: _MOST_LEVELS - 1] + 1
-            shown = [0, *sorted(commonest.tolist())]
+            commonest = np.argsort(np.negative(feature.counts), kind="stable")[:_MOST_LEVELS]
+            shown = sorted([feature.reference, *commonest[commonest != feature.reference][: _MOST_LEVELS - 1].tolist()])
             shown = [shown[at] for at in reading_order([feature.levels[at] for at in shown])]
-            return Scale(-0.5, 1, len(shown), shown.index(0), levels=shown)
+            return Scale(-0.5, 1, len(shown), shown.index(feature.reference), levels=shown)
         low, middle, high, bins, whole = feature.low, feature.low / 2 + feature.high / 2, feature.high, 30.0, False
-        if values is not None:
+        if values is None:
+            whole = feature.is_whole
+        else:
             ordered, tail = np.sort(values), int(len(values) * _TAIL)
             middle, bins = float(ordered[len(values) // 2]), min(max(math.sqrt(len(values)), 8), 30)
             whole = bool((ordered == np.rint(ordered)).all())
@@ -58,7 +60,8 @@ class Scale:
         if log := not feature.time and 0 < 100 * low < high and middle < high / 10:
             low, middle, high = map(math.log10, (low, middle, high))
         step = _round_up(max((high - low) / bins, abs(high) * 1e-12) if high > low else max(abs(high), 1))
-        step, shift = (1, 0.5) if whole and not log and step <= 1 else (step, 0)
+        is_few = step <= 1 or (feature.is_whole and high - low <= _MOST_LEVELS)
+        step, shift = (1, 0.5) if whole and not log and is_few else (step, 0)
         start = math.floor(low / step) * step - shift
         near = round(middle / step) * step
         rounded = [math.log10(_round_up(10**middle / 1.5))] if log else []
@@ -114,7 +117,7 @@ class Scale:
             return np.take(self.levels, np.rint(positions).astype(np.intp), mode="clip")
         return _powers_of_ten(positions) if self.log else positions
 
-    def grid(self, feature: effects.Feature) -> Array:
+    def grid(self, feature: Feature) -> Array:
         """Where to draw a curve: at each level, or at close, round steps within the training range."""
         if self.levels:
             return np.arange(self.count, dtype=float)
@@ -130,12 +133,12 @@ class Space:
     """A model's features with their scales, which turns positions into rows to predict."""
 
     model: Model
-    features: dict[str, effects.Feature]
+    features: dict[str, Feature]
     scales: dict[str, Scale]
 
     @staticmethod
     def of(model: Model, scales: dict[str, Scale]) -> "Space":
-        features = effects.features(model)
+        features = features_of(model)
         return Space(model, features, {name: scales.get(name) or Scale.of(found) for name, found in features.items()})
 
     def grid(self, name: str) -> Array:
@@ -186,7 +189,7 @@ class Space:
         return Table.of(columns)
 
 
-def place_of(features: dict[str, effects.Feature]) -> tuple[str, ...]:
+def place_of(features: dict[str, Feature]) -> tuple[str, ...]:
     """The longitude and the latitude, or nothing."""
     numbers = [own for own in features.values() if not own.levels]
     found = [
@@ -196,7 +199,7 @@ def place_of(features: dict[str, effects.Feature]) -> tuple[str, ...]:
     return tuple(found) if all(found) else ()
 
 
-def _column(feature: effects.Feature, values: Array) -> Array | Labels:
+def _column(feature: Feature, values: Array) -> Array | Labels:
     if not feature.levels:
         return from_days(values) if feature.time else values
     if not any(isinstance(level, str) for level in feature.levels):

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glm_engine.model import effects
+from glm_engine.formula.target import counts_of
 from glm_engine.model.model import Model
 from glm_engine.printing.coefficients import RATIO_NAMES
+from glm_engine.report import effects
 from glm_engine.report.names import label, labels
 from glm_engine.report.scales import Array, Space
 
@@ -55,15 +56,15 @@ def mean_name(model: Model) -> str:
         return "Share"
     if classes:
         return f"Share with {target} = {label(classes[-1], 16)}"
-    per = spec.exposure or spec.trials or ("trials" if spec.family == "binomial" else None)
+    per = spec.exposure or spec.trials or ("trials" if counts_of(spec) else None)
     return f"{target} / {label(per, 20)}" if per else target
 
 
 def weight_name(model: Model) -> str:
     spec = model.spec
-    return (
-        "exposure" if spec.exposure else "trials" if spec.family == "binomial" else "weight" if spec.weights else "rows"
-    )
+    if spec.exposure:
+        return "exposure"
+    return "trials" if spec.trials or counts_of(spec) else "weight" if spec.weights else "rows"
 
 
 def class_names(model: Model, shown: list[int]) -> list[str]:

@@ -52,6 +52,7 @@ COLUMNS = {
     "huge": 1e100 * _x,
     "stamp": 1.7e9 + _x,
     "constant": np.ones(ROWS),
+    "when": np.datetime_as_string(np.datetime64("2022-01-01T00") + (_x * 2000).astype(int), "s"),
     **{f"part{at}": part for at, part in enumerate(_shares / _shares.sum(axis=0))},
 }
 COLUMNS["by_branch"] = COLUMNS["real"] + np.sin(COLUMNS["many"]) * (1 + _x / 5) + np.cos(3 * COLUMNS["many"])
@@ -133,5 +134,17 @@ CASES = {
     "constrained": case(
         "gaussian", "real ~ s(x) + z", ["Constraints"], constraints={"x": {"monotone": "increasing"}, "z": {"max": 0.5}}
     ),
+    "times": case("poisson", "count ~ when + s(hour(when), k=5) + factor(weekday(when))", ["hour(when)", "by when"]),
+    "calculated": case(
+        "gaussian",
+        "log(amount) ~ I(x / years) + I(group == 'west') * pmin(z, 1)",
+        ["surface of x × years", "group × z"],
+        where="trials > 9",
+        weights="sqrt(trials)",
+        tests="likelihood",
+    ),
+    "quasi": case("quasibinomial", "successes / trials ~ x", [DISTRIBUTION, *NUMBERS], weights="trials"),
+    "counted": case("binomial", "cbind(successes, trials - successes) ~ x", [DISTRIBUTION, *NUMBERS]),
+    "calculated offset": case("quasipoisson", "count ~ x + offset(log(years))", [DISTRIBUTION, *NUMBERS]),
     "hostile": case("softmax", None, [REGIONS, *CLASSES], _hostile(), target=HOSTILE[0]),
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from glm_engine import Model, fit
-from glm_engine.model import effects
+from glm_engine.report import effects
 from glm_engine.report.aggregates import Aggregates, drawn_terms
 from glm_engine.report.plots.canvas import COLOURS, style
 from glm_engine.report.plots.terms import effect_charts
@@ -129,6 +129,15 @@ def test_a_map_lies_the_right_way_round_and_its_contours_are_predictions():
         lon, lat = text.get_position()
         ratio = model.predict({"lon": [lon], "lat": [lat]}).mean / model.predict(base).mean
         assert ratio == pytest.approx(float(text.get_text()), rel=0.01)
+
+
+def test_a_part_of_a_time_is_drawn_along_itself():
+    times = np.datetime64("2022-01-03T00") + _random.integers(20_000, size=ROWS)
+    model = fit({"y": DATA["y"], "t": times}, family="poisson", formula="y ~ ns(hour(t), df=4) + factor(weekday(t))")
+    x, y = model.plot("hour(t)").axes[0].lines[1].get_data()
+    assert x.tolist() == list(range(24))
+    eta = model.predict({"t": np.datetime64("2022-01-03T00") + np.arange(24)}, include=["eta"]).eta
+    assert np.diff(y) == pytest.approx(np.diff(eta))
 
 
 def test_a_bars_height_is_its_share():

@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from glm_engine import Files, Table, fit
-from glm_engine.model import effects
+from glm_engine.report import effects
 from glm_engine.report.aggregates import Aggregates
 from glm_engine.report.bins import FEWEST_ROWS, searcher
+from glm_engine.report.features import strengths_of
 from glm_engine.report.sample import sample
 from glm_engine.report.scales import Space
 from service.pages.report import aggregate
@@ -187,7 +188,7 @@ def test_the_levels_that_are_drawn_differ_as_their_predictions_do():
 @pytest.mark.parametrize("penalty", [None, {"alpha": 0.01}])
 def test_a_smooth_that_matters_is_stronger_than_terms_that_do_not(penalty):
     model = fit(DATA, family="poisson", formula="spread ~ kind + s(z) + s(x) + te(years, trials)", penalty=penalty)
-    strengths = effects.strengths(model)
+    strengths = strengths_of(model)
     assert max(strengths, key=strengths.get) == ("x",)
 
 

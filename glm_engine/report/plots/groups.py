@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glm_engine.model import effects
 from glm_engine.model.model import Model
+from glm_engine.report import effects
 from glm_engine.report.names import label
 from glm_engine.report.plots.axes import LEVEL_INCHES, log_ticks, snug
 from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, canvas, chart, estimates

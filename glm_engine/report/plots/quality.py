@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from glm_engine.model.model import Model
 from glm_engine.report.aggregates import Aggregates, is_classifier
 from glm_engine.report.numbers import number
+from glm_engine.report.plots.actuals import compare
 from glm_engine.report.plots.axes import log_ticks
 from glm_engine.report.plots.canvas import (
     BARS,
@@ -24,7 +25,6 @@ from glm_engine.report.plots.canvas import (
     estimates,
     series_keys,
 )
-from glm_engine.report.plots.features import compare
 from glm_engine.report.text import class_names, mean_name, weight_name
 
 _DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": (0, (4, 3))}

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
-from glm_engine.model import effects
+from glm_engine.report import effects
 from glm_engine.report.aggregates import MOST_CLASSES, Aggregates
 from glm_engine.report.bins import FEWEST_ROWS
 from glm_engine.report.names import label, labels

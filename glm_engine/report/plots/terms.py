@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from glm_engine.model import effects
+from glm_engine.report import effects
 from glm_engine.report.aggregates import Aggregates, shown_predictors
 from glm_engine.report.curves import Curves, Term, curves_of
 from glm_engine.report.names import label
+from glm_engine.report.plots.actuals import exposure_bars
 from glm_engine.report.plots.axes import log_ticks
 from glm_engine.report.plots.canvas import COLOURS, MUTED, Chart, canvas, chart, dodged, estimates, series_keys
-from glm_engine.report.plots.features import exposure_bars
 from glm_engine.report.plots.surfaces import surface_charts
 from glm_engine.report.scales import Array, Space, place_of
 from glm_engine.report.text import base_note, effect_name, term_name

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy.special import ndtr
 
 from glm_engine.errors import InputError
-from glm_engine.model import effects
+from glm_engine.report import effects
 from glm_engine.report.aggregates import MOST_CLASSES, Aggregates
 from glm_engine.report.bins import FEWEST_ROWS
 from glm_engine.report.names import label
