@@ -1,0 +1,1 @@
+"""A model against rows: its scores, another model's, and the rows that it was trained on."""
