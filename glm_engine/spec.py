@@ -239,6 +239,7 @@ class Limits(Strict):
     levels: int = 2_000_000
     terms: int = 20_000
     coefficients: int = Field(50_000, description="Not counting those of the largest factor, or of absorbed ones.")
+    sparse_coefficients: int = Field(20_000_000, le=2**26, description="Of a sparse matrix and of words().")
     classes: int = 1000
     curvature: int = Field(
         5000,

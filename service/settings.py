@@ -55,6 +55,7 @@ class Settings(BaseSettings):
     max_levels: PositiveInt = _ENGINE.levels
     max_terms: PositiveInt = _ENGINE.terms
     max_coefficients: PositiveInt = _ENGINE.coefficients
+    max_sparse_coefficients: PositiveInt = _ENGINE.sparse_coefficients
     max_classes: PositiveInt = _ENGINE.classes
     max_curvature: PositiveInt = _ENGINE.curvature
     max_files: PositiveInt = 100_000

@@ -40,6 +40,7 @@ class Placed(NamedTuple):
     start: int
     width: int
     cells: int
+    is_sparse: bool = False
 
     @property
     def span(self) -> slice:
@@ -94,7 +95,8 @@ class Encoding(Stored):
             factors = [at for at in term.variables if at not in numbers]
             name = term.name or ":".join(self.variables[at].name for at in term.variables)
             width, cells = (math.prod(map(self.size_of, group)) for group in (numbers, factors))
-            unplaced.append(Placed(name, term, numbers, factors, 0, width, cells))
+            is_sparse = self.variables[term.variables[0]].is_sparse
+            unplaced.append(Placed(name, term, numbers, factors, 0, width, cells, is_sparse))
         start, starts = 1, {}
         for at, term_at in sorted(enumerate(unplaced), key=lambda pair: _section(pair[1])):
             starts[at], start = start, start + term_at.width * term_at.cells
@@ -103,6 +105,15 @@ class Encoding(Stored):
     @cached_property
     def dense_terms(self) -> list[Placed]:
         return [placed for placed in self.placed if not placed.factors]
+
+    @cached_property
+    def sparse_terms(self) -> list[Placed]:
+        """They count among the dense terms, all of whose columns the design then holds as `SparseRows`."""
+        return [placed for placed in self.placed if placed.is_sparse]
+
+    @cached_property
+    def sparse_width(self) -> int:
+        return sum(placed.width for placed in self.sparse_terms)
 
     @cached_property
     def coded_terms(self) -> list[Placed]:

@@ -33,6 +33,7 @@ class Variable(Stored):
     name: str
 
     is_coded: ClassVar[bool] = False
+    is_sparse: ClassVar[bool] = False
 
     @property
     def size(self) -> int:
