@@ -12,7 +12,9 @@ from .model.model import Input, Model
 from .model.prediction import Prediction
 from .model.summary import Finding, Summary
 from .model.voiding import FitWarning
+from .model.validation.comparison import compare, comparison_needs
 from .plan import Needs, needs
+from .report.comparison import comparison_page
 from .spec import Limits, Parsed, PredictOptions, Spec, Strict
 
 __version__: str
@@ -40,6 +42,9 @@ __all__ = [
     "Table",
     "check",
     "check_update",
+    "compare",
+    "comparison_needs",
+    "comparison_page",
     "describe_families",
     "fit",
     "from_days",

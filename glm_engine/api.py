@@ -11,6 +11,7 @@ from glm_engine.data.shards import InMemory, Shards, add_each, fitting
 from glm_engine.data.sources import Source, source_of
 from glm_engine.data.table import Table, require
 from glm_engine.design.encoder import Encoder, FurtherRows, counted, learn
+from glm_engine.design.holdout import Split
 from glm_engine.design.outcome import Dropped, usable
 from glm_engine.errors import InputError, quote
 from glm_engine.model.model import Model
@@ -37,11 +38,14 @@ def fit(data: Any, y: Any = None, **spec: Any) -> Model:
 def train(data: Any, spec: Spec, limits: Limits = _LIMITS, progress: Progress | None = None) -> Model:
     """`progress` hears of each iteration, and stops the fit by raising."""
     from glm_engine.fitting.training import train_on
+    from glm_engine.fitting.validating import validated
 
     source = source_of(data)
     plan = plan_for(spec, source.names, limits)
     with _opened(source, plan.needs.columns) as tables, fitting():
-        model = train_on(tables, plan, limits, progress)
+        split = Split(plan.spec, source.names, tables)
+        model = train_on(split.without_holdout(tables, plan), plan, limits, progress)
+        model = validated(model, tables, plan.needs.columns, split)
     warn_of(model.file.summary.findings)
     return model
 
@@ -51,7 +55,9 @@ def check(table: Table, spec: Spec, limits: Limits = _LIMITS) -> Spec:
     source = source_of(table)
     plan = plan_for(spec, source.names, limits)
     with _opened(source, plan.needs.columns) as tables:
-        encoder, census, tables = learn(tables, plan, limits)
+        split, given = Split(plan.spec, source.names, tables), tables
+        encoder, census, tables = learn(split.without_holdout(given, plan), plan, limits)
+        split.check_held_out(given, encoder)
         if spec.constraints:
             from glm_engine.design.constraints import learn_constraints
 
@@ -63,9 +69,11 @@ def check(table: Table, spec: Spec, limits: Limits = _LIMITS) -> Spec:
 def update(model: Model, data: Any, limits: Limits = _LIMITS, progress: Progress | None = None) -> Model:
     """A new model that has also learned from these rows."""
     from glm_engine.fitting.updating import update_on
+    from glm_engine.fitting.validating import validated_update
 
     with _further_rows(model, data, limits) as further, fitting():
         updated = update_on(further, model, limits, progress)
+        updated = validated_update(updated, model, further.given)
     warn_of(updated.file.summary.findings)
     return updated
 
@@ -124,4 +132,4 @@ def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRo
             raise InputError(f"An update needs from 1 to {limits.rows} rows that count, not {rows}.")
         classes = file.classes if "classes" in file.family.target else None
         kept = counted(tables, spec, file.encoding.calculations)
-        yield FurtherRows(kept, Encoder(spec, file.target, classes, file.encoding), rows, dropped)
+        yield FurtherRows(kept, Encoder(spec, file.target, classes, file.encoding), rows, dropped, tables)

@@ -1,7 +1,7 @@
 """A request, checked against itself and against the names of the data's columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, dropwhile
 from typing import Any, NamedTuple
@@ -37,6 +37,7 @@ class Plan:
     """The features that the request did not name."""
     specials: list[Special]
     calculations: Calculations = NO_CALCULATIONS
+    holdout_columns: Sequence[str] = ()
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -85,7 +86,14 @@ class Plan:
     @cached_property
     def needs(self) -> Needs:
         factors = [name for name in self.factors if name not in self.non_factors]
-        return training_needs(self.spec, self.target, Needs(self.features, factors), self.calculations)
+        columns, labels = training_needs(self.spec, self.target, Needs(self.features, factors), self.calculations)
+        return Needs(list(dict.fromkeys([*columns, *self.holdout_columns])), labels)
+
+
+def holdout_columns(spec: Spec, names: Sequence[str]) -> list[str]:
+    if spec.holdout is None or spec.holdout.where is None:
+        return [spec.holdout.group] if spec.holdout and spec.holdout.group is not None else []
+    return parse_calculation(spec.holdout.where, names, "holdout.where").columns
 
 
 def training_needs(
@@ -134,13 +142,15 @@ def plan_for(spec: Spec, names: Sequence[str], limits: Limits) -> Plan:
     if formula.offsets:
         own = [] if spec.offset is None else [f"`{spec.offset}`" if spec.offset in names else f"({spec.offset})"]
         resolved["offset"] = " + ".join([*formula.offsets, *own])
-    if spec.family == "binomial" and takes_proportions(spec) and (spec.classes or spec.positive_class is not None):
+    names_classes = spec.classes or spec.positive_class is not None or spec.threshold
+    if spec.family == "binomial" and takes_proportions(spec) and names_classes:
         resolved["family"] = "bernoulli"
     spec = spec.model_copy(update=resolved | _defaults(spec))
     target = [Call.of(call.name) if call.function and call.name in names else call for call in formula.target]
     where = None if spec.where is None else parse_calculation(spec.where, names, "where")
     calculations = _calculations(target + _role_calls(spec, names), where)
     plan = Plan(spec, _target_names(target, spec), formula.terms, formula.swept, formula.specials, calculations)
+    plan = replace(plan, holdout_columns=holdout_columns(spec, names))
     _check(plan, names)
     return plan
 
@@ -363,6 +373,10 @@ def conflict_in(spec: Spec) -> str | None:
         (
             spec.constraints and spec.firth,
             "Firth's correction is that of an estimate with no `constraints`. Use them or `firth`, not both.",
+        ),
+        (
+            spec.threshold and family.name != "bernoulli",
+            '`threshold` needs the probability of one of two classes. Set `family` to "bernoulli", or leave it out.',
         ),
         (spec.firth and penalty, "`firth` is itself a penalty. Use it or `penalty`, not both."),
         (spec.firth and not newton, '`firth` needs the curvature at each step, so `solver.method` must be "newton".'),

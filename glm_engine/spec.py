@@ -130,6 +130,21 @@ class Cluster(Strict):
     )
 
 
+class Holdout(Strict):
+    fraction: Share | None = Field(None, description="The share of the rows, or of the groups, to hold out.")
+    group: str | None = Field(None, description="With `fraction`: a column whose groups are each kept whole.")
+    seed: int = Field(0, ge=0, lt=2**32, description="With `fraction`: another seed draws other rows.")
+    where: str | None = Field(None, description='In place of `fraction`: a condition, such as "year == 2024".')
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.fraction is None) == (self.where is None):
+            raise ValueError("Give either `fraction` or `where`")
+        if self.where is not None and (self.group is not None or self.seed):
+            raise ValueError("`group` and `seed` go with `fraction`, not with `where`")
+        return self
+
+
 class Constraint(Strict):
     monotone: Literal["increasing", "decreasing"] | None = Field(None, description="Of the prediction, in a column.")
     order: Several[Level] | None = Field(None, description="For `monotone` labels, lowest first. Default: their own.")
@@ -184,6 +199,8 @@ class Spec(Strict):
         "wald", description="With likelihood, terms get likelihood-ratio tests, and coefficients profile intervals."
     )
     missing: Literal["error", "drop", "impute"] = "error"
+    holdout: Holdout | None = Field(None, description="Rows that are not fitted, but scored in `summary.holdout`.")
+    threshold: Share | None = Field(None, description="The probability from which `label` is the positive class.")
     solver: Solver = Solver()
     tags: Tags | None = Field(None, description="Pairs of text, by which models can be found.")
     name: str | None = Field(
@@ -207,17 +224,18 @@ class Spec(Strict):
     @property
     def fold_group(self) -> str | None:
         """The column whose groups cross-validation keeps whole."""
-        named = [self.penalty.group, *self.cluster_columns] if self.penalty else []
+        named = [self.penalty.group, self.holdout and self.holdout.group, *self.cluster_columns] if self.penalty else []
         return next((name for name in named if name is not None), None)
 
     @property
     def group_columns(self) -> list[str]:
         """Those that only a fit needs: scoring does without them."""
-        return self.cluster_columns + ([] if self.fold_group is None else [self.fold_group])
+        named = (*self.cluster_columns, self.fold_group, self.holdout.group if self.holdout else None)
+        return [name for name in named if name is not None]
 
     def ungrouped(self) -> Self:
         penalty = self.penalty and self.penalty.model_copy(update={"group": None})
-        return self.model_copy(update={"covariance": "model", "penalty": penalty})
+        return self.model_copy(update={"covariance": "model", "penalty": penalty, "holdout": None})
 
 
 class PredictOptions(Strict):
@@ -225,6 +243,10 @@ class PredictOptions(Strict):
     level: Share = Field(0.95, description="The intervals' level.")
     quantiles: Several[Share] = Field([], max_length=100, description="Quantiles of y|x to return.")
     unseen: Literal["error", "average"] = "error"
+    threshold: Share | None = Field(
+        None, description="The probability from which `label` is the positive class. Default: the model's, or 0.5."
+    )
+    top_k: int | None = Field(None, ge=1, description="Adds each row's likeliest classes and their probabilities.")
 
     @property
     def needs_covariance(self) -> bool:

@@ -84,6 +84,8 @@ class FurtherRows(NamedTuple):
     encoder: Encoder
     rows: int
     dropped: Dropped
+    given: Shards[Table]
+    """Also those that do not count."""
 
 
 def counted(tables: Shards[Table], spec: Spec, calculations: Calculations = NO_CALCULATIONS) -> Shards[Table]:

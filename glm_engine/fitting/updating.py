@@ -37,7 +37,7 @@ _MOST_ERROR = 1.0
 
 
 def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Progress | None) -> Model:
-    tables, encoder, count, dropped = further
+    tables, encoder, count, dropped, _ = further
     spec, family, memory, encoding = model.spec, model.file.family, model.file.memory, model.file.encoding
     assert memory is not None
     # The stored Hessian is dense, so no factor is set apart.

@@ -18,6 +18,7 @@ from glm_engine.errors import InputError
 from glm_engine.families import FAMILIES, family_for
 from glm_engine.families.base import Family
 from glm_engine.model.summary import ConstraintKind, Statistics, Variance
+from glm_engine.model.validation.documents import Histograms
 from glm_engine.plan import Needs, check_stored, training_needs
 from glm_engine.spec import Level, Limits, Spec
 from glm_engine.stored import Stored
@@ -90,6 +91,8 @@ class ModelFile(Stored):
     no_intervals: str | None = Field(None, description="Why there are none.")
     no_updates: str | None = None
     memory: Memory | None = None
+    column_hashes: dict[str, str] = Field({}, description="Of the training data.")
+    histograms: Histograms | None = None
     curvature: str | None = Field(None, description="The binary value in base64, in an exported file.")
 
     @property

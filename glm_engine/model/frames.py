@@ -51,6 +51,9 @@ def prediction_columns(fields: dict[str, Any], quantiles: Sequence[float]) -> It
     for name, values in fields.items():
         if name == "label":
             yield name, values
+        elif name in ("top_classes", "top_probabilities"):
+            for rank, column in enumerate(np.transpose(values), 1):
+                yield f"{name}[{rank}]", column
         elif name == "contributions":
             for term, part in values.items():
                 yield from _spread(f"contribution[{term}]", part, classes)

@@ -10,8 +10,6 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from glm_engine.data.columns import Label
-from glm_engine.data.files import Files
-from glm_engine.data.sources import source_of, table_of
 from glm_engine.data.table import Table, require
 from glm_engine.data.times import from_days, spell_times
 from glm_engine.design.listing import listed_coefficients
@@ -21,8 +19,12 @@ from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions
 from glm_engine.model.migration import migrated
 from glm_engine.model.prediction import Prediction, Predictor
-from glm_engine.model.scores import evaluate, scoring_spec
 from glm_engine.model.summary import Summary
+from glm_engine.model.validation.documents import Histograms
+from glm_engine.model.validation.drift import drift
+from glm_engine.model.validation.evaluation import EvaluateOptions, evaluate
+from glm_engine.model.validation.passes import RowOptions
+from glm_engine.model.validation.scorer import scoring_spec
 from glm_engine.plan import Needs
 from glm_engine.printing.summary import request_lines, summary_html
 from glm_engine.spec import Limits, PredictOptions
@@ -53,6 +55,22 @@ class Model:
         self.file, self.spec, self.target = file, file.spec, file.target
         self.needs, self.training_needs = file.needs, file.training_needs(file.spec)
         self._load_curvature, self._most_listed = curvature, most_listed
+        self._make_histograms: Callable[[], Histograms | None] = lambda: None
+
+    def replaced(self, **fields: Any) -> "Model":
+        """The same model, with these fields of its file changed."""
+        changed = Model(self.file.model_copy(update=fields), self._load_curvature)
+        changed._make_histograms = self._make_histograms
+        return changed
+
+    def with_summary(self, **fields: Any) -> "Model":
+        return self.replaced(summary=self.file.summary.model_copy(update=fields))
+
+    def with_histograms(self, make: Callable[[], Histograms]) -> "Model":
+        """They are made on first use, since a caller of the library may never store the model or ask about drift."""
+        changed = self.replaced()
+        changed._make_histograms = make
+        return changed
 
     def __repr__(self) -> str:
         coefficients, _ = listed_coefficients(self.file.encoding, self.spec, self.file.family)
@@ -94,10 +112,13 @@ class Model:
             _ = self.predictor.averaging
 
     def evaluate(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> dict[str, Any]:
-        data = data if isinstance(data, Files) else Table.of(data)
-        table = table_of(data, self.scoring_needs(source_of(data).names).columns)
-        with np.errstate(all="ignore"):
-            return evaluate(self.predictor, table, _merged(options, fields))
+        """Scores on labelled rows, and actual against expected. The options are those of `EvaluateOptions`."""
+        shared = options.model_dump(include=set(EvaluateOptions.model_fields)) if options else {}
+        return evaluate(self.predictor, data, EvaluateOptions.parse(shared | fields))
+
+    def drift(self, data: Any, where: str | None = None) -> dict[str, Any]:
+        """How far these rows, and the predictions for them, have moved from the training rows."""
+        return drift(self.predictor, self.histograms, data, RowOptions.parse({"where": where}))
 
     def scoring_needs(self, names: Sequence[str]) -> Needs:
         """What `evaluate` reads of rows that have these columns."""
@@ -150,8 +171,8 @@ class Model:
 
     def to_json(self, with_curvature: bool = False) -> bytes:
         value = self.curvature_bytes() if with_curvature else None
-        file = self.file.model_copy(update={"curvature": base64.b64encode(value).decode()}) if value else self.file
-        return file.model_dump_json().encode()
+        embedded = {"curvature": base64.b64encode(value).decode()} if value else {}
+        return self.file.model_copy(update={"histograms": self.histograms} | embedded).model_dump_json().encode()
 
     def curvature_bytes(self) -> bytes | None:
         return self.curvature.to_bytes() if self.curvature else None
@@ -185,6 +206,11 @@ class Model:
     @cached_property
     def curvature(self) -> Curvature | None:
         return self._load_curvature()
+
+    @cached_property
+    def histograms(self) -> Histograms | None:
+        """Of the training rows. None if the model was stored without."""
+        return self.file.histograms or self._make_histograms()
 
     @cached_property
     def predictor(self) -> Predictor:

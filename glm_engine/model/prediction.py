@@ -23,6 +23,7 @@ from glm_engine.model.cost import Costs
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions, prediction_frame
 from glm_engine.model.intervals import interval, prediction_interval, predictor_covariance
+from glm_engine.model.labelling import likeliest, threshold_of, top_classes
 from glm_engine.model.linear import Linear, by_row, contributions_of
 from glm_engine.model.ranges import Ranges
 from glm_engine.model.separated import Separated
@@ -41,6 +42,8 @@ class Prediction:
     mean: Array
     classes: list[Label] | None = None
     label: Any = None
+    top_classes: Any = None
+    top_probabilities: Array | None = None
     signed_distance: Array | None = None
     eta: Array | None = None
     variance: Array | None = None
@@ -150,8 +153,12 @@ class Predictor:
             prediction.unseen = _unseen(table, found)
         if self.separated:
             prediction.separated = self.separated.rows(table, found)
+        threshold = threshold_of(self.file, options.threshold, options.top_k)
         if self.labels is not None:
-            prediction.label = self._named(mean.argmax(axis=1) if mean.ndim == 2 else mean >= 0.5)
+            prediction.label = self._named(likeliest(mean, threshold))
+        if options.top_k:
+            positions, prediction.top_probabilities = top_classes(mean, options.top_k)
+            prediction.top_classes = self._named(positions)
         if not self.family.has_likelihood:
             prediction.signed_distance = found.eta[0] / self.length if self.length else np.zeros(table.rows)
         if options.include or options.quantiles:

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from glm_engine.model.frames import summary_frame
 from glm_engine.model.search import Search
+from glm_engine.model.validation.documents import Scores
 from glm_engine.printing.summary import AT_A_GLANCE, summary_html, summary_text
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
@@ -102,6 +103,8 @@ class Statistics(Stored):
     terms: list[TermTest] = Field([], description="A type II test of each term, of the kind that `tests` names.")
     constraints: list[ConstraintState] = []
     findings: list[Finding] = []
+    holdout: Scores | None = Field(None, description="On the rows that the request's `holdout` kept out of the fit.")
+    data_hash: str | None = Field(None, description="Of the values in the columns that the request read, in order.")
     cross_validation: CrossValidation | None = None
     auto: Search | None = Field(None, description="What auto() chose, and why.")
     update_error: float | None = Field(None, description="An update's estimated gap to a refit, in standard errors.")

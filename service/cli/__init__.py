@@ -2,10 +2,10 @@
 
 import click
 
-from service.cli import manage, predict, serve, train
+from service.cli import manage, predict, serve, train, validation
 from service.cli.options import connection
 
-_CLIENT_COMMANDS = [*train.COMMANDS, *predict.COMMANDS, *manage.COMMANDS]
+_CLIENT_COMMANDS = [*train.COMMANDS, *predict.COMMANDS, *validation.COMMANDS, *manage.COMMANDS]
 
 
 @click.group(

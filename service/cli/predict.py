@@ -1,4 +1,4 @@
-"""The commands that apply a model to a file: `predict` and `evaluate`."""
+"""The commands that apply a model to a file: `predict` and `score`."""
 
 import contextlib
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from service.cli import printing
 from service.cli.following import discard, follow, uploaded
 from service.cli.jobs import job_text, result_text, write_dataset
 from service.cli.options import (
@@ -50,6 +49,8 @@ _prediction = together(
         type=click.Choice(["error", "average"]),
         help="What a level that training never saw gets. Default: error.",
     ),
+    click.option("--threshold", type=float, help="The probability from which the label is the positive class."),
+    click.option("--top-k", type=int, metavar="K", help="Add the likeliest K classes and their probabilities."),
     click.option(
         "--on-error",
         type=click.Choice(["fail", "null"]),
@@ -142,14 +143,4 @@ def score(
     click.echo(result_text(job["result"]), err=True)
 
 
-@click.command()
-@click.argument("model")
-@click.argument("file", type=FILE)
-@reads_a_file
-@uses_the_server
-def evaluate(client: "Client", model: str, file: Path, reading: dict[str, str]) -> None:
-    """Score MODEL on the labelled rows of FILE."""
-    client.print(client.upload(model_path(model, "evaluate"), file, reading), printing.document_text)
-
-
-COMMANDS = [predict, score, evaluate]
+COMMANDS = [predict, score]

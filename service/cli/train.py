@@ -108,6 +108,11 @@ _specification = together(
         help="With likelihood: likelihood-ratio tests and profile intervals. Default: wald.",
     ),
     click.option("--firth", is_flag=True, default=None, help="Reduce bias by Firth's method."),
+    click.option("--holdout", "holdout_fraction", type=float, help="Score this share of the rows, and fit the others."),
+    click.option("--holdout-group", metavar="COLUMN", help="Hold out whole groups of this column."),
+    click.option("--holdout-seed", type=int, help="Draws other rows to hold out."),
+    click.option("--holdout-where", metavar="TEXT", help='Hold out the rows for which this holds: "year == 2024".'),
+    click.option("--threshold", type=float, help="The probability from which the label is the positive class."),
     click.option(
         "--constraint",
         "constraints",
@@ -205,6 +210,8 @@ def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
             request[group] = fields
     if clusters := list(request.pop("cluster")):
         request["covariance"] = {"cluster": clusters[0] if len(clusters) == 1 else clusters}
+    if names := [name for name in request if name.startswith("holdout_")]:
+        request["holdout"] = {name.removeprefix("holdout_"): request.pop(name) for name in names}
     # A file's true and false are booleans; the server itself matches the text 1 to the number.
     if types.get(str(_target_of(request))) == "boolean":
         spelled = {"true": True, "false": False}

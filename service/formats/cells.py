@@ -55,5 +55,6 @@ def conversion_for(
         encoding = model.file.encoding
         levels = {column.name: column.levels for column in model.inputs if column.levels is not None}
         targets = set(model.training_needs.labels) - {*levels, *model.spec.group_columns}
-        learned = Learned(levels | dict.fromkeys(targets, model.file.classes or []), encoding.times)
+        levels |= dict.fromkeys(targets, model.file.classes or [])
+        learned = Learned(set(model.training_needs.columns), levels, encoding.times)
     return Conversion(schema, formats, needs.columns, set(needs.labels), learned, distinct)

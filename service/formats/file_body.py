@@ -1,5 +1,7 @@
 """A file that is the body of a prediction, an evaluation or an update."""
 
+from collections.abc import Callable, Sequence
+
 import pyarrow as pa
 
 from glm_engine import InputError, Model, Needs, Table
@@ -21,10 +23,20 @@ def read(body: bytes, options: ReadOptions, limits: FileLimits, needs: Needs, mo
     return _table(contents, options, needs, model, labelled=False)
 
 
-def read_labelled(body: bytes, options: ReadOptions, limits: FileLimits, model: Model) -> tuple[Table, int]:
-    """Rows with their targets, and the number of empty ones that were skipped."""
+def read_labelled(
+    body: bytes,
+    options: ReadOptions,
+    limits: FileLimits,
+    model: Model,
+    wanted: Callable[[Sequence[str]], Needs] | None = None,
+) -> tuple[Table, int]:
+    """Rows with their targets, and the number of empty ones that were skipped.
+
+    `wanted` picks from the file's columns, in place of those that training read.
+    """
     needs = model.training_needs
     contents = open_file(FileBytes(body, limits), options, Purpose(needs.columns, model))
+    needs = wanted(contents.names) if wanted else needs
     return _table(contents, options, needs, model, labelled=True), contents.description.empty_rows
 
 

@@ -24,6 +24,7 @@ from service.http.routes import (
     scoring,
     training,
     usage,
+    validation,
 )
 from service.problems import Problem
 
@@ -33,6 +34,7 @@ _ROUTERS = [
     scoring.router,
     jobs.router,
     models.router,
+    validation.router,
     usage.router,
     report.router,
     datasets.router,

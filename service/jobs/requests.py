@@ -55,10 +55,6 @@ class Scoring(BulkOptions, StoredRows):
     """Give one of `dataset` and `files`."""
 
 
-class Evaluating(StoredRows):
-    unseen: Literal["error", "average"] = Field("error", description="As in prediction.")
-
-
 def training_fields(body: JsonBody) -> dict[str, Any]:
     """The fields, with `y` as the target if it was sent."""
     if body.target is None or body.fields.get("formula") is not None:

@@ -77,8 +77,7 @@ def noting_empty_rows(model: Model, origin: Origin) -> Model:
         return model
     message = f"{origin.empty_rows:,} empty rows of the file were skipped. If they should hold data, export it again."
     findings = [*model.summary.findings, Finding(code="empty_rows", message=message)]
-    summary = model.file.summary.model_copy(update={"findings": findings})
-    return Model(model.file.model_copy(update={"summary": summary}), lambda: model.curvature)
+    return model.with_summary(findings=findings)
 
 
 def find_files(settings: Settings, pattern: str, model: Model | None = None) -> Files:

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,6 @@ from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.requests import (
     BulkOptions,
-    Evaluating,
     Renaming,
     Scoring,
     StoredRows,
@@ -100,16 +100,6 @@ class Tasks:
         file.write(list(dict.fromkeys(request.keep)), media_type, result)
         return {"file": str(result), "usage": list(usage)}
 
-    def evaluate(self, model_id: str, content_type: str, query: dict[str, str]) -> Message:
-        model = self._model(model_id)
-        request, table, _ = self._labelled_rows(Evaluating, model, content_type, query)
-        wanted = model.scoring_needs(self._column_names(request, table, model))
-        origin, table = self._locate(request, table, wanted, model)
-        if table is None:
-            self._weigh(math.inf)
-        data = self._reopen(origin, model) if table is None else table
-        return {"model": model_id, **model.evaluate(data, unseen=request.unseen)}
-
     def ingest(self, query: dict[str, str]) -> Message:
         options = formats.ReadOptions.parse(query)
         kept = self.folder / "dataset.parquet"
@@ -161,7 +151,12 @@ class Tasks:
         return Model.from_json(document, lambda: self.store.models.artifact(model_id, "curvature"), limits=None)
 
     def _labelled_rows(
-        self, shape: type[Request], model: Model, content_type: str, query: dict[str, str]
+        self,
+        shape: type[Request],
+        model: Model,
+        content_type: str,
+        query: dict[str, str],
+        needs: Callable[[Request, Sequence[str]], Needs] | None = None,
     ) -> tuple[Request, Table | None, int]:
         """With a file as the body, the request's own fields come in the query, among the file's options.
 
@@ -176,7 +171,8 @@ class Tasks:
         else:
             with self._file_limits(self.settings.max_body_bytes) as limits:
                 request = shape.parse(own)
-                table, empty_rows = formats.read_labelled(body, options, limits, model)
+                wanted = partial(needs, request) if needs else None
+                table, empty_rows = formats.read_labelled(body, options, limits, model, wanted)
         request.require_one_source(table)
         return request, table, empty_rows
 

@@ -23,8 +23,9 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class Learned(NamedTuple):
-    """What a model has settled about its columns. Any other of them is a number."""
+    """What a model has settled about its columns. One that has no levels and is no time is a number."""
 
+    columns: Container[str]
     levels: Mapping[str, Sequence[Label]]
     times: Container[str]
 
@@ -52,8 +53,8 @@ class Conversion:
         self.labels: list[str] = []
         """The columns that stay text."""
         for name in (name for name in self.names if name in formats):
-            cells = formats[name]
-            converter = self.converters[name] = _converter(name, cells, name in labels, learned, distinct)
+            cells, known = formats[name], learned if learned and name in learned.columns else None
+            converter = self.converters[name] = _converter(name, cells, name in labels, known, distinct)
             if isinstance(converter, _LabelCells):
                 self.labels.append(name)
                 self.marks[name] = arrow.LABELS if cells.type == "label" and not learned else arrow.TEXT

@@ -56,6 +56,7 @@ _NOT_IN_HEADLINE = {
     "parameters",
     "classes",
     "cross_validation",
+    "holdout",
     "losses",
 }
 _headline: dict[str, Any] = {

@@ -37,7 +37,9 @@ class PredictionFields(BaseModel):
     model: str = Field(description="The id of the model that answered.")
     target: str = Field("", description="What is predicted, if the model's target is a calculation such as log(y).")
     classes: list[float | str | bool] = []
-    label: list[float | str | bool] = Field([], description="Each row's likeliest class.")
+    label: list[float | str | bool] = Field([], description="Each row's likeliest class; of two, by `threshold`.")
+    top_classes: list[list[float | str | bool]] = Field([], description="With `top_k`, from the likeliest down.")
+    top_probabilities: list[list[float]] = []
     signed_distance: Numbers = Field([], description="The perceptron's (wᵀx + b) / ‖w‖.")
     eta: Numbers = []
     variance: Numbers = []

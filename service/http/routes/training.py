@@ -27,7 +27,7 @@ from service.http.routes.models import split_tag
 from service.http.routes.references import on_ready_model
 from service.http.services import services
 from service.jobs.process import Message
-from service.jobs.requests import Evaluating, Naming, Training, Updating
+from service.jobs.requests import Naming, Training, Updating
 from service.problems import Problem, Unavailable
 from service.store.models import Fitted
 from service.store.queue import Idempotency
@@ -58,10 +58,6 @@ class TrainingRequest(Rows, Training):
 
 class UpdateRequest(Rows, Updating):
     """Further rows. Without a `name`, the new model has none, so no name's predictions change."""
-
-
-class EvaluationRequest(Rows, Evaluating):
-    """Labelled rows."""
 
 
 @router.post(
