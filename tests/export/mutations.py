@@ -15,7 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from glm_engine import FitError, InputError, Model, effects, to_onnx, to_sql, update
+from glm_engine import FitError, InputError, Model, to_onnx, to_sql, update
+from glm_engine.report.effects import level_effects
+from glm_engine.report.features import strengths_of
 from tests.export import samples
 
 _NUMBERS = [
@@ -141,7 +143,8 @@ def exercise(document):
         lambda: _dump(model.evaluate(rows)),
         lambda: Model.from_json(model.to_json(with_curvature=True)),
         lambda: _dump(update(model, rows, progress=_stop_early).summary.model_dump()),
-        lambda: (effects.strengths(model), list(effects.level_effects(model))),
+        lambda: (strengths_of(model), list(level_effects(model))),
+        lambda: (str(model.summary), model._repr_html_()),
         lambda: to_sql(model),
         lambda: to_onnx(model),
     ]
