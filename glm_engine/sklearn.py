@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
@@ -13,13 +14,14 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from glm_engine.api import fit
 from glm_engine.data.columns import Array
-from glm_engine.data.table import Table
+from glm_engine.data.sparse import FEW_COLUMNS, MATRIX
+from glm_engine.data.table import Table, default_names
 from glm_engine.errors import InputError, listing, quote
 from glm_engine.families import FAMILIES
 from glm_engine.model.model import Model
 from glm_engine.model.prediction import Prediction
 from glm_engine.model.voiding import VOIDING, FitWarning
-from glm_engine.spec import Spec, default_names
+from glm_engine.spec import Spec
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -44,7 +46,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "impute"
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self.missing == "impute", True
         return tags
 
     def _fit(self, table: Table, targets: list[Array], weights: Array | None, **spec: Any) -> None:
@@ -78,13 +80,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             solver=self.solver or {},
             **spec,
         )
-        (_, *columns), coefficients = model.file.encoding.names, np.array(model.file.coefficients)
-        self.coef_, self.intercept_ = coefficients[:, columns], coefficients[:, 0]
-        self.coef_names_ = np.array([model.file.encoding.names[column] for column in columns], object)
-        self.n_iter_ = model.summary.iterations
-        for finding in model.summary.findings:
+        coefficients = np.asarray(model.file.coefficients)
+        self.coef_, self.intercept_ = coefficients[:, model.file.encoding.listed_columns], coefficients[:, 0]
+        self.n_iter_ = model.file.summary.iterations
+        for finding in model.file.summary.findings:
             if finding.code in (*VOIDING, "not_separable"):
                 warnings.warn(finding.message, ConvergenceWarning, stacklevel=3)
+
+    @property
+    def coef_names_(self) -> Array:
+        """Made on demand, since they may be a million."""
+        return np.array(list(self.model_.file.encoding.names.values())[1:], object)
 
     def _predict(self, X: Any) -> Prediction:
         check_is_fitted(self, "model_")
@@ -104,7 +110,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
             table = Table.of(X)
+        elif issparse(X) and X.ndim == 2 and X.shape[1] > FEW_COLUMNS:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return Table.of(X)
         else:
+            X = Table.of(X).sparse(MATRIX).to_dense() if issparse(X) else X
             finite = True if self.missing == "error" else "allow-nan"
             numbers = validate_data(
                 self, X, reset=reset, dtype=np.float64, ensure_all_finite=finite, ensure_min_samples=1 + reset

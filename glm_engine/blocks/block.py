@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glm_engine.blocks import coded
+from glm_engine.blocks import coded, sparse
 from glm_engine.data.columns import Array
+from glm_engine.data.sparse import SparseRows, stacked
 from glm_engine.design.matrix import Design
 from glm_engine.families.base import Response
 
@@ -39,11 +40,17 @@ class Block(NamedTuple):
     def with_dense(self, dense: Array) -> "Block":
         return self._replace(design=self.design._replace(dense=dense))
 
+    def squared(self) -> "Block":
+        dense, codes, values = self.design
+        squares = dense.with_values(np.square(dense.values)) if self.design.is_sparse else dense * dense
+        return self._replace(design=Design(squares, codes, values * values))
+
     def times(self, theta: Array) -> Array:
         """θ Xᵀ for θ of shape k × columns: `Design.times`, by the kernel."""
         dense, codes, values = self.design
         first_coded = 1 + dense.shape[1]
-        eta: Array = theta[:, 1:first_coded] @ dense.T
+        slopes = theta[:, 1:first_coded]
+        eta: Array = sparse.times(dense, slopes) if type(dense) is SparseRows else slopes @ dense.T
         eta += theta[:, :1]
         if len(codes):
             for coefficients, row in zip(theta, eta, strict=True):
@@ -55,8 +62,11 @@ class Block(NamedTuple):
         dense, codes, values = self.design
         first_coded = 1 + dense.shape[1]
         total[:, 0] += residuals.sum(axis=1)
-        # `dot` lets other threads run, but would first copy a slice of a data frame.
-        total[:, 1:first_coded] += np.dot(residuals, dense) if dense.flags.forc else residuals @ dense
+        if type(dense) is SparseRows:
+            sparse.add_transposed(dense, residuals, total[:, 1:first_coded])
+        else:
+            # `dot` lets other threads run, but would first copy a slice of a data frame.
+            total[:, 1:first_coded] += np.dot(residuals, dense) if dense.flags.forc else residuals @ dense
         if len(codes):
             for residual, row in zip(residuals, total, strict=True):
                 coded.scatter(codes, values, np.ascontiguousarray(residual), row[first_coded:])
@@ -78,5 +88,5 @@ def join(blocks: list[Block]) -> Block:
         return blocks[0]
     designs, ys, weights, offsets, _, firsts = zip(*blocks, strict=True)
     dense, codes, values = zip(*designs, strict=True)
-    design = Design(joined(dense, 0), joined(codes), joined(values))
+    design = Design(stacked(dense) if designs[0].is_sparse else joined(dense, 0), joined(codes), joined(values))
     return Block(design, tuple(map(joined, zip(*ys, strict=True))), joined(weights), joined(offsets), None, firsts[0])

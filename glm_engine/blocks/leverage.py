@@ -10,6 +10,8 @@ from glm_engine.design.layout import Layout
 from glm_engine.linalg.compiling import kernel
 from glm_engine.linalg.factorization import Factorization
 
+_TILE = 1024
+
 
 class RowVariance(NamedTuple):
     """H⁻¹ by the blocks' columns. Times a row's weight and curvature, the variance of its η is its leverage."""
@@ -43,6 +45,9 @@ class RowVariance(NamedTuple):
         return RowVariance(tall, lead, np.array(large.lead, np.intp))
 
     def at(self, block: Block) -> Array:
+        if block.design.is_sparse:  # Each row reaches every column of H⁻¹ anyway, so a few at a time are made dense.
+            parts = (block.take(slice(start, start + _TILE)) for start in range(0, len(block.weight), _TILE))
+            return np.concatenate([self.at(part.with_dense(part.design.dense.to_dense())) for part in parts])
         dense, codes, values = block.design
         first = 1 + dense.shape[1]
         # A coded column meets each dense one twice: as a row of H⁻¹, and as a column.

@@ -73,6 +73,8 @@ class Profile(NamedTuple):
 def profile_of(block: Block, encoded: Encoded, encoder: Encoder, family: Family, coded: int) -> Profile:
     (columns, _, values), y, weight = block.design, block.y[0], block.weight
     numbers = Moments.of(encoded.numbers, weight)
+    if block.design.is_sparse:  # Sums for a million columns are not worth keeping block by block.
+        columns = columns[:, :0]
     if family.target == "classes":
         y = (y == np.arange(family.classes)[:, None]) * 1.0
     moments = [

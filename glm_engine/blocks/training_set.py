@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from glm_engine.blocks.block import Block, cell_sums
+from glm_engine.blocks.block import Block, cell_sums, join
 from glm_engine.blocks.profile import Moments, Profile, profile_of
 from glm_engine.blocks.sampling import drawn_from
+from glm_engine.blocks.sparse_rows import balanced, column_moments
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory, Shards, add_each
+from glm_engine.data.sparse import SparseRows, side_by_side
 from glm_engine.data.table import Table
 from glm_engine.design.coding import Coding, Remainders
 from glm_engine.design.encoder import Encoded, Encoder
@@ -48,6 +50,13 @@ class TrainingSet:
     """Of the columns as the solver has them, which may be centred or replaced by remainders."""
     given: Scales
     """Of the model's own."""
+    is_sparse: bool = False
+
+    @cached_property
+    def by_column(self) -> SparseRows:
+        """Xᵀ over all the blocks' columns, for coordinate descent."""
+        design = join(self.blocks.collect(lambda block: block)).design
+        return SparseRows.of(design.sparse(self.coding.shape.width).T)
 
     @property
     def width(self) -> int:
@@ -89,10 +98,14 @@ class TrainingSet:
         kept = ~np.isin(self.coding.dense_columns, remainders.columns)
 
         def replaced(block: Block) -> Block:
-            return block.with_dense(np.hstack([block.design.dense[:, kept], block.design.times(combinations)]))
+            return block.with_dense(side_by_side([block.design.dense[:, kept], block.design.times(combinations)]))
+
+        def moments(block: Block) -> Moments:
+            columns = block.design.dense[:, -count:]
+            return Moments.of(columns.to_dense() if block.design.is_sparse else columns, block.weight)
 
         blocks, scales = self.blocks.map(replaced), np.array(self.scales)
-        new = blocks.sum(lambda block: Moments.of(block.design.dense[:, -count:], block.weight))
+        new = blocks.sum(moments)
         scales[:, remainders.columns] = new.mean, new.reach, new.reach
         coding = self.coding.keeping(kept).with_remainders(remainders)
         return replace(self, blocks=blocks, coding=coding, scales=Scales(*scales))
@@ -137,18 +150,33 @@ def encode_rows(
     """The rows and, with a `period`, a sample of them."""
     to_block = partial(_to_block, encoder, family, slots.coding.shape.coded)
     profiled = tables.expand(lambda table: map(to_block, encoder.encode(table, slots)))
+    if encoder.encoding.sparse_terms:
+        return _sparse_rows(profiled.collect(lambda pair: (pair[0], pair[1]())), encoder, slots.coding), InMemory([])
     sums, drawn = profiled.sum_and_draw(lambda pair: pair[1](), add_each, lambda pair: drawn_from(pair[0], period))
     profile = Profile(*sums)
-    scales = _scales(profile, slots.coding)
+    scales = _scales(profile, slots.coding, profile.dense.mean, profile.dense.variance, profile.dense.reach)
     return TrainingSet(profiled.map(lambda pair: pair[0]), profile.rows, slots.coding, profile, scales, scales), drawn
 
 
-def _scales(profile: Profile, coding: Coding) -> Scales:
+def _sparse_rows(profiled: list[tuple[Block, Profile]], encoder: Encoder, coding: Coding) -> TrainingSet:
+    """They are held here, whatever their source: a step takes hundreds of products with them."""
+    blocks, encoding = balanced([block for block, _ in profiled]), encoder.encoding
+    profile = Profile(*reduce(add_each, (own for _, own in profiled)))
+    mean, variance, reach = column_moments(blocks, profile.target.weight, coding.shape.dense)
+    # Only a column that is more than half full has a mean above its spread, and may be centred.
+    scales = _scales(profile, coding, np.where(np.square(mean) > variance, mean, 0), variance, reach)
+    unscaled = [placed for placed in encoding.sparse_terms if encoding.sparse_variable(placed).is_text]
+    given = scales._replace(spread=np.where(encoding.marks(unscaled), 1, scales.spread)) if unscaled else scales
+    return TrainingSet(blocks, profile.rows, coding, profile, scales, given, is_sparse=True)
+
+
+def _scales(profile: Profile, coding: Coding, means: Array, variances: Array, sizes: Array) -> Scales:
+    """The last three are of the dense columns."""
     mean, spread, reach = np.zeros(coding.width), np.ones(coding.width), np.ones(coding.width)
     if coding.lookup is not None:
         np.maximum.at(reach, coding.lookup.indices, np.abs(coding.lookup.data))
     dense = coding.dense_columns
-    mean[dense], spread[dense], reach[dense] = profile.dense.mean, np.sqrt(profile.dense.variance), profile.dense.reach
+    mean[dense], spread[dense], reach[dense] = means, np.sqrt(variances), sizes
     for span, variance, size in zip(coding.valued, profile.values.variance, profile.values.reach, strict=True):
         spread[span], reach[span] = np.sqrt(variance), size
     if ((reach > 0) & (reach < _TOO_SMALL)).any():

@@ -7,17 +7,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from glm_engine.data import sparse_input
+from glm_engine.data.sparse import SparseRows
 from glm_engine.data.times import TIME, in_utc, spell_times
 from glm_engine.errors import Fault, InputError, column_error, quote
 
 Array = NDArray[Any]
 Label = str | int | float
 MISSING = -1
+ALONE = "It can only be a term of its own."
 # From here on a float cannot hold every whole number, so ids that differ would merge.
 LONG = 2**53
 # Whole numbers within this range, or one as wide as they are many, are coded by subtraction.
@@ -46,6 +49,7 @@ class ArrowColumn(NamedTuple):
 
 
 Column = Array | Labels
+"""A table also carries `SparseRows` as a column. It can be sliced like an array, and is read by `Table.sparse`."""
 
 
 def as_column(name: str, values: Any) -> Column:
@@ -57,6 +61,8 @@ def as_column(name: str, values: Any) -> Column:
         return _from_objects(name, values)
     if isinstance(values, np.ndarray):
         return _from_numpy(name, values)
+    if isinstance(values, SparseRows):
+        return cast(Column, values)
     if hasattr(values, "iloc"):
         return _from_pandas(name, values)
     if hasattr(values, "to_arrow"):
@@ -70,6 +76,8 @@ def as_labels(column: Column) -> Labels:
     """Numbers, booleans and times as labels: 4 and 4.0 are one level, and true is 1."""
     if isinstance(column, Labels):
         return column._replace(levels=list(map(int, column.levels))) if is_boolean(column) else column
+    if isinstance(column, SparseRows):
+        raise InputError(f"A sparse matrix cannot serve as labels. {ALONE}")
     if column.dtype == TIME:
         times, codes = np.unique(column, return_inverse=True)
         return Labels(np.where(np.isnat(column), MISSING, codes), spell_times(times[~np.isnat(times)]))
@@ -103,10 +111,12 @@ def plain_label(value: Label) -> Label:
 def is_boolean(column: Column) -> bool:
     if isinstance(column, Labels):
         return len(column.levels) > 0 and isinstance(column.levels[0], bool)
-    return column.dtype.kind == "b"
+    return isinstance(column, np.ndarray) and column.dtype.kind == "b"
 
 
 def is_missing(column: Column) -> Any:
+    if isinstance(column, SparseRows):
+        return column.rows_with(np.isnan(column.values))
     return column.codes == MISSING if isinstance(column, Labels) else column != column
 
 
@@ -231,6 +241,8 @@ def _from_pandas(name: str, series: Any) -> Column:
         return _from_numpy(name, series.values)
     if dtype.name == "category":
         return _categorical(series.array.codes, _from_pandas(name, dtype.categories.to_series()), dtype.ordered)
+    if hasattr(dtype, "fill_value"):
+        return _from_pandas(name, series.sparse.to_dense())
     if dtype.name.startswith("period"):
         return _from_pandas(name, series.dt.start_time)
     if dtype.name == "object" or dtype.name.startswith("interval"):
@@ -279,6 +291,8 @@ def _from_arrow(name: str, values: Any) -> Column:
         return _from_dictionary(name, values.dictionary_encode())._replace(order=None)
     if types.is_dictionary(kind):
         return _from_dictionary(name, values)
+    if sparse_input.is_sparse_type(kind):
+        return cast(Column, sparse_input.from_arrow(name, values))
     raise _unusable(name, kind)
 
 

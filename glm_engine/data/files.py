@@ -29,7 +29,7 @@ class Part(NamedTuple):
         from glm_engine.data import arrow
 
         coded = [name for name in columns if name not in self.partition and name not in plain]
-        with self._open(read_dictionary=coded) as file:
+        with self._open(as_codes=coded) as file:
             schema = arrow.parquet_schema(file)
             for batch in file.iter_batches(rows, [group], self._own(file, columns), use_threads=False):
                 yield self._completed(arrow.with_schema(batch, schema), columns)
@@ -51,11 +51,15 @@ class Part(NamedTuple):
         return rows
 
     @contextmanager
-    def _open(self, **options: Any) -> Iterator[Any]:
+    def _open(self, as_codes: Sequence[str] = ()) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        with as_parquet(self.path), pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False, **options) as file:
-            yield file
+        with as_parquet(self.path):
+            metadata = pq.read_metadata(self.path)
+            flat = {column.path for column in map(metadata.schema.column, range(metadata.num_columns))}
+            options = {"read_dictionary": [name for name in as_codes if name in flat], "pre_buffer": False}
+            with pq.ParquetFile(self.path, metadata=metadata, buffer_size=2**20, **options) as file:
+                yield file
 
 
 @dataclass(frozen=True)

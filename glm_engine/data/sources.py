@@ -26,10 +26,14 @@ class Source(NamedTuple):
     """Takes the columns to read."""
 
 
+def is_in_memory(data: Any) -> bool:
+    return not isinstance(data, Files) and not hasattr(type(data), "__dask_graph__")
+
+
 def source_of(data: Any) -> Source:
     if isinstance(data, Files):
         return Source(data.names, partial(_open_files, data))
-    if hasattr(type(data), "__dask_graph__"):
+    if not is_in_memory(data):
         from glm_engine.data.cluster import open_frame
 
         return Source([str(name) for name in data.columns], partial(open_frame, data))

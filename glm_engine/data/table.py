@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, Literal
 
 import numpy as np
 
+from glm_engine.data import sparse_input
 from glm_engine.data.columns import (
+    ALONE,
     LONG,
     MISSING,
     Array,
@@ -24,18 +27,21 @@ from glm_engine.data.columns import (
     is_missing,
     take,
 )
+from glm_engine.data.sparse import FEW_COLUMNS, MATRIX, SparseRows
 from glm_engine.data.text.spelling import classify, has_unit, parse_amount
 from glm_engine.data.times import TIME, mostly_times, parse_time, to_days
+from glm_engine.data.words import Tokens
 from glm_engine.errors import MAX_FAULTS, BadRows, Fault, InputError, column_error, listing, quote, suggestion
 
-Kind = Literal["number", "boolean", "time", "label"]
+Kind = Literal["number", "boolean", "time", "label", "sparse"]
 _FEW_ROWS = 32
+_NO_NAMES = frozenset[str]()
 
 
 class Table:
     """A column is converted when it is first read, so an odd one that nobody uses does no harm."""
 
-    __slots__ = ("_columns", "_matrix", "_origin", "_sources", "names", "rows")
+    __slots__ = ("_columns", "_matrix", "_origin", "_sources", "_tokens", "names", "rows", "sparse_names")
 
     def __init__(
         self, sources: Mapping[str, Any], rows: int, origin: int | Array = 0, matrix: "_Matrix | None" = None
@@ -46,23 +52,27 @@ class Table:
         self._columns: dict[str, Column] = {}
         self._origin = origin
         self._matrix = matrix
+        self._tokens: dict[str, Tokens] = {}
+        self.sparse_names: frozenset[str] = _NO_NAMES
+        """A data frame's sparse columns, if they are many."""
 
     @staticmethod
     def of(data: Any) -> "Table":
-        """From a dict of columns, a list of row objects, a matrix, or a pandas, polars or Arrow table."""
+        """From a dict of columns, a list of row objects, a dense or sparse matrix, or pandas', polars' or Arrow's."""
         if isinstance(data, Table):
             return data
         if isinstance(data, np.ndarray):
             return _from_array(data)
         if isinstance(data, (list, tuple)):
             return _from_records(data) if data and isinstance(data[0], (dict, Mapping)) else _from_lists(data)
+        if sparse_input.is_sparse_matrix(data):
+            return _from_columns({MATRIX: data})
         if isinstance(data, (dict, Mapping)):
             return _from_columns(data)
         if hasattr(type(data), "column_names"):
             return Table(_Lookup(data.column_names, lambda at: ArrowColumn(data[at], data.field(at))), data.num_rows)
         if hasattr(data, "iloc") and hasattr(data, "columns"):
-            labels = data.columns.tolist()
-            return Table(_Lookup(map(str, labels), lambda at: data[labels[at]]), len(data))
+            return _from_pandas(data)
         if hasattr(data, "to_series"):
             return Table(_Lookup(data.columns, data.to_series), len(data))
         raise InputError("The data must be an object of columns, a list of rows or a table.")
@@ -111,6 +121,8 @@ class Table:
     def kind(self, name: str) -> Kind:
         """What a column is, where neither a model nor the request says."""
         column = self[name]
+        if isinstance(column, SparseRows):
+            return "sparse"
         if is_boolean(column):
             return "boolean"
         if not isinstance(column, Labels):
@@ -129,6 +141,8 @@ class Table:
                 remedy = "Send numbers without quotes, and null for a missing one."
                 raise self.refuse(name, bad, "must hold numbers, not text", remedy)
             return numbers
+        if isinstance(column, SparseRows):
+            raise column_error(name, f"is a sparse matrix, where one number is needed for each row. {ALONE}")
         if column.dtype.kind == "M":
             if (bad := ~is_missing(column)).any():
                 raise self.refuse(name, bad, "must hold numbers, not times", "Send numbers.")
@@ -138,7 +152,7 @@ class Table:
     def decimals(self, name: str) -> Array:
         """Numbers that are to be compared with others, where the last digits of a float32 would matter."""
         column = self[name]
-        if isinstance(column, Labels) or column.dtype.kind != "f":
+        if not isinstance(column, np.ndarray) or column.dtype.kind != "f":
             return self.numbers(name)
         return as_decimals(column)
 
@@ -156,6 +170,32 @@ class Table:
             )
             raise self.refuse(name, bad, "must hold dates or instants", remedy)
         return days
+
+    def sparse(self, name: str) -> SparseRows:
+        if not isinstance(column := self[name], SparseRows):
+            raise column_error(name, "must be a sparse matrix, as it was in training.")
+        return column
+
+    def tokens(self, name: str) -> Tokens:
+        """A column's texts as words. Training reads them twice, so they are kept."""
+        if name not in self._tokens:
+            self._tokens[name] = Tokens.of(as_labels(self[name]))
+        return self._tokens[name]
+
+    def gathered(self, names: Sequence[str]) -> SparseRows:
+        """These numeric columns as one sparse matrix."""
+        if self._matrix is not None and (view := self._matrix.run(tuple(names))) is not None:
+            return replace(SparseRows.of_dense(view), names=names)
+
+        def entries(name: str) -> tuple[Array, Array]:
+            source = self._sources.get(name)
+            if sparse_input.is_sparse_series(getattr(source, "dtype", None)):
+                array = getattr(source, "array", source)
+                return array.sp_index.to_int_index().indices, array.sp_values  # type: ignore[union-attr]
+            numbers = self.numbers(name)
+            return np.flatnonzero(numbers), numbers[numbers != 0]
+
+        return sparse_input.from_columns(names, map(entries, names), self.rows)
 
     def reader(self, times: Container[str] = (), decimals: Container[str] = ()) -> Callable[[str], Array]:
         """A function that gives any column as numbers: these as `days` and `decimals` do, and others as they are."""
@@ -184,7 +224,13 @@ class Table:
     def with_columns(self, columns: Mapping[str, Any]) -> "Table":
         kept = {name: self._columns.get(name, self._sources[name]) for name in self.names}
         matrix = None if columns.keys() & kept else self._matrix
-        return Table(kept | dict(columns), self.rows, self._origin, matrix)
+        table = Table(kept | dict(columns), self.rows, self._origin, matrix)
+        table.sparse_names = self.sparse_names
+        return table
+
+    def only(self, names: Iterable[str]) -> "Table":
+        """Unlike `select`, it converts none of them."""
+        return Table({name: self._sources[name] for name in names}, self.rows, self._origin)
 
     def select(self, names: Iterable[str]) -> "Table":
         columns = {name: self[name] for name in names}
@@ -240,6 +286,8 @@ class Table:
         import pyarrow as pa
 
         def array(column: Column) -> Any:
+            if isinstance(column, SparseRows):
+                return sparse_input.to_arrow(column)
             if not isinstance(column, Labels):
                 return pa.array(column)
             codes = pa.array(column.codes.astype(np.int32), mask=column.codes == MISSING)
@@ -347,6 +395,8 @@ def _from_columns(data: Mapping[Any, Any]) -> Table:
     columns, rows = {}, None
     for key, values in data.items():
         name = str(key)
+        if type(values) is not list and sparse_input.is_sparse_matrix(values):
+            values = sparse_input.sparse_rows(name, values)
         if type(values) is not list and (isinstance(values, str | Mapping) or not hasattr(values, "__len__")):
             raise column_error(name, "must be a list of values. Send one row as a list that holds one object.")
         length = len(values.codes if isinstance(values, Labels) else values)
@@ -354,6 +404,14 @@ def _from_columns(data: Mapping[Any, Any]) -> Table:
             raise column_error(name, f"has {length} values, but the columns before it have {rows}. Make them equal.")
         columns[name], rows = values, length
     return Table(columns, rows or 0)
+
+
+def _from_pandas(frame: Any) -> Table:
+    labels = frame.columns.tolist()
+    table = Table(_Lookup(map(str, labels), lambda at: frame[labels[at]]), len(frame))
+    if len(labels) > FEW_COLUMNS:
+        table.sparse_names = frozenset(compress(table.names, map(sparse_input.is_sparse_series, frame.dtypes)))
+    return table
 
 
 def _from_records(records: Sequence[Any]) -> Table:

@@ -1,11 +1,13 @@
 """A design matrix without its zeros: the intercept, dense columns, and one code for each factor term."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glm_engine.data.columns import Array
+from glm_engine.data.sparse import SparseRows
 
 
 def code_type(columns: int) -> type[np.unsignedinteger[Any]]:
@@ -17,6 +19,8 @@ def row_products(dense: Array, coefficients: Array) -> Array:
 
     BLAS picks its order by the number of rows and a row's place among them, which moves the last digit.
     """
+    if isinstance(dense, SparseRows):
+        return dense @ coefficients
     rows = dense if dense.flags.c_contiguous and dense.flags.aligned else dense.copy()
     product: Array = np.einsum("ij,kj->ik", rows, np.ascontiguousarray(coefficients.T))
     return product
@@ -28,11 +32,15 @@ class Design(NamedTuple):
     In each slot a row has one coded column that is not zero. It holds `values` in the first slots, and 1 in the rest.
     """
 
-    dense: Array  # rows × dense columns
+    dense: Any  # rows × dense columns: an array or, in a model that has a sparse term, `SparseRows`
     codes: Array  # slots × rows
     values: Array  # valued slots × rows
 
-    def times(self, coefficients: Array, multiply: Callable[[Array, Array], Array] = np.matmul) -> Array:
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.dense, SparseRows)
+
+    def times(self, coefficients: Array, multiply: Callable[[Array, Array], Array] = operator.matmul) -> Array:
         """X θ, for θ of shape columns × k. With `row_products`, no row's result depends on the other rows."""
         first_coded = 1 + self.dense.shape[1]
         product = multiply(self.dense, coefficients[1:first_coded])
@@ -47,16 +55,21 @@ class Design(NamedTuple):
         if isinstance(rows, slice):
             return Design(dense[rows], np.ascontiguousarray(codes[:, rows]), np.ascontiguousarray(values[:, rows]))
         # `take` is several times quicker than indexing, but would first copy all of a matrix that is not contiguous.
-        if dense.flags.c_contiguous:
+        if self.is_sparse:
+            dense = dense[rows]
+        elif dense.flags.c_contiguous:
             dense = dense.take(rows, 0)
         else:
             dense = dense.T.take(rows, 1).T if dense.flags.f_contiguous else dense[rows]
         return Design(dense, codes.take(rows, 1), values.take(rows, 1))
 
     def sparse(self, width: int) -> Any:
-        from scipy.sparse import csr_array
+        from scipy.sparse import csr_array, hstack
 
         rows, dense = self.dense.shape
+        if self.is_sparse:
+            others = self._replace(dense=np.empty((rows, 0))).sparse(width - dense)
+            return hstack([others[:, :1], self.dense.csr, others[:, 1:]], "csr")
         entries = np.ones((rows, 1 + dense + len(self.codes)))
         entries[:, 1 : 1 + dense] = self.dense
         entries[:, 1 + dense : 1 + dense + len(self.values)] = self.values.T

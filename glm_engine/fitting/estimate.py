@@ -9,6 +9,7 @@ import numpy as np
 from glm_engine.blocks.training_set import TrainingSet
 from glm_engine.data.columns import Array
 from glm_engine.design.listing import coefficient_columns
+from glm_engine.design.size import is_wide_walk
 from glm_engine.errors import FitError, InputError
 from glm_engine.families import FAMILIES
 from glm_engine.families.base import Family, Predictors, Response
@@ -53,7 +54,10 @@ def by_textbook_rule(problems: Problems, rows: TrainingSet, control: Control) ->
     encoder = problems.encoder
     columns = np.bincount(coefficient_columns(encoder.encoding, encoder.spec), minlength=rows.width) > 0
     problem = Problem.of(rows, encoder.family, columns, "rule")
-    fit = Fit.at(problem, textbook(problem, problem.layout.fixed[problem.layout.index], encoder.spec.solver, control))
+    theta = textbook(problem, problem.layout.fixed[problem.layout.index], encoder.spec.solver, control)
+    if is_wide_walk(encoder.encoding, encoder.spec, encoder.family.predictors):
+        return Estimate(Fit.at(problem, theta, with_hessian=False), control.losses)
+    fit = Fit.at(problem, theta)
     return Estimate(replace(fit, converged=fit.is_near_optimum(fit.newton_step())), control.losses)
 
 

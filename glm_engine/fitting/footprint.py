@@ -9,6 +9,8 @@ from glm_engine.machine import memory_bytes
 
 # The sums, the Hessian, what is left of it after an elimination, its root and the covariance are held at once.
 _COPIES = 6
+# Without a Hessian, about so many arrays of θ's size are held at once, and so many of the rows' curvature.
+_VECTORS, _CURVATURES = 30, 2
 _GIB = 2**30
 
 
@@ -34,6 +36,17 @@ def require_room(encoder: Encoder, slots: Slots, constraints: Constraints) -> No
         f"The model's {encoding.width} columns would need about {needed / _GIB:.1f} GiB for their Hessian, and there "
         f"are {memory_bytes() / _GIB:.1f} GiB. Most of that is owed to {quote(widest.name)}. {remedy}"
     )
+
+
+def require_room_for_products(encoder: Encoder, rows: int) -> None:
+    family, width = encoder.family, encoder.encoding.width
+    size = family.predictors + family.shapes
+    curvature = rows * size * size * (encoder.spec.penalty is not None)
+    if (needed := 8 * (_VECTORS * family.predictors * width + _CURVATURES * curvature)) > memory_bytes():
+        raise InputError(
+            f"With {width} columns, {rows} rows and {size} predictors, the fit would need about {needed / _GIB:.1f} "
+            f"GiB, and there are {memory_bytes() / _GIB:.1f} GiB. Use fewer of them."
+        )
 
 
 def _has_dense_root(encoder: Encoder, slots: Slots) -> bool:

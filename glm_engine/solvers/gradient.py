@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from glm_engine.blocks.block import Block, join
+from glm_engine.blocks.sparse import Entries
 from glm_engine.data.columns import Array, frozen
 from glm_engine.families.base import Derivatives, Family
 from glm_engine.linalg.compiling import inlined, kernel
@@ -26,7 +30,8 @@ def in_order(blocks: Iterable[Block], seed: tuple[int, int] | None) -> Iterator[
     stream, random = iter(blocks), np.random.default_rng(seed)
     while window := list(islice(stream, _SHUFFLED_BLOCKS)):
         whole = join(window)
-        whole = whole.with_dense(np.ascontiguousarray(whole.design.dense))  # A row is then fetched in one piece.
+        if not whole.design.is_sparse:
+            whole = whole.with_dense(np.ascontiguousarray(whole.design.dense))  # A row is then fetched in one piece.
         yield from map(whole.take, np.array_split(random.permutation(len(whole.weight)), len(window)))
 
 
@@ -37,7 +42,8 @@ def walk_block(
     if block.offset is not None:
         met[: family.predictors] = block.offset
     dense, codes, values = block.design
-    dense, weight = frozen(np.ascontiguousarray(dense)), frozen(block.weight[:rows])
+    dense = Entries.of(dense) if block.design.is_sparse else frozen(np.ascontiguousarray(dense))
+    weight = frozen(block.weight[:rows])
     slope, curvature = np.ascontiguousarray(found.slope), np.ascontiguousarray(found.curvature)
     walk(dense, codes, values, weight, guess, slope, curvature, family.predictors, rates, moved, met)
     return moved, met
@@ -71,8 +77,9 @@ def walk(
 @inlined
 def row_times(dense: Array, codes: Array, values: Array, row: int, theta: Array) -> float:
     eta: float = theta[0]
-    for column in range(np.uint64(dense.shape[1])):  # Unsigned, or the check for a negative index stops vectorising.
-        eta += dense[row, column] * theta[_ONE + column]
+    for place in _places(dense, row):
+        column, value = _entry(dense, row, place)
+        eta += value * theta[_ONE + column]
     for slot in range(len(codes)):
         eta += theta[1 + dense.shape[1] + codes[slot, row]] * (values[slot, row] if slot < len(values) else 1.0)
     return eta
@@ -81,11 +88,35 @@ def row_times(dense: Array, codes: Array, values: Array, row: int, theta: Array)
 @inlined
 def add_row(dense: Array, codes: Array, values: Array, row: int, step: float, rates: Array, theta: Array) -> None:
     theta[0] += step * rates[0]
-    for column in range(np.uint64(dense.shape[1])):
-        theta[_ONE + column] += step * rates[_ONE + column] * dense[row, column]
+    for place in _places(dense, row):
+        column, value = _entry(dense, row, place)
+        theta[_ONE + column] += step * rates[_ONE + column] * value
     for slot in range(len(codes)):
         at = 1 + dense.shape[1] + codes[slot, row]
         theta[at] += step * rates[at] * (values[slot, row] if slot < len(values) else 1.0)
+
+
+def _places(matrix: Any, row: int) -> Any:
+    """Of a row's entries, in an array or in `Entries`. It exists only in compiled loops."""
+
+
+def _entry(matrix: Any, row: int, place: int) -> Any:
+    """The column and the value at such a place."""
+
+
+@overload(_places, inline="always")  # type: ignore[untyped-decorator]
+def _places_by_type(matrix, row):  # type: ignore[no-untyped-def]
+    if isinstance(matrix, types.Array):
+        # Unsigned, or the check for a negative index stops vectorising.
+        return lambda matrix, row: range(np.uint64(matrix.shape[1]))
+    return lambda matrix, row: range(matrix.starts[row], matrix.starts[row + 1])
+
+
+@overload(_entry, inline="always")  # type: ignore[untyped-decorator]
+def _entry_by_type(matrix, row, place):  # type: ignore[no-untyped-def]
+    if isinstance(matrix, types.Array):
+        return lambda matrix, row, place: (place, matrix[row, place])
+    return lambda matrix, row, place: (matrix.indices[place], matrix.values[place])
 
 
 def batch_steps(problem: Problem, point: Point) -> Inverse:
@@ -107,8 +138,7 @@ def row_steps(problem: Problem, seed: int, point: Point) -> Inverse:
 
     def steepest(block: Block) -> float:
         found = family.derive(block.y, predictors(family, table, block), "expected")
-        dense, codes, values = block.design
-        lengths = block._replace(design=type(block.design)(dense * dense, codes, values * values)).times(rates)
+        lengths = block.squared().times(rates)
         return float(((found.diagonal * lengths).sum(axis=0) * block.weight).max())
 
     # No row may overshoot on its own, and an epoch goes a few times as far as a batch step.

@@ -53,7 +53,7 @@ def _solve(
 
     # Medians, because one far-out row would squeeze the others together below the solver's tolerance.
     dense, width = block.design.dense, len(columns)
-    centre = np.median(dense, axis=0) * columns[0]
+    centre = np.zeros(dense.shape[1]) if block.design.is_sparse else np.median(dense, axis=0) * columns[0]
     matrix = (block.with_dense(dense - centre).design.sparse(coding.shape.width) @ coding.matrix).tocsc()
     matrix.eliminate_zeros()
     entries = np.split(np.abs(matrix.data), matrix.indptr[1:-1])

@@ -1,5 +1,7 @@
 """The Newton step under a lasso: coordinate descent finds the signs, and a solve on them finishes the job."""
 
+import math
+
 import numpy as np
 
 from glm_engine.data.columns import Array
@@ -32,6 +34,14 @@ def lasso_step(hessian: Hessian, gradient: Array, theta: Array, lasso: Array) ->
 
 
 @kernel
+def best_coordinate(beta: float, slope: float, curvature: float, lasso: float) -> float:
+    if not curvature > 0:  # No row has it, as can happen to a level in a fold. Only its own penalty may move it.
+        return 0.0 if lasso else beta
+    pull = curvature * beta - slope
+    return math.copysign(abs(pull) - lasso, pull) / curvature if abs(pull) > lasso else 0.0
+
+
+@kernel
 def sweep(
     dense: Array,
     starts: Array,
@@ -49,11 +59,7 @@ def sweep(
         gain = 0.0
         for at in range(len(beta)):
             curvature = diagonal[at]
-            pull = curvature * beta[at] - slope[at]
-            if curvature > 0:
-                best = np.sign(pull) * max(abs(pull) - lasso[at], 0.0) / curvature
-            else:  # No row has it, as can happen to a level in a fold. Only its own penalty may move it.
-                best = 0.0 if lasso[at] else beta[at]
+            best = best_coordinate(beta[at], slope[at], curvature, lasso[at])
             change = best - beta[at]
             if change != 0:
                 beta[at] = best

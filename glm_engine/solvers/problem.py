@@ -126,7 +126,7 @@ class Problem:
         layout, coding, active = self.layout, self.layout.coding, self.layout.active.tolist()
         with_hessian = bool(information) and summed
         pairs = [(active[one], active[two]) for one, two in predictor_pairs(layout)] if with_hessian else None
-        task = _Pass(self.family, self.coefficients(theta), information, watch, pairs, coding.shape)
+        task = _Pass(self.family, self.coefficients(theta), information, watch, pairs, coding.shape, self._by_column)
         loss, sums, watched, gram = reduce(add_each, self.rows.blocks.each(task))
         if not (math.isfinite(loss) and np.isfinite(sums[0]).all()):
             return Point(theta, np.inf, theta, None)
@@ -149,7 +149,13 @@ class Problem:
 
     def coefficients(self, theta: Array) -> Array:
         """Predictors × the blocks' columns."""
-        return self.layout.coding.expand(self.layout.table(theta))
+        table = self.layout.coding.expand(self.layout.table(theta))
+        return np.asfortranarray(table) if self._by_column else table
+
+    @property
+    def _by_column(self) -> bool:
+        """A sparse entry meets its column's coefficients for all predictors, so those lie together."""
+        return self.rows.is_sparse and self.family.predictors > 1
 
     def changes(self, step: Array) -> Array:
         """The same for a change in θ."""
@@ -174,11 +180,15 @@ class _Pass:
     pairs: list[tuple[int, int]] | None
     """Of linear predictors, if the Hessian is wanted."""
     shape: BlockShape
+    by_column: bool
+    """Whether the tables lie in memory column by column."""
 
     def __call__(self, blocks: Iterable[Block]) -> tuple[float, Array, Any, Any]:
         """The sums are the gradient and then, for each shape parameter, its row of the Hessian."""
         family, linear = self.family, self.family.predictors
         sums = np.zeros((1 + family.shapes * (self.pairs is not None), *self.coefficients.shape))
+        if self.by_column:
+            sums = sums.reshape(len(sums), *self.coefficients.T.shape).swapaxes(1, 2)
         loss, watched, gram = 0.0, 0, None if self.pairs is None else Gram(len(self.pairs), self.shape)
         for block in blocks:
             eta = predictors(family, self.coefficients, block)

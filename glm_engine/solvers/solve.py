@@ -7,6 +7,7 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.solvers.gradient import batch_steps, row_steps
+from glm_engine.solvers.hessian_free import HessianFree
 from glm_engine.solvers.newton import Solution, newton
 from glm_engine.solvers.problem import Point, Problem
 from glm_engine.solvers.quadratic import FirstOrder, Quadratic
@@ -14,6 +15,8 @@ from glm_engine.solvers.stopping import Control
 
 # With more coefficients than this, a lasso's Hessian costs more than finding out which of them stay 0.
 _SCREEN_ABOVE = 600
+# With more coefficients than this, products with sparse columns are quicker than their Hessian.
+_HESSIAN_FREE_ABOVE = 200
 # The working set may double in each round, and starts from this many.
 _LEAST_ENTERING = 50
 # A coefficient whose gradient is this share of its lasso weight is likely to leave 0 once the others have moved.
@@ -41,10 +44,14 @@ def solve(problem: Problem, start: Point, control: Control, is_fresh: bool = Tru
 
 
 def starts_with_hessian(problem: Problem, control: Control) -> bool:
-    return control.method == "newton" and not _is_screened(problem) and not _is_too_wide(problem)
+    return control.method == "newton" and not (
+        _is_hessian_free(problem) or _is_screened(problem) or _is_too_wide(problem)
+    )
 
 
 def _descend(problem: Problem, point: Point, control: Control, is_fresh: bool) -> Solution:
+    if control.method == "newton" and _is_hessian_free(problem):
+        return newton(problem, point, control, HessianFree(problem))
     if _is_screened(problem):
         return _on_working_set(problem, point, control)
     if starts_with_hessian(problem, control):
@@ -102,6 +109,15 @@ def _typical(problem: Problem) -> float:
 def _at_edge(problem: Problem, theta: Array, within: float) -> bool:
     near = within * (abs(problem.family.link.eta(_typical(problem))) or 1)
     return bool(problem.total(theta, lambda _, eta: np.count_nonzero(np.abs(eta[0]) < near)))
+
+
+def _is_hessian_free(problem: Problem) -> bool:
+    """It takes an elastic net on every slope, and blocks that hold the model's own columns."""
+    strengths, layout = problem.strengths, problem.layout
+    if not problem.rows.is_sparse or problem.size <= _HESSIAN_FREE_ABOVE or type(problem) is not Problem:
+        return False
+    is_plain = layout.coding.lookup is None and strengths.coupling is None and not problem.inequalities
+    return is_plain and bool((strengths.penalised | (layout.columns == 0)).all())
 
 
 def _is_screened(problem: Problem) -> bool:

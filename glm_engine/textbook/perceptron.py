@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from glm_engine.blocks.block import Block
+from glm_engine.blocks.sparse import Entries
 from glm_engine.blocks.training_set import TrainingSet
 from glm_engine.data.columns import Array, frozen
 from glm_engine.errors import FitError
@@ -24,6 +25,8 @@ _CLEARANCE = 1e-6
 _ROWS_WATCHED = 100
 # About a second of the rule. The linear programme is then the quicker way.
 _VALUES_VISITED = 10**8
+# With more sparse columns than this the programme can take hours, so the rule alone gets ten times as long.
+_MOST_PROGRAMME_COLUMNS = 2000
 
 
 class PerceptronFit(NamedTuple):
@@ -56,14 +59,15 @@ def train_perceptron(problem: Problem, theta: Array, solver: Solver, control: Co
 
 def _self_tuning(rows: TrainingSet, columns: Array, theta: Array, solver: Solver, control: Control) -> PerceptronFit:
     """The rule on standardised columns, keeping the best θ; then, if need be, the linear programme."""
-    centre = rows.scales.mean * columns[0]
-    centred, rates = rows.centred(centre), columns / np.square(rows.scales.spread)
+    centre, spread = rows.scales.mean * columns[0], rows.scales.spread
+    if rows.is_sparse:  # By their tiny standard deviations, the rarest columns would take the largest steps.
+        spread = np.where(rows.scales.mean != 0, spread, np.maximum(spread, rows.scales.reach))
+    centred, rates = rows.centred(centre), columns / np.square(spread)
     rates *= rows.count / rows.profile.prior_weight
     theta = np.append(theta[0] + centre @ theta, theta[1:])
     best, least, total, updates = theta, _score(centred, theta)[0], np.zeros(rows.width), 0
-    epochs = min(
-        max(_VALUES_VISITED // (rows.count * (20 + rows.coding.shape.dense + len(rows.coding.slot_sizes))), 5), 1000
-    )
+    has_programme = not rows.is_sparse or rows.coding.shape.dense <= _MOST_PROGRAMME_COLUMNS
+    epochs = min(max(_VALUES_VISITED * (1 if has_programme else 10) // _values_in_epoch(rows), 5), 1000)
     for epoch in range(solver.epochs or solver.max_iter or epochs):
         seed, watched = (solver.seed, epoch), (epoch + 1) * rows.count <= _ROWS_WATCHED
         met = centred.blocks.in_turn(partial(_on_the_way, theta, rates, seed)) if watched else []
@@ -79,12 +83,20 @@ def _self_tuning(rows: TrainingSet, columns: Array, theta: Array, solver: Solver
                 best, least = candidate, wrong
         control.record(made)
     result = _result(rows, centred.coding.restore(best[None])[0], updates)
-    if not result.mistakes and (result.margin is None or result.margin > 0):
+    if not has_programme or (not result.mistakes and (result.margin is None or result.margin > 0)):
         return result
     found = hyperplane(rows, columns, lambda block: 2 * block.y[0] - 1, None, control.tick)
     if found is None:
         return result._replace(separable=not result.mistakes)
     return _result(rows, found, updates)._replace(found_by="linear_programme")
+
+
+def _values_in_epoch(rows: TrainingSet) -> int:
+    """A row's own work counts as 20 values."""
+    others, columns = rows.count * (20 + len(rows.coding.slot_sizes)), rows.coding.shape.dense
+    if rows.is_sparse:
+        return others + columns + rows.blocks.sum(lambda block: len(block.design.dense.values))
+    return others + rows.count * columns
 
 
 def _result(rows: TrainingSet, theta: Array, updates: int) -> PerceptronFit:
@@ -114,9 +126,8 @@ def _epoch(
     theta, updates = theta.copy(), 0
     for block in in_order(blocks, seed):
         dense, codes, values = block.design
-        updates += correct(
-            frozen(dense), codes, values, frozen(block.y[0]), frozen(block.weight), clearance, rates, theta
-        )
+        numbers = Entries.of(dense) if block.design.is_sparse else frozen(dense)
+        updates += correct(numbers, codes, values, frozen(block.y[0]), frozen(block.weight), clearance, rates, theta)
     return theta, updates
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
+from glm_engine.data.sparse import SparseRows
 from glm_engine.errors import FitError
 from glm_engine.families.base import Family
 from glm_engine.solvers.gradient import in_order, walk_block
@@ -17,6 +18,8 @@ from glm_engine.spec import Solver
 TEXTBOOK_EPOCHS = 100
 # A noisy rule may end above its first loss, but not this many times as high.
 _DIVERGED = 100
+# Each try at a window copies θ. So sparse rows are walked this many at a time, with only the columns that they have.
+_SPARSE_ROWS = 256
 
 
 def textbook(problem: Problem, theta: Array, solver: Solver, control: Control) -> Array:
@@ -34,7 +37,11 @@ def textbook(problem: Problem, theta: Array, solver: Solver, control: Control) -
         else:
             seed = (solver.seed, epoch) if solver.shuffle else None
             task = partial(
-                _epoch, family, problem.coefficients(theta), problem.changes(np.full(problem.size, rate)), seed
+                _sparse_epoch if problem.rows.is_sparse else _epoch,
+                family,
+                problem.coefficients(theta),
+                problem.changes(np.full(problem.size, rate)),
+                seed,
             )
             theta = problem.layout.coding.fold(problem.rows.blocks.in_turn(task))[problem.layout.index]
         point = problem.at(theta)
@@ -50,6 +57,21 @@ def textbook(problem: Problem, theta: Array, solver: Solver, control: Control) -
             "Lower the rate, or leave it out to have the steps chosen."
         )
     return theta
+
+
+def _sparse_epoch(
+    family: Family, table: Array, rates: Array, seed: tuple[int, int] | None, blocks: Iterable[Block]
+) -> Array:
+    table = table.copy()
+    for block in in_order(blocks, seed):
+        for start in range(0, len(block.weight), _SPARSE_ROWS):
+            part = block.take(slice(start, start + _SPARSE_ROWS))
+            rows = part.design.dense
+            used, indices = np.unique(rows.indices, return_inverse=True)
+            part = part.with_dense(SparseRows(rows.starts, indices.astype(np.int32), rows.values, len(used)))
+            columns = np.concatenate([[0], 1 + used, np.arange(1 + rows.width, table.shape[1])])
+            table[:, columns] = _epoch(family, table.take(columns, 1), rates.take(columns, 1), None, [part])
+    return table
 
 
 def _epoch(family: Family, table: Array, rates: Array, seed: tuple[int, int] | None, blocks: Iterable[Block]) -> Array:

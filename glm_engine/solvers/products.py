@@ -1,0 +1,94 @@
+"""The Hessian at one θ, known only by its products with vectors. It costs a number for each row, or a small square."""
+
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from operator import iadd
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.blocks import sparse
+from glm_engine.blocks.block import Block
+from glm_engine.data.columns import Array
+from glm_engine.data.shards import InMemory
+from glm_engine.solvers.problem import Problem, predictors
+
+
+class Curved(NamedTuple):
+    block: Block
+    curvature: Array
+    """Predictors × predictors × rows, with the rows' weights."""
+
+
+class Vectors:
+    """The order of a vector's entries: column by column of the blocks, each with all its linear predictors, and then
+    the shape parameters. A row's entry thus meets one run of memory."""
+
+    def __init__(self, problem: Problem) -> None:
+        layout, family = problem.layout, problem.family
+        self.linear, self.width = family.predictors, layout.coding.shape.width
+        self.first_shape = self.linear * self.width
+        self.size = self.first_shape + family.shapes
+        in_blocks = np.zeros(layout.coding.width, np.intp)
+        in_blocks[layout.coding.expand(np.arange(layout.coding.width)[None])[0]] = np.arange(self.width)
+        predictor, column = layout.index
+        self.columns = in_blocks[column]
+        """Of the blocks, for each entry of θ."""
+        first = np.where(predictor < self.linear, self.columns * self.linear, self.first_shape - self.linear)
+        self.places = first + predictor
+        """Of θ's entries."""
+
+    def of(self, theta: Array) -> Array:
+        vector = np.zeros(self.size)
+        vector[self.places] = theta
+        return vector
+
+    def table(self, vector: Array) -> Array:
+        """A view, as linear predictors × columns."""
+        return vector[: self.first_shape].reshape(self.width, self.linear).T
+
+
+class HessianProducts:
+    def __init__(self, problem: Problem, vectors: Vectors, theta: Array) -> None:
+        family, coefficients = problem.family, problem.coefficients(theta)
+
+        def curved(block: Block) -> Curved:
+            eta = predictors(family, coefficients, block)
+            curvature = family.derive(block.y, eta, "observed" if len(eta) == 1 else "expected").curvature
+            assert curvature is not None
+            if len(eta) == 1 and curvature.min() < 0:
+                # Far from the optimum the observed curvature need not be positive. The expected one always is.
+                curvature = family.derive(block.y, eta, "expected").curvature
+            return Curved(block, curvature * block.weight)
+
+        self.vectors, self.parts = vectors, InMemory(problem.rows.blocks.collect(curved))
+
+    def times(self, vector: Array) -> Array:
+        return reduce(iadd, self.parts.each(lambda parts: self._times(parts, vector)))
+
+    def _times(self, parts: Iterable[Curved], vector: Array) -> Array:
+        vectors, total = self.vectors, np.zeros(len(vector))
+        shapes = vector[vectors.first_shape :, None]
+        for block, curvature in parts:
+            if len(curvature) == 1 and not len(block.design.codes):
+                sparse.add_curved(sparse.Entries.of(block.design.dense), curvature[0, 0], vector, total)
+                continue
+            moves = np.vstack([block.times(vectors.table(vector)), shapes * np.ones(len(block.weight))])
+            pushed = np.einsum("abn,bn->an", curvature, moves)
+            block.add_transposed(pushed[: vectors.linear], vectors.table(total))
+            total[vectors.first_shape :] += pushed[vectors.linear :].sum(axis=1)
+        return total
+
+    @cached_property
+    def moments(self) -> Array:
+        """Each entry's curvature against its own predictor's intercept, and against itself."""
+        return reduce(iadd, self.parts.each(self._moments))
+
+    def _moments(self, parts: Iterable[Curved]) -> Array:
+        vectors, sums = self.vectors, np.zeros((2, self.vectors.size))
+        for block, curvature in parts:
+            own = np.diagonal(curvature).T
+            for columns, total in zip((block, block.squared()), sums, strict=True):
+                columns.add_transposed(own[: vectors.linear], vectors.table(total))
+            sums[1, vectors.first_shape :] += own[vectors.linear :].sum(axis=1)
+        return sums
