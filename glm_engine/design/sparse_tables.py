@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glm_engine.data.sources import is_in_memory
+from glm_engine.data.sources import Source, is_in_memory, source_of
 from glm_engine.data.sparse import FEW_COLUMNS, MATRIX
 from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding
@@ -39,6 +39,10 @@ def gathered_for_training(data: Any, spec: Spec) -> tuple[Any, Spec]:
     table = table.with_columns(matrices)
     spec = spec.model_copy(update={"features": order}) if spec.features else spec
     return table.only([name for name in names if name in table]), spec
+
+
+def conformed_source(data: Any, encoding: Encoding) -> Source:
+    return source_of(conformed(Table.of(data), encoding) if is_in_memory(data) else data)
 
 
 def conformed(table: Table, encoding: Encoding) -> Table:
