@@ -1,0 +1,1 @@
+"""A model as a rating table, and the product of several models."""

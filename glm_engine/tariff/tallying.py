@@ -1,0 +1,220 @@
+"""Sum the training rows' exposure along the numbers of each table. The fit has already summed it by level."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from glm_engine.data.columns import Array, take
+from glm_engine.data.shards import InMemory, Shards, add_each
+from glm_engine.data.table import Table
+from glm_engine.design.encoding import Encoding
+from glm_engine.design.exposure import exposure_name, row_exposures
+from glm_engine.model.exposures import Exposures, Margin, Tally
+from glm_engine.model.file import ModelFile
+from glm_engine.model.model import Model
+from glm_engine.spec import Spec
+from glm_engine.tariff.axes import Axis, Leaf, axis_of
+from glm_engine.tariff.factors import RatingFactor, rating_factors, why_no_table
+from glm_engine.tariff.grid import round_numbers, rounded
+from glm_engine.terms.calculation import calculate
+from glm_engine.terms.variables import Factor, Number, Surface
+
+# The sample places the bins. A fit of straight lines is so quick that it also stands in for the rows there.
+_SAMPLE_VALUES, _LEAST_SAMPLE = 2**16, 4096
+# A model of more straight lines than this is nobody's tariff, and their bins would be most of its file.
+_MOST_LINES = 32
+# For a lone curve, a lone line, and each number of an interaction of one, two or more.
+_CURVE_BINS, _LINE_BINS, _JOINT_BINS = 160, 32, (48, 20, 6)
+_MOST_VALUES = 256
+"""A lone number with no more values than this has a bin for each."""
+_MOST_CELLS = 2**17
+_MOST_LOOKED_UP = 2**16
+
+
+def with_exposures(model: Model, tables: Shards[Table], by_column: Array) -> Model:
+    """`tables` are the rows that it was fitted to, and `by_column` their exposure in each of its columns."""
+    file = model.file
+    cells = by_column[file.encoding.coded]
+    tallies = [] if why_no_table(file) else _tallies(file, tables, by_column[0])
+    return _with(
+        model, Exposures(cells=None if cells.tolist() == file.cell_weights else cells.tolist(), tallies=tallies)
+    )
+
+
+def with_further_exposures(model: Model, earlier: ModelFile, tables: Shards[Table], by_column: Array) -> Model:
+    """After an update. What the earlier model lacks stays unknown."""
+    if (known := earlier.exposures) is None:
+        return model
+    file = model.file
+    cells = None if known.cells is None else (known.cells + by_column[file.encoding.coded]).tolist()
+    further = _counted(file, [tally.margins for tally in known.tallies], tables)
+    return _with(model, Exposures(cells=cells, tallies=list(map(_added, known.tallies, further))))
+
+
+def _with(model: Model, exposures: Exposures) -> Model:
+    return Model(model.file.model_copy(update={"exposures": exposures}), lambda: model.curvature)
+
+
+def _values(encoding: Encoding, table: Table, leaf: Leaf) -> Array:
+    """Along its axis: numbers, with NaN for a missing one, or codes."""
+    axis, read, fills = axis_of(leaf), encoding.reader(table), encoding.fills
+    if axis.is_number and axis.column is not None:
+        return read(axis.column)
+
+    def filled(name: str) -> Array:
+        return np.nan_to_num(read(name), nan=fills[name]) if name in fills else read(name)
+
+    if isinstance(leaf, Factor):
+        return leaf.encode(table, filled)
+    return calculate(leaf.name, leaf.expression, table, filled)
+
+
+def _tallies(file: ModelFile, tables: Shards[Table], total: float) -> list[Tally]:
+    encoding = file.encoding
+    has_curves = any(isinstance(own, Number | Surface) and own.basis for own in encoding.variables)
+    if not has_curves and len(encoding.numeric_columns) > _MOST_LINES:
+        return []
+    factors = [factor for factor in rating_factors(file) if factor.numbers]
+    leaves = {axis: factor.leaves[axis][0] for factor in factors for axis in factor.numbers}
+    if not leaves:
+        return []
+    stride = math.ceil(file.summary.rows / max(_SAMPLE_VALUES // len(leaves), _LEAST_SAMPLE))
+    sample = tables.collect(partial(_thinned, stride))
+    ordered = {
+        axis: np.sort(np.concatenate([_values(encoding, table, leaf) for table in sample]))
+        for axis, leaf in leaves.items()
+    }
+    margins = [_margins(factor, ordered) for factor in factors]
+    margins = [own for own in margins if math.prod(margin.size(encoding) for margin in own) <= _MOST_CELLS]
+    if stride == 1:
+        return _counted(file, margins, InMemory(sample))
+    if has_curves:
+        return _counted(file, margins, tables)
+    scale = total / sum(row_exposures(table, file.spec).sum() for table in sample)
+    tallies = _counted(file, margins, InMemory(sample))
+    return [tally.replaced(sums=np.multiply(tally.sums, scale).tolist(), is_sample=True) for tally in tallies]
+
+
+def _thinned(stride: int, table: Table) -> Table:
+    """A copy: a slice would keep each streamed part in memory."""
+    kept = np.arange(0, table.rows, stride)
+    return table if stride == 1 else Table({name: take(table[name], kept) for name in table.names}, len(kept))
+
+
+def _margins(factor: RatingFactor, ordered: dict[Axis, Array]) -> list[Margin]:
+    positions = {id(leaf): at for at, leaf in enumerate(factor.file.encoding.leaves)}
+    margins = []
+    for axis, (leaf, *_) in factor.leaves.items():
+        edges = edges_of(factor, axis, ordered[axis]).tolist() if axis.is_number else []
+        margins.append(Margin(leaf=positions[id(leaf)], edges=edges, means=edges))
+    return margins
+
+
+def edges_of(factor: RatingFactor, axis: Axis, ordered: Array) -> Array:
+    """Round numbers that follow these values' quantiles and also cover their tails, and the table's own kinks."""
+    file, ordered = factor.file, ordered[~np.isnan(ordered)]
+    ends = list(ordered[[0, -1]]) if len(ordered) else [0.0]
+    if axis.column is not None:
+        at = file.encoding.numeric_positions[axis.column]
+        ends += [file.low[at], file.high[at]]
+    low, high = min(ends), max(ends)
+    if len(factor.axes) > 1:
+        bins = most = _JOINT_BINS[min(len(factor.numbers), len(_JOINT_BINS)) - 1]
+    else:
+        bins, most = _LINE_BINS if factor.is_straight and not len(factor.kinks(axis)) else _CURVE_BINS, _MOST_VALUES
+    inner, is_whole = np.unique(ordered), bool((ordered % 1 == 0).all())
+    if is_whole and high - low < most:
+        inner = np.arange(math.ceil(low), high)
+    elif len(inner) > most:
+        quantiles = np.unique(ordered[np.linspace(0, len(ordered) - 1, bins + 1).astype(int)])
+        inner = np.append(rounded(quantiles, np.gradient(quantiles)), round_numbers(low, high, max(bins // 3, 2)))
+        inner = np.floor(inner) if is_whole else inner
+    return np.unique(np.clip(np.concatenate([[low, high], inner, factor.kinks(axis)]), low, high))
+
+
+class _Line(NamedTuple):
+    """All the edges that any tally has along one number, so that its rows are binned once."""
+
+    leaf: int
+    edges: Array
+
+
+def _counted(file: ModelFile, tallies: list[list[Margin]], tables: Shards[Table]) -> list[Tally]:
+    if not tallies:
+        return []
+    encoding = file.encoding
+    lines: dict[Axis, _Line] = {}
+    for margin in (margin for margins in tallies for margin in margins if margin.edges):
+        earlier = lines.get(axis := axis_of(encoding.leaves[margin.leaf]), _Line(margin.leaf, np.empty(0)))
+        lines[axis] = earlier._replace(edges=np.union1d(earlier.edges, margin.edges))
+    sums = tables.sum(partial(_sums, encoding, file.spec, tallies, lines), add_each)
+    moments = dict(zip(lines, sums[len(tallies) :], strict=True))
+
+    def with_means(margin: Margin) -> Margin:
+        if not margin.edges:
+            return margin
+        axis, edges = axis_of(encoding.leaves[margin.leaf]), np.array(margin.edges)
+        fine = lines[axis].edges
+        bins, (weights, shortfalls) = _coarse(margin, fine)[:-1], moments[axis][:, :-1]
+        # Summed as distances from the edge, so that a bin of one value has just that value as its mean.
+        shortfall = np.bincount(bins, shortfalls + weights * (edges[bins] - fine), len(edges))
+        means = edges - shortfall / np.maximum(np.bincount(bins, weights, len(edges)), 1e-300)
+        return margin.replaced(means=means.tolist())
+
+    unit = exposure_name(file.spec)
+    return [
+        Tally(
+            margins=list(map(with_means, own)),
+            cells=np.flatnonzero(total).tolist(),
+            sums=total[total > 0].tolist(),
+            unit=unit,
+        )
+        for own, total in zip(tallies, sums, strict=False)
+    ]
+
+
+def _sums(
+    encoding: Encoding, spec: Spec, tallies: list[list[Margin]], lines: dict[Axis, _Line], table: Table
+) -> tuple[Array, ...]:
+    """Each tally's sums by cell. Then, for each number's bins, the exposure and how far short of the edge it lies."""
+    exposure, codes, moments = row_exposures(table, spec), {}, []
+    for axis, (leaf, edges) in lines.items():
+        values = _values(encoding, table, encoding.leaves[leaf])
+        bins = codes[axis] = _bins(edges, values)
+        shortfalls = exposure * (edges.take(bins, mode="clip") - values)
+        moments.append(np.array([np.bincount(bins, amounts, len(edges) + 1) for amounts in (exposure, shortfalls)]))
+    sums = []
+    for margins in tallies:
+        cells, size = np.zeros(len(exposure), np.intp), 1
+        for margin in margins:
+            axis = axis_of(leaf := encoding.leaves[margin.leaf])
+            cells *= margin.size(encoding)
+            if axis not in codes:
+                codes[axis] = _values(encoding, table, leaf)
+            cells += _coarse(margin, lines[axis].edges).take(codes[axis]) if margin.edges else codes[axis]
+            size *= margin.size(encoding)
+        sums.append(np.bincount(cells, exposure, size))
+    return *sums, *moments
+
+
+def _coarse(margin: Margin, fine: Array) -> Array:
+    """The margin's bin for each of these finer ones, and for the missing one."""
+    return np.append(np.searchsorted(margin.edges[:-1], fine), len(margin.edges))
+
+
+def _bins(edges: Array, values: Array) -> Array:
+    """The last edge's bin also takes what lies beyond it. After it comes that of missing values."""
+    low, span = math.floor(edges[0]), edges[-1] - edges[0]
+    # Ages and scores are whole numbers, and looking those up is ten times quicker than searching for them.
+    if span < min(len(values), _MOST_LOOKED_UP) and abs(low) < 2**53 and (values == np.floor(values)).all():
+        table = edges[:-1].searchsorted(low + np.arange(span + 2))
+        return np.asarray(table.take((values - low).astype(np.intp), mode="clip"))
+    return np.where(np.isnan(values), len(edges), edges[:-1].searchsorted(values))
+
+
+def _added(earlier: Tally, further: Tally) -> Tally:
+    """The earlier rows' means stay, since a bin is narrow."""
+    cells, position = np.unique(earlier.cells + further.cells, return_inverse=True)
+    return earlier.replaced(cells=cells.tolist(), sums=np.bincount(position, earlier.sums + further.sums).tolist())
