@@ -38,8 +38,8 @@ def with_exposures(model: Model, tables: Shards[Table], by_column: Array) -> Mod
     file = model.file
     cells = by_column[file.encoding.coded]
     tallies = [] if why_no_table(file) else _tallies(file, tables, by_column[0])
-    return _with(
-        model, Exposures(cells=None if cells.tolist() == file.cell_weights else cells.tolist(), tallies=tallies)
+    return model.replaced(
+        exposures=Exposures(cells=None if cells.tolist() == file.cell_weights else cells.tolist(), tallies=tallies)
     )
 
 
@@ -50,11 +50,7 @@ def with_further_exposures(model: Model, earlier: ModelFile, tables: Shards[Tabl
     file = model.file
     cells = None if known.cells is None else (known.cells + by_column[file.encoding.coded]).tolist()
     further = _counted(file, [tally.margins for tally in known.tallies], tables)
-    return _with(model, Exposures(cells=cells, tallies=list(map(_added, known.tallies, further))))
-
-
-def _with(model: Model, exposures: Exposures) -> Model:
-    return Model(model.file.model_copy(update={"exposures": exposures}), lambda: model.curvature)
+    return model.replaced(exposures=Exposures(cells=cells, tallies=list(map(_added, known.tallies, further))))
 
 
 def _values(encoding: Encoding, table: Table, leaf: Leaf) -> Array:
