@@ -11,11 +11,14 @@ from .model.batch import predict_together
 from .model.model import Input, Model
 from .model.prediction import Prediction
 from .model.summary import Finding, Summary
-from .model.voiding import FitWarning
 from .model.validation.comparison import compare, comparison_needs
+from .model.voiding import FitWarning
 from .plan import Needs, needs
 from .report.comparison import comparison_page
 from .spec import Limits, Parsed, PredictOptions, Spec, Strict
+from .tariff.document import RatingTable
+from .tariff.product import combine
+from .tariff.table import rating_table
 
 __version__: str
 
@@ -36,12 +39,14 @@ __all__ = [
     "Parsed",
     "PredictOptions",
     "Prediction",
+    "RatingTable",
     "Spec",
     "Strict",
     "Summary",
     "Table",
     "check",
     "check_update",
+    "combine",
     "compare",
     "comparison_needs",
     "comparison_page",
@@ -53,6 +58,7 @@ __all__ = [
     "needs",
     "predict_together",
     "quote",
+    "rating_table",
     "suggestion",
     "thread_count",
     "to_onnx",

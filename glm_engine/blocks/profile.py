@@ -9,6 +9,7 @@ from glm_engine.blocks import dense
 from glm_engine.blocks.block import Block, cell_sums
 from glm_engine.data.columns import Array, frozen
 from glm_engine.design.encoder import Encoded, Encoder
+from glm_engine.design.exposure import time_at_risk
 from glm_engine.design.outcome import is_rate
 from glm_engine.families.base import Family
 from glm_engine.families.rowwise import exp, rowwise, where
@@ -68,6 +69,9 @@ class Profile(NamedTuple):
     cell_weights: Array
     """Of each of the blocks' coded columns."""
     cell_rows: Array
+    at_risk: float
+    """Σ w · time at risk."""
+    cells_at_risk: Array
 
 
 def profile_of(block: Block, encoded: Encoded, encoder: Encoder, family: Family, coded: int) -> Profile:
@@ -91,8 +95,11 @@ def profile_of(block: Block, encoded: Encoded, encoder: Encoder, family: Family,
     exposure = weight @ rowwise(_exposure, block.offset)[0] if logged and block.offset is not None else 0.0
     cell_weights = cell_sums(block.design, weight, coded)
     cell_rows = cell_weights if unweighted else cell_sums(block.design, np.ones(len(weight)), coded)
+    time = None if is_rate(encoder.spec) else time_at_risk(encoded.table, encoder.spec)  # A rate's weight holds it.
+    at_risk = weight if time is None else weight * time
+    exposures = float(at_risk.sum()), cell_weights if time is None else cell_sums(block.design, at_risk, coded)
     return Profile._make(
-        [len(weight), float(encoded.outcome.weight.sum()), *moments, exposure, cell_weights, cell_rows]
+        [len(weight), float(encoded.outcome.weight.sum()), *moments, exposure, cell_weights, cell_rows, *exposures]
     )
 
 

@@ -68,6 +68,10 @@ class TrainingSet:
         return self.coding.totals(self.profile.target.weight, self.profile.cell_weights)
 
     @property
+    def column_exposures(self) -> Array:
+        return self.coding.totals(self.profile.at_risk, self.profile.cells_at_risk)
+
+    @property
     def column_rows(self) -> Array:
         return self.coding.totals(self.profile.rows, self.profile.cell_rows)
 

@@ -30,6 +30,7 @@ from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import Problem
 from glm_engine.solvers.start import sample_of
 from glm_engine.spec import Limits, Progress
+from glm_engine.tariff.tallying import with_exposures
 from glm_engine.textbook.perceptron import train_perceptron
 
 
@@ -52,7 +53,8 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
     if not family.has_likelihood:
         problem = Problem.of(rows, family, np.bincount(columns, minlength=rows.width) > 0)
         result = train_perceptron(problem, np.zeros(rows.width), spec.solver, control)
-        return perceptron_model(encoder, totals, problem, result, control.losses, rows.count)
+        model = perceptron_model(encoder, totals, problem, result, control.losses, rows.count)
+        return with_exposures(model, tables, rows.column_exposures)
 
     problems = Problems.of(encoder, constraints, rows, sample_of(rows, drawn, len(columns) * family.predictors))
     del drawn  # The sample has its own copy.
@@ -68,7 +70,8 @@ def train_on(tables: Shards[Table], plan: Plan, limits: Limits, progress: Progre
         coefficients = family.present(fit.coefficients, spec.penalty is not None)[: family.predictors]
         totals = replace(totals, aliased=rank.aliased, undetermined=undetermined(rank, encoding, coefficients))
     baseline = _baseline(fit, totals, plan.has_constant)
-    return glm_model(encoder, totals, estimate, baseline, limits, constraints, rank, control)
+    model = glm_model(encoder, totals, estimate, baseline, limits, constraints, rank, control)
+    return with_exposures(model, tables, rows.column_exposures)
 
 
 def _covariance_findings(tables: Shards[Table], encoder: Encoder) -> Iterator[Finding]:

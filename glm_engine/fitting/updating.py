@@ -28,6 +28,7 @@ from glm_engine.solvers.quadratic import Quadratic
 from glm_engine.solvers.stopping import ITERATIONS, Control
 from glm_engine.solvers.strengths import Strengths
 from glm_engine.spec import Limits, Progress
+from glm_engine.tariff.tallying import with_further_exposures
 from glm_engine.textbook.perceptron import train_perceptron
 from glm_engine.textbook.rule import textbook
 
@@ -37,13 +38,20 @@ _MOST_ERROR = 1.0
 
 
 def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Progress | None) -> Model:
-    tables, encoder, count, dropped, _ = further
-    spec, family, memory, encoding = model.spec, model.file.family, model.file.memory, model.file.encoding
-    assert memory is not None
+    tables, encoder, count, *_ = further
+    spec, family, encoding = model.spec, model.file.family, model.file.encoding
     # The stored Hessian is dense, so no factor is set apart.
     merge = family.has_likelihood and spec.solver.learning_rate is None
     slots = Slots.planned(encoding, count, Roles({placed.start for placed in encoding.placed}, set(), 1, merge))
     rows, _ = encode_rows(tables, encoder, slots, family)
+    updated = _updated(model, further, rows, limits, progress)
+    return with_further_exposures(updated, model.file, tables, rows.column_exposures)
+
+
+def _updated(model: Model, further: FurtherRows, rows: TrainingSet, limits: Limits, progress: Progress | None) -> Model:
+    encoder, dropped = further.encoder, further.dropped
+    spec, family, memory, encoding = model.spec, model.file.family, model.file.memory, model.file.encoding
+    assert memory is not None
     centre = np.pad(memory.centre, (1, encoding.width - encoding.coded.start))
     table = _centred_table(model.file, centre)
     free = np.isin(np.arange(table.size), memory.free).reshape(table.shape)

@@ -99,11 +99,19 @@ def _rows(file: ModelFile, is_listed: Array) -> list[dict[str, Any]]:
             is_held = np.isin(column, [at for columns in file.binding.values() for at in columns])
             fields["ratio"][np.isnan(fields["std_error"]) & ~is_held] = np.nan
     classes = file.classes if family.predictors > 1 and file.classes else [None]
-    names = [encoding.names[at] for at in column.tolist()]
+    owners = _owners(file)
+    names = [owners.get(at, "") + encoding.names[at] for at in column.tolist()]
     labels = [classes[at] for at in predictor.tolist()]
     held = {at: kind for kind, columns in reversed(file.binding.items()) for at in columns}
     values = zip(names, labels, map(held.get, column.tolist()), *map(finite, fields.values()), strict=True)
     return [dict(zip(("name", "class", "constraint", *fields), row, strict=True)) for row in values]
+
+
+def _owners(file: ModelFile) -> dict[int, str]:
+    """By column, the part of a product that it comes from: two parts may have a coefficient of one name."""
+    parts = (f"{part.name}: " for part in file.summary.parts for _ in range(part.terms))
+    listed = (pair for pair in zip(parts, file.encoding.placed, strict=False) if pair[1].term.is_listed)
+    return {column: name for name, placed in listed for column in range(placed.span.start, placed.span.stop)}
 
 
 def _of_basis(encoding: Encoding) -> Array:

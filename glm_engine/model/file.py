@@ -17,6 +17,7 @@ from glm_engine.design.size import check_size
 from glm_engine.errors import InputError
 from glm_engine.families import FAMILIES, family_for
 from glm_engine.families.base import Family
+from glm_engine.model.exposures import Exposures
 from glm_engine.model.summary import ConstraintKind, Statistics, Variance
 from glm_engine.model.validation.documents import Histograms
 from glm_engine.plan import Needs, check_stored, training_needs
@@ -84,6 +85,7 @@ class ModelFile(Stored):
     low: list[float] = Field(description="Of each numeric column in training.")
     high: list[float]
     cell_weights: list[float] = Field(description="The training weight of each coded column.")
+    exposures: Exposures | None = Field(None, description="For the rating table. The first release kept none.")
     aliased: list[int] = []
     undetermined: Undetermined | None = None
     separated: Matrix | None = Field(None, description="A row x rests on an infinite estimate if some |xᵀp| > 1.")
@@ -138,6 +140,9 @@ class ModelFile(Stored):
         _require(len(self.shape) == family.shapes and (family.shapes < 2 or self.shape == sorted(self.shape)), "shape")
         _require(len(self.low) == len(self.high) == len(encoding.numeric_columns), "low and high")
         _require(len(self.cell_weights) == width - encoding.coded.start, "cell_weights")
+        _require(not self.exposures or self.exposures.fits(encoding), "set of exposures")
+        parts = self.summary.parts
+        _require(not parts or sum(part.terms for part in parts) == len(encoding.terms), "set of parts")
         _require(all(0 <= column < width for column in self.aliased), "aliased")
         _require(all(0 <= column < width for own in self.binding.values() for column in own), "binding")
         _require((self.summary.dispersion or 0) >= 0 and (self.summary.df_residual or 0) >= 0, "dispersion")

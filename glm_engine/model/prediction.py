@@ -220,6 +220,11 @@ class Predictor:
             raise InputError(
                 "The perceptron offers no probabilities, so no variance, interval or quantiles. Use bernoulli."
             )
+        if self.file.summary.parts and ({"variance", "prediction_interval"} & set(include) or options.quantiles):
+            raise InputError(
+                "A product of models has a mean but no distribution, so no `variance`, `prediction_interval` or "
+                "`quantiles`. Ask its parts for those."
+            )
         if "interval" in include:
             root = self._root_for(found)
             bounds = interval(family, found.design, found.eta, root, options.level, self.file.summary.df_test)

@@ -81,6 +81,17 @@ class CrossValidation(Stored):
     nonzero: list[float] = Field(description="Coefficients that are not 0, averaged over the folds.")
 
 
+class Part(Stored):
+    """One of the models of a product."""
+
+    name: str
+    family: str
+    formula: str | None
+    rows: int
+    terms: int = Field(ge=0, description="How many of the product's terms are its own. They follow in order.")
+    has_exposures: bool = Field(description="Whether it holds what a rating table shows of the training rows.")
+
+
 class Statistics(Stored):
     """What a model file holds of the summary: all but the estimates."""
 
@@ -102,6 +113,7 @@ class Statistics(Stored):
     ratio: str | None = Field(None, description='"relativity" under a log link, "odds_ratio" under a logit link.')
     terms: list[TermTest] = Field([], description="A type II test of each term, of the kind that `tests` names.")
     constraints: list[ConstraintState] = []
+    parts: list[Part] = Field([], description="The models that it is the product of, if it is one.")
     findings: list[Finding] = []
     holdout: Scores | None = Field(None, description="On the rows that the request's `holdout` kept out of the fit.")
     data_hash: str | None = Field(None, description="Of the values in the columns that the request read, in order.")

@@ -2,10 +2,10 @@
 
 import click
 
-from service.cli import manage, predict, serve, train, validation
+from service.cli import manage, predict, serve, tariff, train, validation
 from service.cli.options import connection
 
-_CLIENT_COMMANDS = [*train.COMMANDS, *predict.COMMANDS, *validation.COMMANDS, *manage.COMMANDS]
+_CLIENT_COMMANDS = [*train.COMMANDS, *predict.COMMANDS, *validation.COMMANDS, *tariff.COMMANDS, *manage.COMMANDS]
 
 
 @click.group(

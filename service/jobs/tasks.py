@@ -26,6 +26,7 @@ from service.jobs.requests import (
     with_target,
 )
 from service.jobs.results import fitted, retagged
+from service.jobs.tariff import combined, table_file
 from service.pages.report import stored_report
 from service.problems import Conflict, NotFound, TooLarge
 from service.settings import Settings
@@ -111,6 +112,13 @@ class Tasks:
         body, request = self._body(), Renaming.parse(fields)
         decode(body, self.settings.max_nesting)
         return fitted(retagged(Model.from_json(body, limits=self.settings.engine_limits), request.tags), request.name)
+
+    def combine(self) -> Message:
+        fields = decode(self._body(), self.settings.max_nesting)
+        return combined(fields, self.store.models, self._model, self.settings.engine_limits)
+
+    def rating_table(self, model_id: str, query: dict[str, Any]) -> Message:
+        return {"content": table_file(self._model(model_id), query)}
 
     def export(self, model_id: str, form: str) -> Message:
         model = self._model(model_id)

@@ -49,6 +49,7 @@ class Progress(BaseModel):
 
 
 _NOT_IN_HEADLINE = {
+    "parts",
     "auto",
     "coefficients",
     "random_effects",
