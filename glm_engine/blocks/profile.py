@@ -12,7 +12,8 @@ from glm_engine.design.encoder import Encoded, Encoder
 from glm_engine.design.exposure import time_at_risk
 from glm_engine.design.outcome import is_rate
 from glm_engine.families.base import Family
-from glm_engine.families.rowwise import exp, rowwise, where
+from glm_engine.families.elementary import exp, where
+from glm_engine.families.rowwise import rowwise
 
 
 @dataclass(frozen=True)

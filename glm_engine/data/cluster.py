@@ -7,7 +7,6 @@ from itertools import accumulate, chain
 from typing import Any, TypeVar
 
 from glm_engine.data.shards import Shards, fitting, groups_of, pack, quietly
-from glm_engine.data.sources import blocks_of
 from glm_engine.data.table import Table
 from glm_engine.errors import FitError, InputError
 
@@ -55,7 +54,9 @@ def open_readers(scheduler: str, readers: Sequence[Callable[[], Iterable[Table]]
 
 
 @contextmanager
-def open_frame(frame: Any, columns: Sequence[str]) -> Iterator[Shards[Table]]:
+def open_frame(
+    frame: Any, blocks_of: Callable[[Table], list[Table]], columns: Sequence[str]
+) -> Iterator[Shards[Table]]:
     """Each partition stays where it is, as a group of its own."""
 
     def split(partition: Any, start: int) -> list[Table]:

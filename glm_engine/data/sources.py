@@ -36,7 +36,7 @@ def source_of(data: Any) -> Source:
     if not is_in_memory(data):
         from glm_engine.data.cluster import open_frame
 
-        return Source([str(name) for name in data.columns], partial(open_frame, data))
+        return Source([str(name) for name in data.columns], partial(open_frame, data, blocks_of))
     table = Table.of(data)
     return Source(table.names, partial(_open_table, table))
 

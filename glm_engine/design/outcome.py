@@ -10,7 +10,8 @@ from glm_engine.data.columns import MISSING, Array, Label, as_labels, is_missing
 from glm_engine.data.table import Table
 from glm_engine.errors import listing
 from glm_engine.families import FAMILIES
-from glm_engine.families.rowwise import log, rowwise
+from glm_engine.families.elementary import log
+from glm_engine.families.rowwise import rowwise
 from glm_engine.families.special import is_whole
 from glm_engine.formula.target import counts_of
 from glm_engine.plan import takes_proportions

@@ -18,7 +18,8 @@ from glm_engine.families.base import (
     scalar,
     stats,
 )
-from glm_engine.families.rowwise import exp, log, rowwise, where
+from glm_engine.families.elementary import exp, log, where
+from glm_engine.families.rowwise import rowwise
 from glm_engine.families.special import is_whole, log_gamma, x_log_x
 
 TWO_LABELS = Support("one of two labels", np.isfinite)

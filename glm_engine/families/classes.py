@@ -17,7 +17,8 @@ from glm_engine.families.base import (
     SettledBy,
     Support,
 )
-from glm_engine.families.rowwise import exp, log1p, rowwise, where
+from glm_engine.families.elementary import exp, log1p, where
+from glm_engine.families.rowwise import rowwise
 
 
 class _Classes(Family):

@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
 from glm_engine.data.columns import Array, frozen
-from glm_engine.families import rowwise
+from glm_engine.families import elementary
 from glm_engine.jit import jit
 
 # Sums keep their order, on which the steps below depend.
@@ -31,7 +31,7 @@ _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(21, 1, -2))
 
 
-for _helper in rowwise.HELPERS:
+for _helper in elementary.HELPERS:
     register_jitable(**_OPTIONS)(_helper)
 
 
@@ -82,12 +82,12 @@ def _in_place_of(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda scalar: overload(function, _OPTIONS, strict=False)(lambda *_: scalar)
 
 
-@_in_place_of(rowwise.where)
+@_in_place_of(elementary.where)
 def _where(condition: bool, then: float, otherwise: float) -> float:
     return then if condition else otherwise
 
 
-@_in_place_of(rowwise.exp)
+@_in_place_of(elementary.exp)
 def _exp(x: float) -> Any:
     """2ᵏ eʳ, for a whole k and a small r."""
     x = -746.0 if x < -746 else 710.0 if x > 710 else x
@@ -102,7 +102,7 @@ def _exp(x: float) -> Any:
     return total * np.int64(half << 52).view(np.float64) * np.int64((exponents - half) << 52).view(np.float64)
 
 
-@_in_place_of(rowwise.log)
+@_in_place_of(elementary.log)
 def _log(x: float) -> Any:
     """k log 2 + log(1 + f), for a whole k and a small f."""
     tiny = x < 1e-300
@@ -116,9 +116,9 @@ def _log(x: float) -> Any:
     return value if (x > 0) & (x < np.inf) else -np.inf if x == 0 else x if x > 0 else np.nan
 
 
-@_in_place_of(rowwise.log1p)
+@_in_place_of(elementary.log1p)
 def _log1p(x: float) -> Any:
     """The logarithm of 1 + x, and what the rounding of that sum lost."""
     total = 1 + x
     lost = (x - (total - 1)) / total
-    return rowwise.log(total) + (lost if lost == lost else 0.0)
+    return elementary.log(total) + (lost if lost == lost else 0.0)

@@ -18,7 +18,8 @@ from glm_engine.families.base import (
     scalar,
     stats,
 )
-from glm_engine.families.rowwise import exp, rowwise
+from glm_engine.families.elementary import exp
+from glm_engine.families.rowwise import rowwise
 from glm_engine.families.special import stirling, stirling_orders
 
 POSITIVE = Support("above 0", lambda y: y > 0, "Correct the value; for a target with exact zeros, use tweedie.")

@@ -24,7 +24,8 @@ from glm_engine.families.base import (
     stats,
 )
 from glm_engine.families.continuous import NOT_NEGATIVE
-from glm_engine.families.rowwise import exp, log, log1p, rowwise, where
+from glm_engine.families.elementary import exp, log, log1p, where
+from glm_engine.families.rowwise import rowwise
 from glm_engine.families.special import is_whole, on_counts, stirling, stirling_orders, x_log_x
 
 # A θ at which the negative binomial is the Poisson to every digit.

@@ -1,19 +1,17 @@
 """A formula for one row, applied to many.
 
-It is written once, with arithmetic and the functions below. NumPy runs it as it stands. On the long blocks of a fit
-it is compiled into a single loop, which leaves no temporary arrays.
+It is written once, with arithmetic and the functions of `elementary.py`. NumPy runs it as it stands. On the long
+blocks of a fit it is compiled into a single loop, which leaves no temporary arrays.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import IS_FITTING
 
-F = TypeVar("F", bound=Callable[..., Any])
-HELPERS: list[Callable[..., Any]] = []
 LONG = 2048
 """From this many rows on, a compiled loop is worth the wait for the compiler."""
 
@@ -30,25 +28,3 @@ def rowwise(formula: Callable[..., tuple[Any, ...]], rows: Array, *others: Any) 
     for at, value in enumerate(values):
         results[at] = value
     return results
-
-
-def helper(function: F) -> F:
-    """Marks a function that formulas call. It must be in their file."""
-    HELPERS.append(function)
-    return function
-
-
-def exp(x: Any) -> Any:
-    return np.exp(x)
-
-
-def log(x: Any) -> Any:
-    return np.log(x)
-
-
-def log1p(x: Any) -> Any:
-    return np.log1p(x)
-
-
-def where(condition: Any, then: Any, otherwise: Any) -> Any:
-    return np.where(condition, then, otherwise)

@@ -7,7 +7,8 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.families import links
 from glm_engine.families.base import Derivatives, Family, Information, NaturalForm, Predictors, Response, Support, stats
-from glm_engine.families.rowwise import exp, rowwise
+from glm_engine.families.elementary import exp
+from glm_engine.families.rowwise import rowwise
 from glm_engine.families.special import digamma, gamma_orders
 from glm_engine.stored import finite
 

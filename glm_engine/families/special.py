@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.families.rowwise import LONG, helper, log, rowwise, where
+from glm_engine.families.elementary import helper, log, where
+from glm_engine.families.rowwise import LONG, rowwise
 
 # On fewer rows than this, finding out whether a table would serve takes longer than doing without.
 _TABLED_ROWS = 256

@@ -12,7 +12,8 @@ from glm_engine.errors import FitError
 from glm_engine.families import links
 from glm_engine.families.base import Derivatives, Family, Information, NaturalForm, Predictors, Response, Trial, scalar
 from glm_engine.families.continuous import NOT_NEGATIVE
-from glm_engine.families.rowwise import exp, rowwise, where
+from glm_engine.families.elementary import exp, where
+from glm_engine.families.rowwise import rowwise
 from glm_engine.families.tweedie_quantiles import unit_quantiles
 from glm_engine.families.tweedie_series import log_series
 

@@ -59,7 +59,9 @@ class Model:
 
     def replaced(self, **fields: Any) -> "Model":
         """The same model, with these fields of its file changed."""
-        changed = Model(self.file.model_copy(update=fields), self._load_curvature)
+        # A copy would keep what the file had worked out from its old fields.
+        kept = {name: getattr(self.file, name) for name in ModelFile.model_fields}
+        changed = Model(ModelFile.model_construct(**kept | fields), self._load_curvature)
         changed._make_histograms = self._make_histograms
         return changed
 

@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 import click
 import httpx
 
-from service.cli.options import BYTES, DEFAULT_URL, write_chunks
 from service.cli.printing import printable
+from service.cli.saving import write_chunks
 from service.loopback import is_loopback
 
+_BYTES = "application/octet-stream"
 _CHUNK = 2**20
 _PROXY_VARIABLES = "http_proxy, https_proxy and all_proxy"
 
@@ -42,8 +43,7 @@ class NoServer(click.ClickException):
 
 
 class Client:
-    def __init__(self, url: str | None, as_json: bool) -> None:
-        url = url or os.environ.get("GLM_URL") or DEFAULT_URL
+    def __init__(self, url: str, as_json: bool) -> None:
         # A server takes several keys, with commas between.
         variable = "GLM_API_KEY" if os.environ.get("GLM_API_KEY") else "GLM_PREDICT_KEY"
         key = os.environ.get(variable, "").strip(", ").split(",")[0].strip()
@@ -122,7 +122,7 @@ class Client:
     def refusal(self, problem: dict[str, Any], document: dict[str, Any]) -> Refused:
         return Refused(problem, document if self.as_json else None)
 
-    def upload(self, path: str, file: Path, params: dict[str, Any], media_type: str = BYTES) -> Any:
+    def upload(self, path: str, file: Path, params: dict[str, Any], media_type: str = _BYTES) -> Any:
         """Post a file as the body, with a progress bar on a terminal."""
         with as_body(file, media_type) as body:
             return self.json("POST", path, params=params, **body)
@@ -149,7 +149,7 @@ def _is_this_machine(host: str) -> bool:
 
 
 @contextmanager
-def as_body(file: Path, media_type: str = BYTES) -> Iterator[dict[str, Any]]:
+def as_body(file: Path, media_type: str = _BYTES) -> Iterator[dict[str, Any]]:
     """The arguments of a request that sends the file."""
     size = file.stat().st_size if str(file) != "-" and file.is_file() else 0
     headers = {"Content-Length": str(size)} if size else {}

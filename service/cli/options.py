@@ -1,16 +1,18 @@
 """The options and arguments that several commands share."""
 
 import functools
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import click
 
+from service.cli.saving import write_chunks
+
 Command = Callable[..., None]
-BYTES = "application/octet-stream"
 DEFAULT_URL = "http://127.0.0.1:8000"
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
@@ -100,7 +102,10 @@ def uses_the_server(command: Command) -> Command:
 
         outer = click.get_current_context().obj or {}
         try:
-            with Client(url or outer.get("url"), as_json or bool(outer.get("as_json"))) as client:
+            with Client(
+                url or outer.get("url") or os.environ.get("GLM_URL") or DEFAULT_URL,
+                as_json or bool(outer.get("as_json")),
+            ) as client:
                 command(client, **values)
         except KeyboardInterrupt:
             raise SystemExit(130) from None
@@ -134,14 +139,3 @@ def read_bytes(file: Path) -> bytes:
 
 def write_bytes(content: bytes, output: Path | None) -> None:
     write_chunks([content], output)
-
-
-def write_chunks(chunks: Iterable[bytes], output: Path | None) -> None:
-    try:
-        with click.open_file(output or "-", "wb") as opened:
-            for chunk in chunks:
-                opened.write(chunk)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise click.FileError(str(output), error.strerror) from None

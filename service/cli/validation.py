@@ -11,7 +11,6 @@ import click
 from service.cli import validation_text
 from service.cli.following import uploaded
 from service.cli.options import (
-    BYTES,
     FILE,
     OUTPUT,
     given,
@@ -120,7 +119,11 @@ def rows_request(
     if file is None:
         yield {"json": fields | {"dataset": dataset}}
     elif file.is_file() and file.stat().st_size <= _LARGEST_BODY:
-        yield {"params": reading | fields, "content": read_bytes(file), "headers": {"Content-Type": BYTES}}
+        yield {
+            "params": reading | fields,
+            "content": read_bytes(file),
+            "headers": {"Content-Type": "application/octet-stream"},
+        }
     else:
         with uploaded(client, file, reading, keep=False) as kept:
             yield {"json": fields | {"dataset": kept["id"]}}

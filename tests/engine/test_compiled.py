@@ -11,6 +11,7 @@ from glm_engine.data.shards import fitting
 from glm_engine.design.coding import BlockShape
 from glm_engine.design.matrix import Design
 from glm_engine.families import family_for, rowwise
+from glm_engine.families.elementary import exp, log, log1p
 from glm_engine.families.special import gamma_orders
 from tests.engine.samples import LINKS, column, simulate
 
@@ -32,7 +33,7 @@ def _as_in_a_fit():
 
 
 def elementary(x):
-    return rowwise.exp(x), rowwise.log(x), rowwise.log1p(x)
+    return exp(x), log(x), log1p(x)
 
 
 def test_exp_and_log_are_right_to_the_last_place_over_all_doubles():
