@@ -18,12 +18,12 @@ MOST_NAMED = 200
 """A reply has an entry for each row and named column, so their number cannot grow with the rows."""
 
 
-def _largest(sizes: Array, count: int) -> Array:
-    """The positions of so many, largest first, and of none that is 0."""
+def largest(sizes: Array, count: int) -> Array:
+    """The positions of so many, largest first, and of none that is 0. Equal sizes keep their order."""
     found = np.flatnonzero(sizes)
     if len(found) > count:
-        found = np.sort(found[np.argpartition(-sizes[found], count)[:count]])
-    return np.asarray(found[np.argsort(-sizes[found], kind="stable")])
+        found = found[sizes[found] >= np.partition(sizes[found], -count)[-count]]
+    return np.asarray(found[np.argsort(-sizes[found], kind="stable")[:count]])
 
 
 def abridgements(file: ModelFile) -> Iterator[tuple[slice, Array, Finding]]:
@@ -32,7 +32,7 @@ def abridgements(file: ModelFile) -> Iterator[tuple[slice, Array, Finding]]:
         coefficients = np.asarray(file.coefficients)[:, placed.span]
         if coefficients.size <= _LISTED_WHOLE:
             continue
-        listed = _largest(np.abs(coefficients).max(axis=0), -(-_LARGEST_LISTED // len(coefficients)))
+        listed = largest(np.abs(coefficients).max(axis=0), -(-_LARGEST_LISTED // len(coefficients)))
         message = (
             f"{quote(placed.name)} has {coefficients.size:,} coefficients, of which {np.count_nonzero(coefficients):,} "
             f"are not 0. Only its {len(listed):,} largest columns are listed; `coefficients` pages through them all."
@@ -54,7 +54,7 @@ class SparsePart(NamedTuple):
         rows = self.rows
         used, places = np.unique(rows.indices, return_inverse=True)
         sizes = np.bincount(places, np.abs(rows.values)) * np.abs(self.coefficients[used]).max(axis=1)
-        chosen, ranks = _largest(sizes, MOST_NAMED), np.full(len(used), -1)
+        chosen, ranks = largest(sizes, MOST_NAMED), np.full(len(used), -1)
         ranks[chosen] = np.arange(len(chosen))
         is_named = ranks[places] >= 0
         own, effects = rows.only(is_named), np.zeros((len(chosen), len(rows), self.coefficients.shape[1]))
