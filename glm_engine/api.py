@@ -13,6 +13,7 @@ from glm_engine.data.table import Table, require
 from glm_engine.design.encoder import Encoder, FurtherRows, counted, learn
 from glm_engine.design.holdout import Split
 from glm_engine.design.outcome import Dropped, usable
+from glm_engine.design.sparse_tables import conformed_source, gathered_for_training
 from glm_engine.errors import InputError, quote
 from glm_engine.model.model import Model
 from glm_engine.model.voiding import FitWarning, warn_of
@@ -40,6 +41,7 @@ def train(data: Any, spec: Spec, limits: Limits = _LIMITS, progress: Progress | 
     from glm_engine.fitting.training import train_on
     from glm_engine.fitting.validating import validated
 
+    data, spec = gathered_for_training(data, spec)
     source = source_of(data)
     plan = plan_for(spec, source.names, limits)
     with _opened(source, plan.needs.columns) as tables, fitting():
@@ -111,7 +113,7 @@ def _further_rows(model: Model, data: Any, limits: Limits) -> Iterator[FurtherRo
     if file.no_updates or not file.memory or (needs_curvature and not model.curvature):
         reason = file.no_updates or "it was loaded without its curvature"
         raise InputError(f"This model cannot be updated soundly: {reason}. Train on all the rows together.")
-    source = source_of(data)
+    source = conformed_source(data, file.encoding)
     require(model.training_needs.columns, source.names)
 
     def count(table: Table) -> tuple[int, Dropped]:

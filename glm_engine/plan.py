@@ -17,6 +17,7 @@ from glm_engine.formula.terms import Formula, parse
 from glm_engine.spec import Limits, Spec
 from glm_engine.terms import BY_FUNCTION
 from glm_engine.terms.calculated import NO_CALCULATIONS, CalculatedColumn, Calculations
+from glm_engine.terms.words import WORDS
 
 _CALCULABLE = ("weights", "offset", "exposure", "trials")
 
@@ -84,8 +85,16 @@ class Plan:
         return [*(counts_of(self.spec) or self.target), *roles(self.spec)]
 
     @cached_property
+    def texts(self) -> list[str]:
+        """The columns that are read only as words."""
+        others = chain(*self.terms, *(special.calls() for special in self.specials if special.function != WORDS))
+        texts = [special.numbers[0].name for special in self.specials if special.function == WORDS]
+        used = {name for call in others for name in call.columns} if texts else set()
+        return [name for name in texts if name not in used]
+
+    @cached_property
     def needs(self) -> Needs:
-        factors = [name for name in self.factors if name not in self.non_factors]
+        factors = [name for name in self.factors if name not in self.non_factors] + self.texts
         columns, labels = training_needs(self.spec, self.target, Needs(self.features, factors), self.calculations)
         return Needs(list(dict.fromkeys([*columns, *self.holdout_columns])), labels)
 
@@ -244,9 +253,9 @@ def _check_specials(plan: Plan) -> None:
     spec = plan.spec
     for special in plan.specials:
         BY_FUNCTION[special.function].check(special)
-    if not plan.specials:
+    if not (unlisted := [special for special in plan.specials if not BY_FUNCTION[special.function].is_listed]):
         return
-    name = quote(plan.specials[0].name)
+    name = quote(unlisted[0].name)
     if not FAMILIES[spec.family].has_likelihood:
         raise InputError(f'{name} needs a likelihood, which the perceptron lacks. Set `family` to "bernoulli".')
     if plan.auto and spec.penalty:

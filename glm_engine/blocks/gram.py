@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from glm_engine.blocks import coded, dense
+from glm_engine.blocks.sparse import Entries, add_square
 from glm_engine.data.columns import Array, frozen
 from glm_engine.design.coding import BlockShape
 from glm_engine.design.matrix import Design
@@ -49,6 +50,10 @@ class Gram:
 
     def add(self, design: Design, weights: Array) -> None:
         """`weights` has one row for each W."""
+        if design.is_sparse:
+            for weight, top, by_dense in zip(weights, self.top, self.by_dense, strict=True):
+                add_square(Entries.of(design.dense), design.codes, design.values, weight, top, by_dense)
+            design = design._replace(dense=design.dense[:, :0])
         if len(weights) > design.dense.shape[1] / 2 + _SHARED_PRODUCTS:
             self._add_products(design.dense, weights)
         else:
@@ -99,7 +104,7 @@ class Gram:
             coded.scatter(codes, np.square(values), weight, self.diagonal[at])
         else:
             self.diagonal[at] = self.totals[at]
-        for group, sums in enumerate(self.by_dense[at]):
+        for group, sums in enumerate(self.by_dense[at] if numbers.shape[1] else ()):
             # The last column is repeated to make up four.
             columns = np.minimum(_FOUR + 4 * group, numbers.shape[1] - 1)
             coded.scatter_dense(frozen(numbers), columns, codes, values, weight, sums)

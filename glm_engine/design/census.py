@@ -39,6 +39,7 @@ class Census:
     """The features that are labels by their type."""
     times: set[str]
     booleans: set[str]
+    matrices: set[str]
     orders: dict[str, Sequence[Label]]
     """The declared order of each categorical."""
     sums: dict[str, Array]
@@ -92,10 +93,11 @@ def _in_order(name: str, seen: list[Label], listed: list[Label]) -> list[Label]:
 
 def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
     table, dropped = usable(table, plan.spec, plan.calculations)
-    kinds = {name: table.kind(name) for name in plan.non_factors}
+    kinds = {name: table.kind(name) for name in plan.non_factors.difference(plan.texts)}
     texts, times, booleans = ({name for name in kinds if kinds[name] == kind} for kind in ("label", "time", "boolean"))
     classes = plan.target if len(plan.target) == 1 and "classes" in FAMILIES[plan.spec.family].target else []
-    labels = {name: as_labels(table[name]) for name in texts.union(plan.needs.labels, plan.factors, classes)}
+    tallied = texts.union(plan.needs.labels, plan.factors, classes).difference(plan.texts)
+    labels = {name: as_labels(table[name]) for name in tallied}
     summed = plan.target if len(plan.target) > 1 else []
     filled = kinds if plan.spec.missing == "impute" else sorted(plan.with_gaps | (plan.searched & kinds.keys()))
     summed = summed + [name for name in filled if _is_numeric(table[name], kinds[name])]
@@ -107,6 +109,7 @@ def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
         texts,
         times,
         booleans,
+        {name for name in kinds if kinds[name] == "sparse"},
         {name: column.order for name, column in labels.items() if column.order is not None},
         {name: np.array([values.sum(), len(values)]) for name, values in known.items()},
         {name: _first_values(table, name) for name in id_names if kinds.get(name) == "number"},
@@ -115,7 +118,7 @@ def _count(table: Table, plan: Plan, id_names: list[str]) -> Census:
 
 def _is_numeric(column: Column, kind: Kind) -> bool:
     """A categorical of numbers may serve in a calculation too."""
-    return kind != "label" or str not in map(type, as_labels(column).levels[:1])
+    return kind != "sparse" and (kind != "label" or str not in map(type, as_labels(column).levels[:1]))
 
 
 def _finite(values: Array) -> Array:

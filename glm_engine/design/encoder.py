@@ -17,7 +17,7 @@ from glm_engine.design.learning import learn_encoding
 from glm_engine.design.matrix import Design
 from glm_engine.design.outcome import Dropped, Outcome, read_outcome, usable
 from glm_engine.design.resolution import resolved
-from glm_engine.design.size import check_size
+from glm_engine.design.size import check_size, check_sparse
 from glm_engine.errors import InputError
 from glm_engine.families import family_for
 from glm_engine.families.base import Family
@@ -61,7 +61,7 @@ class Encoder:
         """With the model's own slots, unless others are given."""
         family, encoding = self.family, self.encoding
         width = slots.count + slots.coding.shape.dense if slots else sum(placed.width for placed in encoding.placed)
-        for part in blocks_of(table, width + (family.predictors + family.shapes) ** 2):
+        for part in blocks_of(table, width - encoding.sparse_width + (family.predictors + family.shapes) ** 2):
             numbers = encoding.numbers(part)
             outcome = read_outcome(part, self.spec, self.target, self.classes)
             yield Encoded(part, numbers, (slots or encoding).design(part, numbers), outcome, self.groupings.codes(part))
@@ -72,7 +72,8 @@ class Encoder:
 
     def require_finite(self, encoded: Encoded) -> None:
         self.encoding.require_finite(encoded.table, encoded.numbers)
-        for values in (encoded.design.dense, encoded.design.values, encoded.outcome.y, encoded.outcome.weight):
+        numbers = encoded.design.dense.values if encoded.design.is_sparse else encoded.design.dense
+        for values in (numbers, encoded.design.values, encoded.outcome.y, encoded.outcome.weight):
             if not all_finite(np.square(values) * 1e12):
                 raise InputError("The data holds numbers above 1e148, too large to square and add. Rescale them.")
 
@@ -106,6 +107,7 @@ def learn(tables: Shards[Table], plan: Plan, limits: Limits) -> tuple[Encoder, C
         spec = spec.model_copy(update={"classes": classes, "positive_class": positive})
     encoder = Encoder(spec, plan.target, classes, encoding, Groupings.of(spec, census.counts))
     check_size(encoding, encoder.family.predictors, limits)
+    check_sparse(encoding, spec, encoder.family, census.rows, limits)
     if spec.tests == "likelihood" and len(encoding.listed_columns) * encoder.family.predictors > _MOST_PROFILED:
         raise InputError(
             f"Likelihood-ratio `tests` profile each coefficient, and take {_MOST_PROFILED} at most. "

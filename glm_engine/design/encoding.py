@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from glm_engine.data.columns import Array
+from glm_engine.data.sparse import side_by_side
 from glm_engine.data.table import Table
 from glm_engine.design.matrix import Design, code_type
 from glm_engine.stored import Stored
@@ -16,6 +17,7 @@ from glm_engine.terms import AnyTerm
 from glm_engine.terms.calculated import NO_CALCULATIONS, Calculations
 from glm_engine.terms.calculation import Reader, require_finite
 from glm_engine.terms.penalties import TermPenalty
+from glm_engine.terms.sparse import SparseMatrix, SparseVariable
 from glm_engine.terms.surfaces import row_tensor
 from glm_engine.terms.term import Term
 from glm_engine.terms.variables import (
@@ -28,6 +30,7 @@ from glm_engine.terms.variables import (
     combined,
     product_names,
 )
+from glm_engine.terms.words import Vocabulary
 
 
 class Placed(NamedTuple):
@@ -53,7 +56,7 @@ class Placed(NamedTuple):
 
 
 class Encoding(Stored):
-    variables: list[AnyVariable]
+    variables: list[Annotated[AnyVariable | SparseMatrix | Vocabulary, Field(discriminator="kind")]]
     terms: list[AnyTerm]
     fills: dict[str, float] = Field({}, description="What stands in for a missing number.")
     times: list[str] = Field([], description="The columns that hold times, which count days since 1970.")
@@ -114,6 +117,17 @@ class Encoding(Stored):
     @cached_property
     def sparse_width(self) -> int:
         return sum(placed.width for placed in self.sparse_terms)
+
+    def sparse_variable(self, placed: Placed) -> SparseVariable:
+        variable = self.variables[placed.numbers[0]]
+        assert isinstance(variable, SparseVariable)
+        return variable
+
+    @cached_property
+    def sparse_inputs(self) -> dict[str, SparseVariable]:
+        """By column, those that are read only as a sparse matrix or as words."""
+        variables = map(self.sparse_variable, self.sparse_terms)
+        return {own.column: own for own in variables if own.column not in (*self.factors, *self.numeric_columns)}
 
     @cached_property
     def coded_terms(self) -> list[Placed]:
@@ -241,11 +255,21 @@ class Encoding(Stored):
     @cached_property
     def names(self) -> dict[int, str]:
         """The listed coefficients' names by design column, in R's order."""
-        names = []
+        return self.names_among(np.ones(self.width, bool))
+
+    def names_among(self, wanted: Array) -> dict[int, str]:
+        """The same, but of a sparse term only for the marked columns."""
+        names = {0: INTERCEPT}
         for placed in self.listed_terms:
-            kept = zip((self.variables[at] for at in placed.term.variables), self._kept(placed), strict=True)
-            names += product_names([[variable.name + end for end in variable.suffixes[own]] for variable, own in kept])
-        return {0: INTERCEPT} | dict(zip(self.listed_columns.tolist(), names, strict=True))
+            if placed.is_sparse:
+                places = np.flatnonzero(wanted[placed.span])
+                columns, own = placed.start + places, self.sparse_variable(placed).names_at(places)
+            else:
+                kept = zip((self.variables[at] for at in placed.term.variables), self._kept(placed), strict=True)
+                own = product_names([[variable.name + end for end in variable.suffixes[at]] for variable, at in kept])
+                columns = self.coefficient_columns(placed)
+            names.update(zip(columns.tolist(), own, strict=True))
+        return names
 
     def columns_of(self, design_columns: Array) -> list[str]:
         """The table's columns from which these design columns are made."""
@@ -330,6 +354,8 @@ class Variables(dict[int, Array]):
         """Rows × the columns of these terms."""
         if self.encoding.is_plain and len(terms) == len(self.encoding.dense_terms):
             return self.numbers
+        if self.encoding.sparse_terms:
+            return side_by_side([self[own.numbers[0]] if own.is_sparse else self.product(own).T for own in terms])  # type: ignore[no-any-return]
         return np.concatenate(list(map(self.product, terms)) or [np.empty((0, self.table.rows))]).T
 
     def product(self, placed: Placed) -> Array:
@@ -346,7 +372,9 @@ class Variables(dict[int, Array]):
         return variable.places(self.table, self.read) if isinstance(variable, Number) else self[at]
 
 
-def _fits(term: Term, variables: list[AnyVariable]) -> bool:
+def _fits(term: Term, variables: list[Any]) -> bool:
+    if any(variable.is_sparse for variable in variables) and (variables[1:] or term.contrasts or not term.is_listed):
+        return False
     if term.is_curve and not isinstance(variables[0], Number | Surface):
         return False
     if term.spans_constant and not (len(variables) == 1 and variables[0].is_coded):

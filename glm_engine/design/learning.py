@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glm_engine.data.columns import Array, Label, as_labels
+from glm_engine.data.columns import ALONE, Array, Label, as_labels
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.census import Census
@@ -21,6 +21,7 @@ from glm_engine.plan import Plan
 from glm_engine.terms import BY_FUNCTION, basis
 from glm_engine.terms.bands import NO_LEVEL, Bands
 from glm_engine.terms.calculation import Reader, calculate, require_finite
+from glm_engine.terms.sparse import SparseMatrix
 from glm_engine.terms.term import Parametric, Term
 from glm_engine.terms.variables import Factor, Number, Variable
 
@@ -92,7 +93,10 @@ def _parametric_terms(plan: Plan, learner: _TableLearner) -> list[Term]:
     calls = list(dict.fromkeys(call for term in plan.terms for call in term))
     position = {call: at for at, call in enumerate(calls)}
     terms, variables = [[position[call] for call in term] for term in plan.terms], learner.variables
-    variables += map(learner.variable, calls)
+    matrices = {call for call in calls if call.name in learner.census.matrices and not call.function}
+    if crossed := [call for term in plan.terms if len(term) > 1 for call in term if call in matrices]:
+        raise column_error(crossed[0].name, f"is a sparse matrix, and cannot be crossed. {ALONE}")
+    variables += [SparseMatrix.learn(c.name, learner.tables) if c in matrices else learner.variable(c) for c in calls]
     factors, intercept = {at for at, variable in enumerate(variables) if variable.is_coded}, plan.has_constant
     if plan.spec.formula is not None:
         # In R a boolean is a factor. That is the same as 0 and 1, except in a term that keeps both its levels.

@@ -18,6 +18,11 @@ _LOG_OF_ZERO = -1e300
 
 def means(file: ModelFile) -> list[Node]:
     """One node, or one for each class or share."""
+    for placed in file.encoding.sparse_terms:
+        raise InputError(
+            f"The term {quote(placed.name)} is sparse, and SQL and ONNX exports take only ordinary columns. "
+            "Export the model as JSON."
+        )
     inputs, spec = Inputs(file), file.spec
     terms = _Terms(file.encoding, inputs)
     offsets = [] if spec.offset is None else [inputs.role(spec.offset)]

@@ -10,6 +10,7 @@ import numpy as np
 from glm_engine.data.columns import LONG, Array, Column, Labels, as_labels, frozen, take
 from glm_engine.data.hashing import checksums, scrambled
 from glm_engine.data.shards import Shards
+from glm_engine.data.sparse import SparseRows
 from glm_engine.data.table import Table
 from glm_engine.jit import jit
 
@@ -69,7 +70,9 @@ def _column_hashes(table: Table, names: Sequence[str], times: Container[str], ke
     hashes, interleaved = np.zeros(len(names), np.uint64), []
     for at, name in enumerate(names):
         column = table.days(name) if name in times else table[name]
-        if _is_labels(column):
+        if isinstance(column, SparseRows):
+            hashes[at] = _hash_sparse(frozen(column.starts), frozen(column.indices), frozen(column.values), keys)
+        elif _is_labels(column):
             labels = as_labels(column)
             hashes[at] = _hash_codes(frozen(labels.codes), _level_numbers(labels), keys)
         elif not isinstance(column, Labels) and column.dtype == np.float64 and not column.flags.c_contiguous:
@@ -134,6 +137,15 @@ def _hash_codes(codes: Array, numbers: Array, keys: Array) -> np.uint64:
         bits[level] = _bits(numbers[level])
     for row in range(len(keys)):
         total += _term(bits[codes[row]], keys[row])
+    return total
+
+
+@_compiled
+def _hash_sparse(starts: Array, indices: Array, values: Array, keys: Array) -> np.uint64:
+    total = np.uint64(0)
+    for row in range(len(keys)):
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += _term(_bits(values[entry]), _scrambled(keys[row] + np.uint64(indices[entry])))
     return total
 
 

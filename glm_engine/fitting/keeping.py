@@ -6,6 +6,7 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.design.encoder import Encoder
+from glm_engine.design.size import is_wide_walk
 from glm_engine.fitting.analysis import Analysis
 from glm_engine.fitting.totals import Totals
 from glm_engine.inference.covariance import Covariance
@@ -17,6 +18,8 @@ _NO_EXPANSION = (np.empty(0), np.empty(0), np.empty(0), np.empty(0))
 
 
 def memory_of(encoder: Encoder, problem: Problem, totals: Totals, **sums: Any) -> Memory:
+    if is_wide_walk(encoder.encoding, encoder.spec, problem.family.predictors):
+        return Memory(free=[], centre=[], spread=[], weight=totals.weight, prior_weight=totals.prior_weight, **sums)
     centre, dense, drift = problem.layout.coding.centre, slice(1, encoder.encoding.coded.start), totals.drift
     return Memory(
         free=np.flatnonzero(problem.layout.free).tolist(),

@@ -10,10 +10,11 @@ from glm_engine.design.constraints import Constraints
 from glm_engine.design.encoder import Encoder
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.listing import coefficient_columns
+from glm_engine.design.size import is_hessian_free, is_wide_walk
 from glm_engine.design.slots import Roles, Slots
 from glm_engine.errors import InputError
 from glm_engine.families.base import Family
-from glm_engine.fitting.footprint import require_room
+from glm_engine.fitting.footprint import require_room, require_room_for_products
 from glm_engine.selection.cross_validation import ElasticNet
 from glm_engine.solvers.firth import FirthProblem
 from glm_engine.solvers.inequalities import Inequalities
@@ -27,6 +28,9 @@ _OFF_CENTRE = 200
 
 def slots_for(encoder: Encoder, constraints: Constraints, rows: int) -> Slots:
     spec, encoding, family = encoder.spec, encoder.encoding, encoder.family
+    if is_hessian_free(encoding, spec):
+        require_room_for_products(encoder, rows)
+        return Slots.plain(encoding)
     if not family.has_likelihood:
         return Slots.plain(encoding)
     factored = constraints.terms + [placed for placed in encoding.placed if placed.term.is_curve]
@@ -68,7 +72,8 @@ class Problems:
         # A penalty tells columns apart that the data cannot, so only the others can be aliased.
         is_penalised, rank = _penalised_columns(encoder), None
         unpenalised = order[~is_penalised[order]]
-        if (unpenalised > 0).any() or not is_penalised.any():
+        has_rank = not is_wide_walk(encoder.encoding, encoder.spec, encoder.family.predictors)
+        if has_rank and ((unpenalised > 0).any() or not is_penalised.any()):
             rank = settle_rank(rows, sample, unpenalised)
             columns[rank.aliased] = False
             if rank.rows is not rows:

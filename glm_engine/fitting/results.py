@@ -107,7 +107,9 @@ def _file(
         summary=summary,
         target=encoder.target,
         encoding=encoder.encoding,
-        coefficients=table[: family.predictors].tolist(),
+        coefficients=table[: family.predictors]
+        if encoder.encoding.sparse_terms
+        else table[: family.predictors].tolist(),
         shape=table[family.predictors :, 0].tolist(),
         is_rate=is_rate(encoder.spec),
         low=totals.low.tolist(),

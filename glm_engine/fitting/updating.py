@@ -8,7 +8,9 @@ from glm_engine.blocks.training_set import TrainingSet, encode_rows
 from glm_engine.data.columns import Array
 from glm_engine.design.constraints import UNCONSTRAINED
 from glm_engine.design.encoder import FurtherRows
+from glm_engine.design.listing import coefficient_columns
 from glm_engine.design.outcome import Dropped
+from glm_engine.design.size import is_wide_walk
 from glm_engine.design.slots import Roles, Slots
 from glm_engine.errors import FitError, InputError
 from glm_engine.fitting.estimate import Estimate, control_for, require_converged
@@ -52,9 +54,12 @@ def _updated(model: Model, further: FurtherRows, rows: TrainingSet, limits: Limi
     encoder, dropped = further.encoder, further.dropped
     spec, family, memory, encoding = model.spec, model.file.family, model.file.memory, model.file.encoding
     assert memory is not None
-    centre = np.pad(memory.centre, (1, encoding.width - encoding.coded.start))
+    centre = np.pad(memory.centre, (1, encoding.width - 1 - len(memory.centre)))
     table = _centred_table(model.file, centre)
     free = np.isin(np.arange(table.size), memory.free).reshape(table.shape)
+    if is_wide_walk(encoding, spec, family.predictors):
+        columns = np.bincount(coefficient_columns(encoding, spec), minlength=encoding.width) > 0
+        free, _ = Problem.table_of(rows, family, columns, "rule")
     problem = Problem.laid_out(rows.centred(centre), family, free, np.where(free, 0, table))
     control, totals = control_for(spec, progress), _totals(model, memory, rows, dropped)
     theta = table[problem.layout.index]

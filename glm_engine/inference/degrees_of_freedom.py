@@ -73,9 +73,12 @@ def _by_rows(problem: Problem, theta: Array) -> float:
     eta = predictors(family, problem.coefficients(theta), block)
     root_weight = np.sqrt(family.derive(block.y, eta, "expected").diagonal[0] * block.weight)
     inverse = problem.layout.scattered(np.where(ridge > 0, 1 / ridge, 0))[0]
-    numbers = block.design.dense * np.sqrt(inverse[coding.dense_columns])
-    coded = block.design._replace(dense=numbers[:, :0]).sparse(1 + coding.shape.coded)[:, 1:]
-    coded = coded @ coding.matrix[coding.shape.first_coded :]
+    if block.design.is_sparse:
+        numbers, coded = np.empty((len(block.weight), 0)), block.design.sparse(coding.shape.width) @ coding.matrix
+    else:
+        numbers = block.design.dense * np.sqrt(inverse[coding.dense_columns])
+        coded = block.design._replace(dense=numbers[:, :0]).sparse(1 + coding.shape.coded)[:, 1:]
+        coded = coded @ coding.matrix[coding.shape.first_coded :]
     with threads_for(len(numbers)):
         kernel = numbers @ numbers.T + ((coded * inverse) @ coded.T).toarray()
     kernel *= root_weight * root_weight[:, None]

@@ -18,6 +18,8 @@ def predict_together(model: Model, tables: Sequence[Table], options: PredictOpti
     # Intervals are summed by BLAS, and a search for quantiles goes on until every row has settled.
     if options.quantiles or options.needs_covariance:
         return None
+    if "contributions" in options.include and model.file.encoding.sparse_terms:
+        return None  # They name the words of all the rows.
     try:
         if (table := _stacked(tables, model.needs, model.file.encoding.decimals)) is None:
             return None

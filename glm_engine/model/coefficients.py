@@ -1,5 +1,6 @@
 """The coefficient table. It is worked out from the estimates that predict, so that it cannot disagree with them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from glm_engine.design.listing import listed_coefficients
 from glm_engine.errors import quote
 from glm_engine.families.special import critical_value, two_sided_p
 from glm_engine.model.file import GroupEffects, ModelFile
-from glm_engine.model.summary import Finding, LevelEffect, Summary, Variance
+from glm_engine.model.sparse_parts import abridgements, largest
+from glm_engine.model.summary import Coefficient, Finding, LevelEffect, Summary, Variance
 from glm_engine.stored import finite
 from glm_engine.terms.variables import Group
 
@@ -25,13 +27,16 @@ def summary_of(file: ModelFile, most_listed: int | None = None) -> Summary:
     encoding = file.encoding
     with_rows = (placed for placed in encoding.placed if not placed.term.spans_constant)
     large = [placed for placed in with_rows if most_listed and placed.cells > most_listed]
-    is_listed = ~encoding.marks(large)
+    is_listed, abridged = ~encoding.marks(large), []
+    for span, shown, finding in abridgements(file):
+        is_listed[span], is_listed[shown] = False, True
+        abridged.append(finding)
     parameters = file.family.parameters(np.array(file.shape)) | file.summary.parameters
     tables = {
         "tests": file.spec.tests,
-        "coefficients": _rows(file, is_listed),
+        "coefficients": _rows(file, lambda _, column: is_listed[column]),
         "random_effects": [_by_level(file, own, is_listed) for own in file.random_effects],
-        "findings": [*file.summary.findings, *(_not_listed(encoding, placed) for placed in large)],
+        "findings": [*file.summary.findings, *(_not_listed(encoding, placed) for placed in large), *abridged],
     }
     return Summary.model_validate(dict(file.summary) | {"parameters": parameters} | _explained(file) | tables)
 
@@ -71,10 +76,21 @@ def _by_level(file: ModelFile, own: GroupEffects, is_listed: Array) -> dict[str,
     return variance | {"levels": levels}
 
 
-def _rows(file: ModelFile, is_listed: Array) -> list[dict[str, Any]]:
+@np.errstate(all="ignore")
+def coefficient_page(file: ModelFile, start: int, count: int) -> list[Coefficient]:
+    """Of those that are not 0, largest first."""
+
+    def on_page(predictor: Array, column: Array) -> Array:
+        return largest(np.abs(np.asarray(file.coefficients)[predictor, column]), start + count)[start:]
+
+    return list(map(Coefficient.model_validate, _rows(file, on_page)))
+
+
+def _rows(file: ModelFile, choose: Callable[[Array, Array], Array]) -> list[dict[str, Any]]:
+    """`choose` picks from the listed coefficients, given the predictor and the column of each."""
     encoding, family, df = file.encoding, file.family, file.summary.df_test
     predictor, column = listed_coefficients(encoding, file.spec, family)
-    kept = is_listed[column]
+    kept = choose(predictor, column)
     predictor, column = predictor[kept], column[kept]
     estimate = np.array(file.coefficients)[predictor, column]
     if file.spec.solver.learning_rate is None:  # The textbook rule drops no column.
@@ -99,8 +115,8 @@ def _rows(file: ModelFile, is_listed: Array) -> list[dict[str, Any]]:
             is_held = np.isin(column, [at for columns in file.binding.values() for at in columns])
             fields["ratio"][np.isnan(fields["std_error"]) & ~is_held] = np.nan
     classes = file.classes if family.predictors > 1 and file.classes else [None]
-    owners = _owners(file)
-    names = [owners.get(at, "") + encoding.names[at] for at in column.tolist()]
+    owners, own_names = _owners(file), encoding.names_among(np.bincount(column, minlength=encoding.width) > 0)
+    names = [owners.get(at, "") + own_names[at] for at in column.tolist()]
     labels = [classes[at] for at in predictor.tolist()]
     held = {at: kind for kind, columns in reversed(file.binding.items()) for at in columns}
     values = zip(names, labels, map(held.get, column.tolist()), *map(finite, fields.values()), strict=True)

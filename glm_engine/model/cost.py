@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from glm_engine.design.size import LARGE_LEVELS
 from glm_engine.model.file import ModelFile
+from glm_engine.model.sparse_parts import MOST_NAMED
 from glm_engine.spec import PredictOptions
 
 # Seconds for one call of NumPy, for one number in such a call, for one in a product by BLAS, and for one quantile.
@@ -39,7 +40,8 @@ class Costs:
         self._predictors = family.predictors
         self._means = family.classes if family.target in ("classes", "shares") else 1
         self._terms = len(encoding.placed)
-        self._dense = encoding.dense_width
+        self._dense = encoding.dense_width - encoding.sparse_width
+        self._named = sum(min(placed.width, MOST_NAMED) for placed in encoding.sparse_terms)
         self._slots = sum(placed.width for placed in encoding.coded_terms)
         self._size = 0 if file.no_intervals else family.predictors + family.shapes
         # The largest factor's levels share a few columns of the covariance's root.
@@ -47,9 +49,9 @@ class Costs:
         self._rank = (
             encoding.width - largest * (not file.binding and file.summary.edf is not None)
         ) * family.predictors + family.shapes
-        self._work = sum(variable.work for variable in encoding.variables if variable.kind == "surface")
+        self._work = sum(own.work for own in encoding.variables if own.kind == "surface" or own.is_sparse)
         # Plain numbers are used as they come. Any other variable or term is worked out by calls of its own.
-        derived = [] if encoding.is_plain else [v.size for v in encoding.variables if not v.is_coded]
+        derived = [] if encoding.is_plain else [v.size for v in encoding.variables if not (v.is_coded or v.is_sparse)]
         self._calls = self._slots + (self._terms if derived else len(encoding.coded_terms))
         self._columns = 1 + len(file.needs.columns) + _COPIES * sum(derived) + 2 * (self._dense + self._slots)
         # A long label weighs as much in a reply as several numbers.
@@ -71,7 +73,7 @@ class Costs:
             values, seconds = values + 2, seconds + 2 * _TRIED_QUANTILES * _QUANTILE
         calls = self._calls
         if "contributions" in include:
-            values += predictors * (self._terms + 2)  # The intercept and the offset have theirs.
+            values += predictors * (self._terms + self._named + 2)  # The intercept and the offset have theirs.
             held += 2 * predictors * self._slots
             calls += 2 * self._terms
         if options.needs_covariance:

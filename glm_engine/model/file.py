@@ -10,10 +10,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from glm_engine.data.columns import Array
+from glm_engine.data.packed import PackedMatrix
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.listing import listed_coefficients
 from glm_engine.design.outcome import is_rate
-from glm_engine.design.size import check_size
+from glm_engine.design.size import check_size, is_wide_walk
 from glm_engine.errors import InputError
 from glm_engine.families import FAMILIES, family_for
 from glm_engine.families.base import Family
@@ -75,7 +76,7 @@ class ModelFile(Stored):
     summary: Statistics
     target: list[str] = Field(min_length=1)
     encoding: Encoding
-    coefficients: Matrix = Field(description="Predictors × design columns, on the columns' own scale.")
+    coefficients: PackedMatrix = Field(description="Predictors × design columns, on the columns' own scale.")
     shape: list[float]
     std_errors: list[float | None] | None = Field(None, description="In the order of the summary's coefficients.")
     profile_intervals: list[tuple[float | None, float | None]] | None = Field(None, description="In the same order.")
@@ -117,6 +118,7 @@ class ModelFile(Stored):
         others = encoding.calculations.sources([spec.offset, spec.exposure, spec.trials])
         read = [name for name in encoding.calculations.label_columns if name in others and name not in encoding.factors]
         labels = [name for name in (*encoding.factors, *read) if name not in encoding.numeric_columns]
+        labels += [name for name, own in encoding.sparse_inputs.items() if own.is_text]
         return Needs(list(dict.fromkeys(encoding.columns + others)), labels)
 
     def training_needs(self, spec: Spec) -> Needs:
@@ -134,7 +136,7 @@ class ModelFile(Stored):
             len(self.target) in ({len(classes)} if kind == "shares" else {1, len(classes) * (kind == "classes")}),
             "target",
         )
-        _require(encoding.width <= _MAX_WIDTH and not encoding.spare, "encoding")
+        _require(encoding.width - encoding.sparse_width <= _MAX_WIDTH and not encoding.spare, "encoding")
         family, width = self.family, encoding.width
         _require(_is_matrix(self.coefficients, family.predictors, width), "coefficients")
         _require(len(self.shape) == family.shapes and (family.shapes < 2 or self.shape == sorted(self.shape)), "shape")
@@ -174,6 +176,9 @@ class ModelFile(Stored):
 
     def _check_memory(self, memory: Memory, size: int) -> None:
         width, null, drift = self.encoding.width, memory.null, memory.drift
+        if is_wide_walk(self.encoding, self.spec, len(self.coefficients)):
+            _require(not (memory.free or memory.centre or memory.spread or drift), "memory")
+            return
         _require(len(memory.spread) == width and min(memory.spread) > 0, "memory")
         _require(not drift or len(drift[0]) == len(drift[1]) == len(memory.free), "memory")
         _require(len(memory.centre) == self.encoding.dense_width, "memory")
@@ -190,7 +195,7 @@ class ModelFile(Stored):
         check_stored(spec, self.target, encoding.columns, limits)
         # To give an unseen level the average effect, each factor gets one more level.
         spare = (p.width * math.prod(encoding.size_of(at) + 1 for at in p.factors) for p in encoding.placed)
-        _require(sum(spare) * predictors <= _MAX_WIDTH, "encoding")
+        _require((sum(spare) - encoding.sparse_width) * predictors <= _MAX_WIDTH, "encoding")
         _require(all(any(True for _ in leaf.expression.columns()) for leaf in encoding.leaves), "encoding")
         _require(all(_is_learned(variable, limits) for variable in encoding.variables), "encoding")
         _require(0 < summary.rows < 2**63 and (summary.df_residual or 0) < 2**63, "count of rows")
@@ -260,7 +265,7 @@ class Curvature(NamedTuple):
         return found
 
 
-def _is_matrix(values: Matrix, rows: int, columns: int) -> bool:
+def _is_matrix(values: Matrix | Array, rows: int, columns: int) -> bool:
     return len(values) == rows and all(len(row) == columns for row in values)
 
 

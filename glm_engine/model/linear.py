@@ -10,6 +10,7 @@ from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.matrix import Design, row_products
 from glm_engine.families.base import Predictors
+from glm_engine.model.sparse_parts import NamedContributions, SparsePart
 from glm_engine.terms.variables import INTERCEPT
 
 
@@ -39,6 +40,20 @@ def contributions_of(found: Linear, intercept: bool) -> dict[str, Array]:
     if found.offset is not None:
         parts["(offset)"] = found.offset[:, None]
     return {name: by_row(part) for name, part in parts.items()}
+
+
+def named_contributions(found: Linear, intercept: bool) -> dict[str, Array]:
+    """With the words, or other sparse columns, that count most."""
+    by_term, encoding = contributions_of(found, intercept), found.encoding
+    parts = {
+        placed.name: SparsePart(
+            encoding.sparse_variable(placed),
+            found.design.dense[:, placed.start - 1 : placed.span.stop - 1],
+            found.coefficients[placed.span],
+        )
+        for placed in encoding.sparse_terms
+    }
+    return NamedContributions(by_term, parts) if parts else by_term
 
 
 def by_row(values: Array) -> Array:

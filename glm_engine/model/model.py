@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from glm_engine.data.columns import Label
 from glm_engine.data.table import Table, require
 from glm_engine.data.times import from_days, spell_times
 from glm_engine.design.listing import listed_coefficients
+from glm_engine.design.sparse_tables import conformed
 from glm_engine.errors import InputError, quote
-from glm_engine.model.coefficients import summary_of
+from glm_engine.model.coefficients import coefficient_page, summary_of
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions
 from glm_engine.model.migration import migrated
 from glm_engine.model.prediction import Prediction, Predictor
-from glm_engine.model.summary import Summary
+from glm_engine.model.summary import Coefficient, Summary
 from glm_engine.model.validation.documents import Histograms
 from glm_engine.model.validation.drift import drift
 from glm_engine.model.validation.evaluation import EvaluateOptions, evaluate
@@ -90,7 +92,8 @@ class Model:
         try:
             prediction = self.predictor.predict(table, options)
         except InputError:
-            require(self.needs.columns, table.names)  # Names all the missing columns, at no cost to a good request.
+            # Names all the missing columns, at no cost to a good request.
+            require(self.needs.columns, conformed(table, self.file.encoding).names)
             raise
         prediction.captions = Captions(data.index if hasattr(data, "iloc") else None, options.quantiles)
         return prediction
@@ -110,7 +113,9 @@ class Model:
     def prepare(self) -> None:
         """Do now what the first prediction would have to. With a million levels, that takes a while."""
         _ = self.predictor, self.inputs, [factor.index for factor in self.file.encoding.factors.values()]
-        if self.file.encoding.width > MOST_LISTED:
+        if self.file.encoding.sparse_terms:
+            import_module("scipy.sparse")
+        if self.file.encoding.width - self.file.encoding.sparse_width > MOST_LISTED:
             _ = self.predictor.averaging
 
     def evaluate(self, data: Any, options: PredictOptions | None = None, **fields: Any) -> dict[str, Any]:
@@ -129,6 +134,12 @@ class Model:
     @cached_property
     def summary(self) -> Summary:
         return summary_of(self.file, self._most_listed)
+
+    def coefficients(self, start: int = 0, count: int = 1000) -> list[Coefficient]:
+        """A page of the coefficients that are not 0, largest first. It reaches those that a summary leaves out."""
+        if start < 0 or count < 1:
+            raise InputError("A page of coefficients needs a `start` of 0 or more, and a `count` of 1 or more.")
+        return coefficient_page(self.file, start, count)
 
     @property
     def abridged(self) -> "Model":
@@ -152,7 +163,9 @@ class Model:
             null = ["null"] * (name in nullable or (levels is None and name in file.encoding.fills))
             kind = "string" if time or (levels and isinstance(levels[0], str)) else "number"
             properties[name] = {"type": [kind, *null] if null else kind}
-            if levels is not None and name in file.encoding.open_columns:
+            if name in file.encoding.sparse_inputs:
+                properties[name] = file.encoding.sparse_inputs[name].json_schema
+            elif levels is not None and name in file.encoding.open_columns:
                 properties[name]["examples"] = levels[:_MOST_EXAMPLES]
                 properties[name]["description"] = "A group. One that training did not see has the effect 0."
             elif levels is not None:

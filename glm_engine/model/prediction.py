@@ -15,6 +15,7 @@ from glm_engine.data.table import Table, require
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.matrix import Design, row_products
 from glm_engine.design.outcome import calculated_target, read_offset, read_trials
+from glm_engine.design.sparse_tables import conformed
 from glm_engine.errors import MAX_FAULTS, BadRows, Fault, InputError, listing
 from glm_engine.families.base import Predictors
 from glm_engine.families.special import normal_quantile
@@ -24,9 +25,10 @@ from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions, prediction_frame
 from glm_engine.model.intervals import interval, prediction_interval, predictor_covariance
 from glm_engine.model.labelling import likeliest, threshold_of, top_classes
-from glm_engine.model.linear import Linear, by_row, contributions_of
+from glm_engine.model.linear import Linear, by_row, contributions_of, named_contributions
 from glm_engine.model.ranges import Ranges
 from glm_engine.model.separated import Separated
+from glm_engine.model.sparse_parts import NamedContributions
 from glm_engine.spec import PredictOptions
 from glm_engine.terms.calculation import all_finite
 
@@ -104,7 +106,7 @@ class Predictor:
 
     def __init__(self, file: ModelFile, curvature: Callable[[], Curvature]) -> None:
         self.file, self.family, self.spec, self.curvature = file, file.family, file.spec, curvature
-        self.coefficients = np.ascontiguousarray(np.array(file.coefficients).T)
+        self.coefficients = np.ascontiguousarray(np.asarray(file.coefficients).T)
         self.shape = np.array(file.shape)
         self.ranges = Ranges(file.low, file.high)
         self.probe = np.array(file.undetermined.probe)[:, None] if file.undetermined else None
@@ -119,11 +121,12 @@ class Predictor:
     def predict(self, table: Table, options: PredictOptions) -> Prediction:
         blocks = self.blocks(table, options)
         if len(blocks) == 1:
-            return self._predict_block(table, options)
+            return self._predict_block(blocks[0], options)
         return Prediction.joined(InMemory(blocks).collect(lambda block: self._predict_block(block, options)))
 
     def blocks(self, table: Table, options: PredictOptions) -> list[Table]:
         """The table in slices that each take little memory and time, whatever the model."""
+        table = conformed(table, self.file.encoding)
         if table.rows <= (step := self.costs.of(options).block_rows):
             return [table]
         require(self.file.needs.columns, table.names)
@@ -215,7 +218,7 @@ class Predictor:
         if "eta" in include:
             prediction.eta = by_row(np.array(found.eta[: family.predictors]).T)
         if "contributions" in include:
-            prediction.contributions = contributions_of(found, self.spec.intercept)
+            prediction.contributions = named_contributions(found, self.spec.intercept)
         if not family.has_likelihood and ("variance" in include or options.needs_covariance or options.quantiles):
             raise InputError(
                 "The perceptron offers no probabilities, so no variance, interval or quantiles. Use bernoulli."
@@ -370,6 +373,8 @@ def _label_array(classes: Any) -> Array:
 
 
 def _joined(values: list[Any]) -> Any:
+    if isinstance(values[0], NamedContributions):
+        return NamedContributions.joined(values)
     if isinstance(values[0], dict):
         return {name: _joined([value[name] for value in values]) for name in values[0]}
     return np.concatenate(values) if isinstance(values[0], np.ndarray) else list(chain(*values))

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import Shards
+from glm_engine.data.table import Table
 from glm_engine.formula.calls import Call
 from glm_engine.formula.specials import Special
 from glm_engine.spec import Spec
@@ -26,6 +27,9 @@ class Learner(Protocol):
 
     @property
     def spec(self) -> Spec: ...
+
+    @property
+    def tables(self) -> Shards[Table]: ...
 
     def variable(self, call: Call) -> Number | Factor:
         """As it would be in an ordinary term."""

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import Shards
-from glm_engine.data.sources import source_of
 from glm_engine.data.table import Table
+from glm_engine.design.sparse_tables import conformed_source
 from glm_engine.model.labelling import likeliest, threshold_of, top_classes
 from glm_engine.model.prediction import Predictor
 from glm_engine.model.validation.decisions import class_scores, confusion_of, threshold_findings
@@ -41,7 +41,7 @@ class EvaluateOptions(ScoringOptions):
 def evaluate(
     predictor: Predictor, data: Any, options: EvaluateOptions, held_out_by: Spec | None = None
 ) -> dict[str, Any]:
-    source = source_of(data)
+    source = conformed_source(data, predictor.file.encoding)
     scorer = Scorer(predictor, source.names, options.unseen)
     with opened(source, options.added_to(scorer.needs, source.names).columns, options, held_out_by) as tables:
         return Evaluation(scorer, tables, options, source.names).on(tables)
