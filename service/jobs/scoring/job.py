@@ -22,7 +22,7 @@ from service.jobs.scoring.batches import row_groups, scored
 from service.jobs.scoring.predictor import BatchPredictor
 from service.jobs.scoring.result import ResultFile
 from service.jobs.usage import Usage
-from service.settings import Settings
+from service.settings import MIB, Settings
 from service.store.folders import Folders, sync
 
 _NO_LIMITS = formats.FileLimits(sys.maxsize, sys.maxsize, sys.maxsize)
@@ -70,6 +70,7 @@ def run(settings: Settings, folders: Folders, job: Message, progress: Progress) 
 def write_scores(predictor: BatchPredictor, files: Files, path: Path, progress: Progress) -> tuple[int, Usage]:
     """Gives the number of rows, and the usage of those that have a prediction."""
     groups = row_groups(files, list(dict.fromkeys([*predictor.model.needs.columns, *predictor.keep])))
+    np.empty(30 * MIB, np.uint8)  # Once this is freed, glibc keeps its heap, and does not map each batch's arrays anew.
     total, usage = sum(group.rows for group in groups), Usage()
 
     def tables() -> Iterator[pa.Table]:
