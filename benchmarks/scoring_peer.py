@@ -1,6 +1,6 @@
 """Score Parquet files with pandas and glum, and print the seconds. Usage: scoring_peer.py TRAINING FOLDER OUTPUT
 
-It is given every advantage: it reads only the columns that it needs, with text as categoricals, and its model is loaded.
+It reads only the columns that it needs, with text as categoricals, and has its model loaded already.
 """
 
 import json

@@ -23,7 +23,7 @@ def uploaded(client: "Client", file: Path, reading: dict[str, str], keep: bool) 
         click.echo(f"Note: {printing.printable(warning)}", err=True)
     try:
         yield dataset
-    except BaseException:
+    except (Exception, KeyboardInterrupt):
         keep = False
         raise
     finally:

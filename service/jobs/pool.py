@@ -159,9 +159,9 @@ class Pool:
         if not (isinstance(outcome, Fitted) and attempt.claim.task.get("promote")):
             return None
         served_id, served = self._served(attempt)
-        answer = self._ask(attempt, kind="compare", new=outcome.artifacts["model"], **served)
+        answer = self._ask(attempt, kind="judge", new=outcome.artifacts["model"], **served)
         if "problem" in answer:
-            return Verdict(served_id, False, answer["problem"]["detail"], {})
+            return Verdict(served_id, False, answer["problem"]["detail"], attempt.claim.task["promote"])
         return Verdict(served_id, **answer)
 
     def _served(self, attempt: Attempt) -> tuple[str | None, Message]:

@@ -24,8 +24,21 @@ class Naming(Strict):
     name: str | None = Spec.model_fields["name"]  # type: ignore[assignment]
 
 
+Metric = Literal[
+    "deviance", "mean_deviance", "log_likelihood", "rmse", "mae", "gini",
+    "cross_entropy", "accuracy", "auc", "average_precision", "precision", "recall", "f1",
+]  # fmt: skip
+
+
+class Promote(Strict):
+    """The new version takes over its name only if it scores no worse, on the held-out rows, than the served one."""
+
+    metric: Metric = "deviance"
+    tolerance: float = Field(0, ge=0, description="How much worse it may score, as a share of the served one's score.")
+
+
 class Training(Spec, StoredRows):
-    pass
+    promote: Promote | None = None
 
 
 class Renaming(Naming):

@@ -8,10 +8,7 @@ from glm_engine import Model
 
 
 def retagged(model: Model, tags: dict[str, str] | None) -> Model:
-    if tags is None:
-        return model
-    file = model.file.model_copy(update={"spec": model.spec.model_copy(update={"tags": tags})})
-    return Model(file, lambda: model.curvature)
+    return model if tags is None else model.replaced(spec=model.spec.model_copy(update={"tags": tags}))
 
 
 def fitted(model: Model, name: str | None, report: bytes | None = None) -> dict[str, Any]:

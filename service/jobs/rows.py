@@ -39,6 +39,16 @@ def keep(table: Table, folder: Path) -> None:
         writer.write_table(arrow)
 
 
+def storable(table: Table, besides: list[str]) -> list[str]:
+    """Those of the other columns that `keep` can write."""
+    found, known = [], set(besides)
+    for name in (name for name in table.names if name not in known):
+        with contextlib.suppress(ValueError):
+            table.select([name]).to_arrow()
+            found.append(name)
+    return found
+
+
 def reopen(settings: Settings, folders: Folders, folder: Path, origin: Origin, model: Model | None) -> Table | Files:
     if origin.files is not None:
         return find_files(settings, origin.files, model)

@@ -13,7 +13,7 @@ from glm_engine import Files, InputError, Model, Needs, Spec, Table, check, chec
 from service import formats
 from service.formats.json_body import is_json, read_json
 from service.formats.json_decoding import decode
-from service.jobs import rows
+from service.jobs import promotion, rows
 from service.jobs.process import Message
 from service.jobs.requests import (
     BulkOptions,
@@ -56,11 +56,15 @@ class Tasks:
         body = read_json(self._body(), self.settings.max_nesting)
         fields, table = training_fields(body), body.table
         request = Training.parse(fields)
-        asked = {key: value for key, value in fields.items() if key not in StoredRows.model_fields}
+        asked = {key: value for key, value in fields.items() if key in Spec.model_fields}
         spec, limits = Spec.parse(asked), self.settings.engine_limits
         origin, table = self._locate(request, table, needs(spec, self._column_names(request, table), limits), None)
         resolved = spec if table is None else check(table, spec, limits)
-        return self._job(resolved, request.name, origin, table, spec=spec.model_dump(mode="json", exclude_unset=True))
+        task = {"spec": spec.model_dump(mode="json", exclude_unset=True)}
+        if request.promote:
+            promotion.check(request.promote, resolved)
+            task["promote"] = request.promote.model_dump()
+        return self._job(resolved, request.name, origin, table, **task)
 
     def prepare_update(self, model_id: str, content_type: str, query: dict[str, str]) -> Message:
         model = self._model(model_id)
@@ -226,6 +230,8 @@ class Tasks:
     def _job(self, shown: Spec, name: str | None, origin: rows.Origin, table: Table | None, **task: Any) -> Message:
         (self.folder / rows.BODY).unlink()
         if table is not None and origin.dataset is None:
-            rows.keep(table.select(origin.columns), self.folder)
+            # The version that is served when the fit ends may need any of the other columns.
+            others = rows.storable(table, origin.columns) if "promote" in task else []
+            rows.keep(table.select(origin.columns + others), self.folder)
         task |= {"name": name, "source": origin._asdict(), "dataset": origin.dataset}
         return {"spec": shown.model_dump(mode="json") | {"name": name}, "task": task}

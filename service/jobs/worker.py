@@ -1,4 +1,4 @@
-"""The worker process: a job in; a fitted model or a file of scores out."""
+"""The worker process: a job in; a fitted model, its verdict or a file of scores out."""
 
 import signal
 import threading
@@ -8,7 +8,7 @@ from typing import Any
 
 from glm_engine import FitWarning, Model, Spec, train, update, warm_up
 from glm_engine.spec import Progress
-from service.jobs import rows
+from service.jobs import promotion, rows
 from service.jobs.process import Message, Parent
 from service.jobs.results import fitted
 from service.pages.report import aggregate
@@ -34,7 +34,7 @@ def score(settings: Settings, folders: Folders, job: Message, progress: Progress
     return run(settings, folders, job, progress)
 
 
-_WORK = {"fit": fit, "score": score}
+_WORK = {"fit": fit, "score": score, "judge": promotion.judge}
 
 
 class _Worker:
