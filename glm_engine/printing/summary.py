@@ -11,6 +11,18 @@ from glm_engine.printing.coefficients import coefficients, significance
 AT_A_GLANCE = 100
 """The most coefficients that a notebook shows without being asked to print."""
 _WIDTH = 100
+_MOST_LEFT_OUT = 20
+_SCORES = {
+    "rows": "Rows",
+    "mean_deviance": "Mean deviance",
+    "ratio": "Actual / expected",
+    "gini": "Gini",
+    "rmse": "RMSE",
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+}
 _SMOOTH = re.compile(r"(s|te|ti)\(")
 # A user's name stands in quotes, and any backticks in it are its own.
 _NAME_OR_CODE = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`([^`]+)`""")
@@ -84,7 +96,31 @@ def _grid_html(grid: Grid) -> str:
 def _tables(summary: Document, most: int | None) -> list[Grid]:
     is_profiled = summary.get("tests") == "likelihood"
     tables = [coefficients(summary, most, is_profiled), _likelihood_tests(summary) if is_profiled else None]
-    return list(filter(None, [*tables, _smooths(summary), _random_effects(summary)]))
+    tables += [make(summary) for make in (_smooths, _random_effects, _chosen, _holdout)]
+    return list(filter(None, tables))
+
+
+def _chosen(summary: Document) -> Grid | None:
+    if not (search := summary.get("auto")):
+        return None
+    rows = [
+        [term["name"], term["shape"], *(cell(term[name], 3) for name in ("edf", "importance", "evidence"))]
+        for term in search["terms"]
+    ]
+    left_out = [printable(f"Left out: {own['name']}. {own['reason']}") for own in search["left_out"][:_MOST_LEFT_OUT]]
+    if more := search["left_out"][_MOST_LEFT_OUT:]:
+        left_out.append(f"Left out: {len(more):,} more.")
+    return Grid(["Chosen by auto", "Shape", "edf", "Importance", "Evidence"], rows, 2, "\n".join(left_out))
+
+
+def held_out(scores: Document) -> dict[str, float]:
+    """The scores that say most, by their titles."""
+    return {title: scores[name] for name, title in _SCORES.items() if isinstance(scores.get(name), int | float)}
+
+
+def _holdout(summary: Document) -> Grid | None:
+    scores = summary.get("holdout")
+    return Grid(["Held out", ""], list(held_out(scores).items())) if scores else None
 
 
 def _likelihood_tests(summary: Document) -> Grid | None:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import orjson
 
+from glm_engine.data.shards import InMemory
 from glm_engine.data.table import Table
+from glm_engine.design.holdout import Split, split_columns
 from glm_engine.errors import InputError
-from glm_engine.model.model import Model
 from glm_engine.report.bins import FEWEST_ROWS, Bins, class_of, searcher
 from glm_engine.report.clusters import clusters, occupied, truth_table
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.expectation import Expectation, fitted
 from glm_engine.report.features import features_of, strengths_of
 from glm_engine.report.sample import sample, spread
@@ -64,11 +66,17 @@ class Aggregates:
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of(model: Model, data: Any) -> "Aggregates":
-        drawn, columns = as_drawn(model), model.training_needs.columns
+    def of(model: Drawable, data: Any, without_holdout: bool = False) -> "Aggregates":
+        """`without_holdout` suits the very rows that the model was trained on."""
+        columns = model.training_needs.columns
+        if is_split := without_holdout and model.file.summary.holdout is not None:
+            columns = list(dict.fromkeys([*columns, *split_columns(model.spec, data.names)]))
         width = len(columns) + 4 * len(model.file.classes or ())
         tables, complete = sample(data, columns, min(_MOST_ROWS, _MOST_VALUES // width))
-        return _aggregates(drawn, [with_time_parts(model, table) for table in tables], complete)
+        if is_split:
+            split = Split(model.spec, data.names, InMemory(tables))
+            tables = [table.take(split.is_fitted(table)) for table in tables]
+        return _aggregates(as_drawn(model), [with_time_parts(model, table) for table in tables], complete)
 
     def to_bytes(self) -> bytes:
         return orjson.dumps(self, default=np.ndarray.tolist)
@@ -85,7 +93,7 @@ class Aggregates:
         return Aggregates(**kept)
 
 
-def drawn_terms(model: Model) -> list[tuple[str, ...]]:
+def drawn_terms(model: Drawable) -> list[tuple[str, ...]]:
     """The strongest, in the formula's order. A longitude and a latitude make a map, even if they do not interact."""
     strengths = strengths_of(model)
     kept = set(sorted(strengths, key=lambda term: -strengths[term])[:_MOST_TERMS])
@@ -93,7 +101,7 @@ def drawn_terms(model: Model) -> list[tuple[str, ...]]:
     return [*terms, place] if place and set(place) not in map(set, terms) else terms
 
 
-def shown_predictors(model: Model, kept: Aggregates | None, only: int | None = None) -> tuple[list[int], list[str]]:
+def shown_predictors(model: Drawable, kept: Aggregates | None, only: int | None = None) -> tuple[list[int], list[str]]:
     """Their positions, and their classes' names."""
     if model.spec.family not in ("softmax", "dirichlet"):
         return [0], [""]
@@ -102,18 +110,18 @@ def shown_predictors(model: Model, kept: Aggregates | None, only: int | None = N
     return predictors, class_names(model, predictors)
 
 
-def is_classifier(model: Model) -> bool:
+def is_classifier(model: Drawable) -> bool:
     return model.summary.classes is not None and model.spec.family != "dirichlet"
 
 
-def _aggregates(model: Model, tables: list[Table], complete: bool) -> Aggregates:
+def _aggregates(model: Drawable, tables: list[Table], complete: bool) -> Aggregates:
     features, terms = features_of(model), drawn_terms(model)
     names = list(dict.fromkeys(name for term in terms for name in term))
     if not (blocks := [block for table in tables for block in fitted(model, table, names)]):
         raise InputError("None of the rows counts, so the model cannot be compared with them.")
     rows, totals = sum(len(block.weight) for block in blocks), sum(block.actual.sum(axis=1) for block in blocks)
     classes = sorted(np.argsort(np.negative(totals), kind="stable")[:MOST_CLASSES].tolist())
-    confusion = _confusion(blocks, classes).tolist() if is_classifier(model) else []
+    confusion = _confusion(blocks, classes, model.spec.threshold).tolist() if is_classifier(model) else []
     if rows < 2 * FEWEST_ROWS:
         corners = truth_table(blocks, features) if is_classifier(model) else []
         scales = {name: Scale.of(features[name], blocks[0].features[name]) for name in names if corners}
@@ -149,12 +157,13 @@ def _only(block: Expectation, classes: list[int] | slice) -> Expectation:
     )
 
 
-def _confusion(blocks: list[Expectation], classes: list[int]) -> Array:
+def _confusion(blocks: list[Expectation], classes: list[int], threshold: float | None) -> Array:
     places = np.full(max(len(blocks[0].actual), 2), len(classes))
     places[classes] = np.arange(len(classes))
     count, total = places.max() + 1, np.zeros(1)
     for block in blocks:
-        actual, predicted = (places[class_of(values, block.weight)] for values in (block.actual, block.expected))
+        actual = places[class_of(block.actual, block.weight)]
+        predicted = places[class_of(block.expected, block.weight, threshold)]
         total = total + np.bincount(actual * count + predicted, block.weight, count * count)
     return total.reshape(count, count)
 

@@ -81,9 +81,9 @@ class Bins:
         return across / across[-1], up / up[-1]
 
 
-def class_of(values: Array, weight: Array) -> Array:
+def class_of(values: Array, weight: Array, threshold: float | None = None) -> Array:
     """Each row's leading class, from what is actual or expected."""
-    return np.asarray(values.argmax(axis=0) if len(values) > 1 else 2 * values[0] >= weight, np.intp)
+    return np.asarray(values.argmax(axis=0) if len(values) > 1 else values[0] >= (threshold or 0.5) * weight, np.intp)
 
 
 def searcher(edges: Array, cells: int) -> Callable[[Array], Array]:

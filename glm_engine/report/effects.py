@@ -10,7 +10,7 @@ from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.listing import listed_coefficients
 from glm_engine.families.special import critical_value
-from glm_engine.model.model import Model
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.features import columns_of
 from glm_engine.spec import PredictOptions
 from glm_engine.terms.random_effect import RandomEffect
@@ -43,7 +43,7 @@ class LevelEffects(NamedTuple):
     """Half the width of the 95% interval, or NaN."""
 
 
-def is_grouping(model: Model, columns: Sequence[str]) -> bool:
+def is_grouping(model: Drawable, columns: Sequence[str]) -> bool:
     """Whether the terms of these columns have no more to show than `level_effects` does."""
     encoding = model.file.encoding
     own = [placed for placed in encoding.placed if set(columns_of(encoding, placed)) == set(columns)]
@@ -52,7 +52,7 @@ def is_grouping(model: Model, columns: Sequence[str]) -> bool:
     )
 
 
-def _acting_terms(model: Model, moved: Sequence[str]) -> list[Placed]:
+def _acting_terms(model: Drawable, moved: Sequence[str]) -> list[Placed]:
     """Those that change with these columns. A random effect is taken as 0, unless its group is among them."""
     encoding = model.file.encoding
 
@@ -63,13 +63,13 @@ def _acting_terms(model: Model, moved: Sequence[str]) -> list[Placed]:
     return list(filter(acts, encoding.placed))
 
 
-def partners(model: Model, moved: Sequence[str]) -> list[str]:
+def partners(model: Drawable, moved: Sequence[str]) -> list[str]:
     """The other columns on whose values the effect of these depends."""
     names = (name for placed in _acting_terms(model, moved) for name in columns_of(model.file.encoding, placed))
     return [name for name in dict.fromkeys(names) if name not in moved]
 
 
-def level_effects(model: Model) -> Iterator[LevelEffects]:
+def level_effects(model: Drawable) -> Iterator[LevelEffects]:
     """Of each random effect's coefficient, and then of each absorbed factor."""
     file, encoding, coefficients = model.file, model.file.encoding, model.predictor.coefficients
     several = file.classes if file.classes and coefficients.shape[1] > 1 else [None]
@@ -97,7 +97,7 @@ def level_effects(model: Model) -> Iterator[LevelEffects]:
 
 
 def effect(
-    model: Model, table: Table, moved: Sequence[str], predictors: Sequence[int], intervals: bool = True
+    model: Drawable, table: Table, moved: Sequence[str], predictors: Sequence[int], intervals: bool = True
 ) -> Effect:
     """How each later row's linear predictors differ from the first row's. The rows differ in the `moved` columns.
 
@@ -147,7 +147,7 @@ def effect(
     return Effect(estimate, reach, unbounded)
 
 
-def surface(model: Model, table: Table) -> tuple[Array, Array]:
+def surface(model: Drawable, table: Table) -> tuple[Array, Array]:
     """The mean and the first linear predictor, with NaN for a row that `predict` would refuse. The mean is 2-D."""
     defined = _defined(model.file.encoding, table)
     found = model.predictor.linear(table.take(defined), _AVERAGE)
@@ -161,7 +161,7 @@ def surface(model: Model, table: Table) -> tuple[Array, Array]:
     return values[:-1], values[-1]
 
 
-def normal_length(model: Model) -> float:
+def normal_length(model: Drawable) -> float:
     """The ‖w‖ that turns a perceptron's θᵀx into a distance."""
     return model.predictor.length
 
@@ -186,11 +186,11 @@ def _labels(encoding: Encoding, placed: Placed) -> Sequence[Label | None]:
     return group.labels if isinstance(group, Group) else group.levels
 
 
-def _critical(model: Model) -> float:
+def _critical(model: Drawable) -> float:
     return critical_value(0.95, model.file.summary.df_test)
 
 
-def _unbounded_columns(model: Model, predictor: int) -> list[int]:
+def _unbounded_columns(model: Drawable, predictor: int) -> list[int]:
     """In a model that has standard errors, those of the estimates that lack one although no constraint holds them."""
     file = model.file
     if not any(finding.code == "separation" for finding in file.summary.findings):

@@ -10,7 +10,7 @@ from glm_engine.data.shards import InMemory
 from glm_engine.data.sources import blocks_of
 from glm_engine.data.table import Table
 from glm_engine.design.outcome import read_outcome, usable
-from glm_engine.model.model import Model
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.features import features_of
 from glm_engine.spec import PredictOptions
 
@@ -32,14 +32,14 @@ class Expectation(NamedTuple):
     """Numbers, or positions among the feature's levels."""
 
 
-def fitted(model: Model, table: Table, names: Sequence[str]) -> list[Expectation]:
+def fitted(model: Drawable, table: Table, names: Sequence[str]) -> list[Expectation]:
     """The rows that count, in blocks, with these features."""
     table, _ = usable(table.select(model.training_needs.columns), model.spec, model.file.encoding.calculations)
     width = model.file.encoding.dense_width + len(model.file.classes or ())
     return InMemory(blocks_of(table, width + 1)).collect(lambda block: _fitted(model, block, names))
 
 
-def _fitted(model: Model, table: Table, names: Sequence[str]) -> Expectation:
+def _fitted(model: Drawable, table: Table, names: Sequence[str]) -> Expectation:
     file, spec, predictor, family = model.file, model.spec, model.predictor, model.predictor.family
     y, weight, _, trials = read_outcome(table, spec, file.target, file.classes if "classes" in family.target else None)
     eta = predictor.linear(table, _PLAIN).eta

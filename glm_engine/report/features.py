@@ -8,8 +8,8 @@ import numpy as np
 
 from glm_engine.data.columns import Array, Label
 from glm_engine.design.encoding import Encoding, Placed
-from glm_engine.model.model import Model
 from glm_engine.model.summary import TermTest
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.time_parts import is_time_part
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.surfaces import Tensor, ThinPlate
@@ -38,7 +38,7 @@ class Feature(NamedTuple):
     """Whether the model itself shows that the number is always whole."""
 
 
-def features_of(model: Model) -> dict[str, Feature]:
+def features_of(model: Drawable) -> dict[str, Feature]:
     file, encoding = model.file, model.file.encoding
     ranges = zip(encoding.numeric_columns, file.low, file.high, strict=True)
     found = {
@@ -59,7 +59,7 @@ def features_of(model: Model) -> dict[str, Feature]:
     return {name: found[name] for name in encoding.columns}
 
 
-def strengths_of(model: Model) -> dict[tuple[str, ...], float]:
+def strengths_of(model: Drawable) -> dict[tuple[str, ...], float]:
     """Each set of columns that makes a term, in the formula's order, with a rough measure of how much it matters."""
     encoding, known = model.file.encoding, features_of(model)
     tests = {test.name: test for test in model.file.summary.terms if model.file.summary.test}
@@ -93,7 +93,7 @@ def _statistic(tests: dict[str, TermTest], placed: Placed) -> float:
     return sum(test.statistic or test.edf or 0 for test in own) if own else placed.cells
 
 
-def _swing(model: Model, placed: Placed, known: dict[str, Feature]) -> float:
+def _swing(model: Drawable, placed: Placed, known: dict[str, Feature]) -> float:
     """Roughly how far a term moves the linear predictor."""
     coefficients = model.predictor.coefficients[placed.span]
     numbers = [model.file.encoding.variables[at] for at in placed.numbers]

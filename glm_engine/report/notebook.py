@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glm_engine.errors import InputError, listing, quote, suggestion
-from glm_engine.model.model import Model
 from glm_engine.report import effects
 from glm_engine.report.aggregates import Aggregates
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.features import columns_of
 from glm_engine.report.page import Origin, report_page
 from glm_engine.report.plots.canvas import INK, MUTED, Chart, style
@@ -40,12 +40,12 @@ class Report(str):
         Path(path).write_text(self, encoding="utf-8")
 
 
-def report(model: Model, data: Any = None) -> Report:
+def report(model: Drawable, data: Any = None) -> Report:
     kept = None if data is None else Aggregates.of(model, data)
     return Report(report_page(model, kept, Origin(name=model.spec.name)))
 
 
-def plot(model: Model, names: tuple[str, ...], data: Any = None, class_: Any = None) -> Figure:
+def plot(model: Drawable, names: tuple[str, ...], data: Any = None, class_: Any = None) -> Figure:
     kept, model = None if data is None else Aggregates.of(model, data), as_drawn(model)
     columns, only = _columns(model, names), _predictor(model, class_)
     space = Space.of(model, kept.scales if kept else {})
@@ -62,7 +62,7 @@ def plot(model: Model, names: tuple[str, ...], data: Any = None, class_: Any = N
     raise InputError(f"The effect of {listing(columns)} has no plot: {why}.")
 
 
-def _columns(model: Model, names: tuple[str, ...]) -> tuple[str, ...]:
+def _columns(model: Drawable, names: tuple[str, ...]) -> tuple[str, ...]:
     """A name is a column's, or a term's as the summary spells it."""
     encoding = model.file.encoding
     known = {placed.name: columns_of(encoding, placed) for placed in encoding.placed}
@@ -76,7 +76,7 @@ def _columns(model: Model, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(column for name in names for column in known[name]))
 
 
-def _predictor(model: Model, class_: Any) -> int | None:
+def _predictor(model: Drawable, class_: Any) -> int | None:
     classes = model.summary.classes if len(model.file.coefficients) > 1 else None
     if class_ is None:
         return None

@@ -4,17 +4,17 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from glm_engine.model.model import Model
 from glm_engine.report import effects, tables, text
 from glm_engine.report.aggregates import Aggregates, drawn_terms
 from glm_engine.report.bins import FEWEST_ROWS
 from glm_engine.report.curves import Term
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.features import strengths_of
 from glm_engine.report.plots.actuals import feature_chart
 from glm_engine.report.plots.canvas import Chart, style
 from glm_engine.report.plots.forest import forest_charts
 from glm_engine.report.plots.groups import group_chart
-from glm_engine.report.plots.quality import fit_charts, training_charts
+from glm_engine.report.plots.quality import fit_charts, holdout_chart, training_charts
 from glm_engine.report.plots.terms import effect_charts
 from glm_engine.report.plots.textbook import textbook_chart
 from glm_engine.report.rendering import render
@@ -30,6 +30,7 @@ _HEADLINES = {
     "many_levels": "Many absorbed levels: the standard errors are too small",
     "levels_not_listed": "Too many levels to list",
     "linear_programme": "A linear programme finished the fit",
+    "miscalibrated": "The predictions miss the total",
     "missing_as_level": "A level that may mean missing",
     "not_converged": "The fit did not converge",
     "not_separable": "No hyperplane separates the classes",
@@ -40,6 +41,7 @@ _HEADLINES = {
     "similar_levels": "Levels that look alike",
     "singleton_level": "Levels with one row",
     "small_basis": "A smooth may need a larger basis",
+    "threshold": "Another threshold would label better",
     "thin_level": "Levels with few rows",
     "underdispersion": "Less spread than the family expects",
     "weights_as_counts": "Weights that may be counts",
@@ -63,7 +65,7 @@ class Origin(NamedTuple):
     """Addresses by their texts."""
 
 
-def report_page(model: Model, kept: Aggregates | None, origin: Origin) -> str:
+def report_page(model: Drawable, kept: Aggregates | None, origin: Origin) -> str:
     parts, model = list(time_parts(model)), as_drawn(model)
     space, terms = Space.of(model, kept.scales if kept else {}), drawn_terms(model)
     undrawn, flat, undetermined = list[str](), list[str](), list[str]()
@@ -103,6 +105,7 @@ def report_page(model: Model, kept: Aggregates | None, origin: Origin) -> str:
             "terms": [chart for own in sorted(map(of_term, terms), key=lambda own: len(own) % 2) for chart in own],
             "groups": [chart for levels in groups[:_MOST_GROUP_CHARTS] for chart in of_group(levels)],
             "fit": drawn("the fit to the rows", fit_charts, model, kept) if kept else [],
+            "holdout": drawn("the fit to the held-out rows", holdout_chart, model),
             "training": drawn("the course of the fit", training_charts, model),
         }
     return render(
@@ -121,6 +124,7 @@ def report_page(model: Model, kept: Aggregates | None, origin: Origin) -> str:
         undrawn=undrawn,
         headlines=_HEADLINES,
         figures=tables.figures(model, kept),
+        holdout=tables.holdout_scores(model),
         settings=tables.settings(model),
         confusion=tables.confusion(model, kept) if kept and kept.confusion else None,
         ratio=text.ratio_name(model),

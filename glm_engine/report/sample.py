@@ -1,5 +1,6 @@
 """An evenly spread sample of a fit's rows, of bounded size."""
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 from glm_engine.data.files import Files
 from glm_engine.data.table import Table, require
 
-_MOST_FILES = 256
 _GROUPS_READ = 8, 256
 _ROWS_READ = 2**22
 _BATCH_VALUES = 2**21
@@ -50,19 +50,17 @@ def _of_partitions(frame: Any, columns: list[str], most: int) -> Sample:
 
 def _of_files(parts: list[Any], columns: list[str], most: int) -> Sample:
     """A few row groups are read, however many there are."""
-    groups = []
-    for part in (parts[at] for at in spread(len(parts), _MOST_FILES)):
-        _, sizes = part.layout()
-        groups += [(part, at, rows) for at, rows in enumerate(sizes) if rows]
-    total = sum(rows for *_, rows in groups)
-    count = int(np.clip(len(groups) * _ROWS_READ // total, *_GROUPS_READ))
-    chosen = [groups[at] for at in spread(len(groups), count)]
-    read = sum(rows for *_, rows in chosen)
-    tables = [
-        _of_group(part, at, spread(rows, max(rows * most // read, 1), seed), columns)
-        for seed, (part, at, rows) in enumerate(chosen)
-    ]
-    return Sample(tables, complete=len(parts) <= _MOST_FILES and read == total <= most)
+    groups = [(part, at, rows) for part in parts for at, rows in enumerate(part.layout()[1]) if rows]
+    *starts, total = accumulate((rows for *_, rows in groups), initial=0)
+    chosen = spread(len(groups), int(np.clip(len(groups) * _ROWS_READ // total, *_GROUPS_READ))).tolist()
+    read, tables = sum(groups[at][2] for at in chosen), []
+    for seed, at in enumerate(chosen):
+        part, group, rows = groups[at]
+        positions = spread(rows, max(rows * most // read, 1), seed)
+        table = _of_group(part, group, positions, columns)
+        # The rows keep their numbers, by which a holdout is drawn.
+        tables.append(Table({name: table[name] for name in columns}, table.rows, starts[at] + positions))
+    return Sample(tables, complete=read == total <= most)
 
 
 def _of_group(part: Any, group: int, positions: NDArray[np.intp], columns: list[str]) -> Table:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from glm_engine.data.columns import Labels
 from glm_engine.data.table import Table
 from glm_engine.data.times import from_days
-from glm_engine.model.model import Model
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.features import Feature, features_of
 from glm_engine.report.names import labels, reading_order
 from glm_engine.report.numbers import dates, distinct
@@ -132,12 +132,12 @@ class Scale:
 class Space:
     """A model's features with their scales, which turns positions into rows to predict."""
 
-    model: Model
+    model: Drawable
     features: dict[str, Feature]
     scales: dict[str, Scale]
 
     @staticmethod
-    def of(model: Model, scales: dict[str, Scale]) -> "Space":
+    def of(model: Drawable, scales: dict[str, Scale]) -> "Space":
         features = features_of(model)
         return Space(model, features, {name: scales.get(name) or Scale.of(found) for name, found in features.items()})
 

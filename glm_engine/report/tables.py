@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glm_engine.model.file import GroupEffects
-from glm_engine.model.model import MOST_LISTED, Model
 from glm_engine.model.summary import Coefficient
 from glm_engine.printing.coefficients import infinite_estimates
+from glm_engine.printing.summary import held_out
 from glm_engine.report.aggregates import Aggregates
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.names import label, labels, reading_order
 from glm_engine.report.numbers import number
 from glm_engine.terms.variables import Factor
@@ -31,13 +32,13 @@ class Row(NamedTuple):
     is_base: bool = False
 
 
-def coefficient_rows(model: Model, most: int | None = None) -> list[Row]:
+def coefficient_rows(model: Drawable, most: int | None = None) -> list[Row]:
     """The summary's, with each factor's levels in reading order and its base level among them."""
     encoding, summary = model.file.encoding, model.summary
     factors, terms, levels = [], {}, {}
     for placed in encoding.listed_terms:
         factor, *others = (encoding.variables[at] for at in placed.term.variables)
-        if isinstance(factor, Factor) and not others and factor.size <= MOST_LISTED:
+        if isinstance(factor, Factor) and not others and factor.size <= len(summary.coefficients) + 1:
             names = [factor.name + suffix for suffix in factor.suffixes]
             terms |= dict.fromkeys(names, len(factors))
             levels |= dict(zip(names, factor.levels, strict=True))
@@ -56,7 +57,7 @@ def _base_row(name: str, class_: Any) -> Row:
     return Row(Coefficient.model_validate({"name": name, "class": class_, "estimate": 0, "ratio": 1}), is_base=True)
 
 
-def figures(model: Model, kept: Aggregates | None) -> dict[str, str]:
+def figures(model: Drawable, kept: Aggregates | None) -> dict[str, str]:
     summary, figures = model.summary, {"Rows": f"{model.summary.rows:,}"}
     if len(model.file.encoding.listed_terms) == len(model.file.encoding.placed) or summary.edf is None:
         figures["Coefficients"] = f"{len(summary.coefficients):,}"
@@ -75,22 +76,27 @@ def figures(model: Model, kept: Aggregates | None) -> dict[str, str]:
     return figures | {name: number(value, 5) for name, value in numbers.items() if isinstance(value, int | float)}
 
 
+def holdout_scores(model: Drawable) -> dict[str, str]:
+    scores = model.summary.holdout
+    return {name: number(value, 5) for name, value in held_out(scores.model_dump()).items()} if scores else {}
+
+
 def variance(own: GroupEffects) -> dict[str, Any]:
     """A row of the table of variance components."""
     correlations = ", ".join(f"{label(name, 40)}: {number(r, 2)}" for name, r in own.correlations.items())
     return dict(own) | {"correlations": correlations, "credibility": float(np.median(own.credibilities))}
 
 
-def constraints(model: Model) -> dict[str, str]:
+def constraints(model: Drawable) -> dict[str, str]:
     asked = model.spec.constraints or {}
     return {name: _shown(constraint.model_dump(exclude_none=True)) for name, constraint in asked.items()}
 
 
-def settings(model: Model) -> dict[str, str]:
+def settings(model: Drawable) -> dict[str, str]:
     """The request's fields that are in use, and the statistics that the headline leaves out."""
     spec, summary = model.spec, model.summary
     fields = spec.model_dump(exclude_defaults=True, exclude={"name", "constraints", "tags"})
-    fields |= summary.model_dump(include={"dispersion", *_STATISTICS}) | summary.parameters
+    fields |= summary.model_dump(include={"dispersion", "data_hash", *_STATISTICS}) | summary.parameters
     return {
         _STATISTICS.get(name, label(name, 40).replace("_", " ").capitalize()): _shown(value)
         for name, value in fields.items()
@@ -108,7 +114,7 @@ def _shown(value: Any, longest: int = 2000) -> str:
     return number(value, 6) if isinstance(value, float) else label(value, longest)
 
 
-def confusion(model: Model, kept: Aggregates) -> dict[str, Any]:
+def confusion(model: Drawable, kept: Aggregates) -> dict[str, Any]:
     counts, classes = np.array(kept.confusion, float), model.summary.classes or []
     names = labels([classes[at] for at in (kept.classes if len(classes) > 2 else (0, 1))], 24)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)

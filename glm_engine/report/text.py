@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from glm_engine.formula.target import counts_of
-from glm_engine.model.model import Model
 from glm_engine.printing.coefficients import RATIO_NAMES
 from glm_engine.report import effects
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.names import label, labels
 from glm_engine.report.scales import Array, Space
 
@@ -19,7 +19,7 @@ def term_name(columns: Sequence[str]) -> str:
     return " × ".join(labels(columns, 120))
 
 
-def effect_name(model: Model, effect: Array) -> tuple[str, bool]:
+def effect_name(model: Drawable, effect: Array) -> tuple[str, bool]:
     """What to call these effects on an axis, and whether they are shown as ratios."""
     if (ratio := ratio_name(model)) and not (np.abs(effect) > _LARGEST_RATIO).any():
         return f"{ratio} (log scale)", True
@@ -43,12 +43,12 @@ def base_note(space: Space, base: dict[str, float]) -> str:
     return " ".join(notes)
 
 
-def ratio_name(model: Model) -> str | None:
+def ratio_name(model: Drawable) -> str | None:
     """A penalised softmax has no reference class, so exp(coefficient) is the odds against none."""
     return None if model.spec.family == "softmax" and model.spec.penalty else RATIO_NAMES.get(model.summary.ratio or "")
 
 
-def mean_name(model: Model) -> str:
+def mean_name(model: Drawable) -> str:
     """What the rates in a chart are rates of."""
     spec, classes = model.spec, model.summary.classes
     target = label(model.target[0], 24)
@@ -60,14 +60,14 @@ def mean_name(model: Model) -> str:
     return f"{target} / {label(per, 20)}" if per else target
 
 
-def weight_name(model: Model) -> str:
+def weight_name(model: Drawable) -> str:
     spec = model.spec
     if spec.exposure:
         return "exposure"
     return "trials" if spec.trials or counts_of(spec) else "weight" if spec.weights else "rows"
 
 
-def class_names(model: Model, shown: list[int]) -> list[str]:
+def class_names(model: Drawable, shown: list[int]) -> list[str]:
     """Nothing where the mean is one number."""
     several = model.spec.family in ("softmax", "ordinal", "dirichlet")
     names = labels(model.summary.classes or [], 40)

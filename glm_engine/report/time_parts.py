@@ -9,8 +9,7 @@ import numpy as np
 
 from glm_engine.data.table import Table
 from glm_engine.formula.expression import Expression
-from glm_engine.model.file import ModelFile
-from glm_engine.model.model import Model
+from glm_engine.report.drawable import Drawable
 
 _RANGES = {
     "quarter": (1, 4),
@@ -23,7 +22,7 @@ _RANGES = {
 }
 
 
-def time_parts(model: Model) -> dict[str, Expression]:
+def time_parts(model: Drawable) -> dict[str, Expression]:
     """By the names of their columns."""
     parts = (part for leaf in model.file.encoding.leaves for part in leaf.expression.walk() if part.op in _RANGES)
     return {f"{part.op}({part.operands[0].column})": part for part in parts if part.operands[0].op == "column"}
@@ -33,7 +32,7 @@ def is_time_part(column: str) -> bool:
     return column.endswith(")") and column.partition("(")[0] in _RANGES
 
 
-def as_drawn(model: Model) -> Model:
+def as_drawn(model: Drawable) -> Drawable:
     """It predicts from `with_time_parts(model, table)` what the model does from the table."""
     if not (parts := time_parts(model)):
         return model.abridged
@@ -52,12 +51,10 @@ def as_drawn(model: Model) -> Model:
     ranges = dict(zip(file.encoding.numeric_columns, zip(file.low, file.high, strict=True), strict=True))
     ranges |= {name: _RANGES[part.op] for name, part in parts.items()}
     low, high = ([float(ranges[name][end]) for name in encoding.numeric_columns] for end in (0, 1))
-    fields = {name: getattr(file, name) for name in ModelFile.model_fields}
-    drawn = ModelFile.model_construct(**fields | {"encoding": encoding, "low": low, "high": high})
-    return Model(drawn, lambda: model.curvature).abridged
+    return model.replaced(encoding=encoding, low=low, high=high).abridged
 
 
-def with_time_parts(model: Model, table: Table) -> Table:
+def with_time_parts(model: Drawable, table: Table) -> Table:
     encoding, parts = model.file.encoding, time_parts(model)
 
     def filled(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glm_engine.model.model import Model
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.plots.axes import log_ticks, snug
 from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, Key, canvas, chart
 from glm_engine.report.tables import coefficient_rows
@@ -12,7 +12,7 @@ _MOST = 60
 _ONE_PANEL = 12
 
 
-def forest_charts(model: Model) -> list[Chart]:
+def forest_charts(model: Drawable) -> list[Chart]:
     """Two panels on one scale, if the coefficients are many. Those that ran off to infinity have no place on it."""
     rows = [row.entry for row in coefficient_rows(model) if not (row.is_infinite or row.is_base)]
     rows = [row for row in rows if row.name != "(intercept)" and row.estimate is not None]

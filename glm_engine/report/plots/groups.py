@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glm_engine.model.model import Model
 from glm_engine.report import effects
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.names import label
 from glm_engine.report.plots.axes import LEVEL_INCHES, log_ticks, snug
 from glm_engine.report.plots.canvas import MODEL, MUTED, Chart, canvas, chart, estimates
@@ -14,7 +14,7 @@ _MOST_NAMED = 30
 _MOST_POINTS = 100
 
 
-def group_chart(model: Model, levels: effects.LevelEffects) -> Chart | None:
+def group_chart(model: Drawable, levels: effects.LevelEffects) -> Chart | None:
     if not levels.estimate.any():
         return None
     chosen, count = _ranked(levels.estimate), len(levels.estimate)

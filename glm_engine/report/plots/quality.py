@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from glm_engine.model.model import Model
 from glm_engine.report.aggregates import Aggregates, is_classifier
+from glm_engine.report.bins import FEWEST_ROWS
+from glm_engine.report.drawable import Drawable
 from glm_engine.report.numbers import number
 from glm_engine.report.plots.actuals import compare
 from glm_engine.report.plots.axes import log_ticks
@@ -30,7 +31,7 @@ from glm_engine.report.text import class_names, mean_name, weight_name
 _DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 
 
-def fit_charts(model: Model, kept: Aggregates) -> Iterator[Chart]:
+def fit_charts(model: Drawable, kept: Aggregates) -> Iterator[Chart]:
     if not any(len(bins) > 1 for bins in kept.by_score):
         return
     classes, probabilities = class_names(model, kept.classes), model.spec.family != "perceptron"
@@ -42,7 +43,7 @@ def fit_charts(model: Model, kept: Aggregates) -> Iterator[Chart]:
         yield _ranking(model, kept, classes)
 
 
-def _lift(model: Model, kept: Aggregates) -> Chart:
+def _lift(model: Drawable, kept: Aggregates) -> Chart:
     bins = kept.by_score[0].merged(10)
     axes, groups = (
         canvas("Group, from the lowest prediction to the highest", mean_name(model)),
@@ -57,7 +58,7 @@ def _lift(model: Model, kept: Aggregates) -> Chart:
     return chart(axes, "Actual against expected", note + "If the model is right, most dots lie in the band.", keys)
 
 
-def _calibration(model: Model, kept: Aggregates, classes: list[str]) -> Chart:
+def _calibration(model: Drawable, kept: Aggregates, classes: list[str]) -> Chart:
     axes = canvas("Expected share", "Actual share")
     axes.axline((0, 0), slope=1, **_DASHED)
     for bins, colour in zip((bins.merged(10) for bins in kept.by_score), COLOURS, strict=False):
@@ -66,7 +67,7 @@ def _calibration(model: Model, kept: Aggregates, classes: list[str]) -> Chart:
     return chart(axes, "Calibration: actual against expected", note, series_keys(classes, "dot"))
 
 
-def _residuals(model: Model, kept: Aggregates, classes: list[str]) -> Chart:
+def _residuals(model: Drawable, kept: Aggregates, classes: list[str]) -> Chart:
     groups = [bins.merged(int(np.clip(np.sqrt(kept.rows), 10, 50 // len(kept.classes) + 10))) for bins in kept.by_score]
     expected = np.concatenate([bins.expected[0] for bins in groups])
     log = not model.summary.classes and bool(0 < 8 * expected.min() < expected.max())
@@ -86,7 +87,7 @@ def _residuals(model: Model, kept: Aggregates, classes: list[str]) -> Chart:
     return chart(axes, "Binned residuals", note, series_keys(classes, "dot"))
 
 
-def _ranking(model: Model, kept: Aggregates, classes: list[str]) -> Chart:
+def _ranking(model: Drawable, kept: Aggregates, classes: list[str]) -> Chart:
     roc, keys = is_classifier(model), []
     share = f"Share of {weight_name(model)}, highest prediction first"
     axes = canvas("False positive rate", "True positive rate") if roc else canvas(share, "Share of the target")
@@ -104,7 +105,21 @@ def _ranking(model: Model, kept: Aggregates, classes: list[str]) -> Chart:
     return chart(axes, "ROC curve" if roc else "Gains curve", note, keys)
 
 
-def training_charts(model: Model) -> Iterator[Chart]:
+def holdout_chart(model: Drawable) -> Chart | None:
+    scores = model.summary.holdout
+    deciles = [own for own in (scores and scores.deciles) or () if own.rows >= FEWEST_ROWS]
+    if len(deciles) < 2:
+        return None
+    groups, actual, expected = np.array([[own.decile, own.actual, own.expected] for own in deciles], float).T
+    axes = canvas("Tenth, from the lowest prediction to the highest", mean_name(model))
+    axes.plot(groups, expected, color=MODEL)
+    axes.plot(groups, actual, "o", color=DATA, markeredgecolor="white", markersize=5.5)
+    axes.set_xticks(groups, list(map(number, groups)))
+    keys = [Key("Actual", DATA, "dot"), Key("Expected", MODEL)]
+    return chart(axes, "Held out: actual against expected", "If the model is right, the dots follow the line.", keys)
+
+
+def training_charts(model: Drawable) -> Iterator[Chart]:
     summary = model.summary
     if summary.cross_validation and summary.cross_validation.alphas:
         yield _cross_validation(model)
@@ -120,7 +135,7 @@ def training_charts(model: Model) -> Iterator[Chart]:
         yield chart(axes, f"{loss} by {step}", note)
 
 
-def _cross_validation(model: Model) -> Chart:
+def _cross_validation(model: Drawable) -> Chart:
     curve, alpha = model.summary.cross_validation, model.summary.parameters.get("alpha")
     assert curve is not None
     alphas, deviance, error = np.array([curve.alphas, curve.deviance, curve.std_error], float)

@@ -36,7 +36,10 @@ def regions(space: Space, kept: Aggregates | None) -> Chart | None:
     if len(means) > 1:
         scores = np.log(np.maximum(means, 1e-300))
     else:
-        scores = np.multiply.outer([-1, 1], means[0] - 0.5 if model.spec.link in ("cloglog", "log") else eta)
+        is_symmetric = model.spec.link in ("logit", "probit") and not model.spec.threshold
+        scores = np.multiply.outer(
+            [-1, 1], eta if perceptron or is_symmetric else means[0] - (model.spec.threshold or 0.5)
+        )
     shown = kept.classes if kept and len(classes) > 2 else list(range(len(classes)))[:MOST_CLASSES]
     own, rows, across, up, _ = np.reshape(kept.clusters if kept else [], (-1, 5)).T
     stepped = np.array([bool(scale.levels) for scale in space.scales.values()])
@@ -51,7 +54,7 @@ def regions(space: Space, kept: Aggregates | None) -> Chart | None:
         shift, mine = stepped * (number_shown - (len(shown) - 1) / 2) * 0.4 / len(shown), own == at
         axes.scatter(across[mine] + shift[0], up[mine] + shift[1], dots[mine], colour, edgecolors="white", zorder=3)
     keys = series_keys(labels([classes[at] for at in shown], 40), "dot" if len(rows) else "block")
-    notes = [f"A region has the colour of the class that {'is chosen' if perceptron else 'leads'} there."]
+    notes = [f"A region has the colour of the class that {'is chosen' if len(means) == 1 else 'leads'} there."]
     if is_tied:
         value = "score is 0" if perceptron else f"probability is {number(np.nanmax(means), 3)}"
         axes.set_facecolor("#eef0f3")

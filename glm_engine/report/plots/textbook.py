@@ -30,6 +30,7 @@ from glm_engine.report.plots.canvas import (
 from glm_engine.report.plots.regions import mean_map, regions, sizes
 from glm_engine.report.scales import Array, Space
 from glm_engine.report.text import class_names, mean_name
+from glm_engine.spec import PredictOptions
 
 _SIZE: dict[str, Any] = {"width": 6.4, "height": 3.8}
 _BANDS = [0.05, 0.25, 0.75, 0.95]
@@ -76,7 +77,8 @@ def _distribution(space: Space, name: str, kept: Aggregates | None) -> Chart:
 
 def _spread(axes: Axes, space: Space, name: str, x: Array, size: float) -> None:
     def quantiles(at: Array, levels: list[float]) -> Array:
-        found: Array = space.model.predict(space.rows({name: at}, size), quantiles=levels, unseen="average").quantiles
+        options = PredictOptions(quantiles=levels, unseen="average")
+        found: Array = space.model.predictor.predict(space.rows({name: at}, size), options).quantiles
         return found / size
 
     if not len(x):
@@ -121,7 +123,7 @@ def _shares(space: Space, name: str, kept: Aggregates | None) -> Chart:
     for at, colour in enumerate(COLOURS[: len(shown)]):
         places = dodged(x, at, len(shown)) if scale.levels else x
         axes.plot(places, means[shown[at]], "_" if scale.levels else "-", color=colour, linewidth=2.2, ms=14, mew=2.2)
-        chosen = means.argmax(axis=0) == shown[at] if names else means[0] >= 0.5
+        chosen = means.argmax(axis=0) == shown[at] if names else means[0] >= (model.spec.threshold or 0.5)
         axes.fill_between(
             np.add.outer(x, np.array([-0.5, 0.5]) * scale.step / (1 if scale.levels else 10)).ravel(), 0, 1,
             where=chosen.repeat(2), color=colour, alpha=0.08, linewidth=0, transform=axes.get_xaxis_transform(),
