@@ -78,7 +78,13 @@ def _from_scipy(name: str, matrix: Any) -> SparseRows:
 
 
 def checked(
-    name: str, starts: NDArray[Any], indices: NDArray[Any], values: NDArray[Any], width: int, sums_repeats: bool = False
+    name: str,
+    starts: NDArray[Any],
+    indices: NDArray[Any],
+    values: NDArray[Any],
+    width: int,
+    sums_repeats: bool = False,
+    first_row: int = 0,
 ) -> SparseRows:
     """A row's entries may come in any order. SciPy sums those in one place; anywhere else they are a mistake."""
     if width > MOST_COLUMNS:
@@ -92,8 +98,8 @@ def checked(
     starts = starts.astype(np.int64)
     if len(indices) and not 0 <= indices.min() <= indices.max() < width:
         bad = np.flatnonzero((indices < 0) | (indices >= width))
-        remedy = f"The first is {indices[bad[0]]}, and there are {width} columns, which count from 0."
-        raise refuse_rows(name, _rows_of(starts, bad), "has an index out of range", remedy)
+        remedy = f"The first is {int(indices[bad[0]])}, and there are {width} columns, which count from 0."
+        raise refuse_rows(name, first_row + _rows_of(starts, bad), "has an index out of range", remedy)
     rows = SparseRows(starts, np.ascontiguousarray(indices, np.int32), np.ascontiguousarray(values, np.float64), width)
     if not len(_out_of_order(rows)):
         return rows
@@ -104,7 +110,7 @@ def checked(
     rows = replace(rows, indices=matrix.indices.astype(np.int32, copy=False), values=matrix.data)
     if len(repeats := _out_of_order(rows)):
         remedy = f"The first is {rows.indices[repeats[0]]}. Give each place one value."
-        raise refuse_rows(name, _rows_of(starts, repeats), "has an index twice", remedy)
+        raise refuse_rows(name, first_row + _rows_of(starts, repeats), "has an index twice", remedy)
     return rows
 
 

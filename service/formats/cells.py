@@ -54,6 +54,8 @@ def conversion_for(
     if model and formats:
         encoding = model.file.encoding
         levels = {column.name: column.levels for column in model.inputs if column.levels is not None}
+        # Any level that is text keeps a column's cells as they were typed.
+        levels |= {name: [""] for name, variable in encoding.sparse_inputs.items() if variable.is_text}
         targets = set(model.training_needs.labels) - {*levels, *model.spec.group_columns}
         levels |= dict.fromkeys(targets, model.file.classes or [])
         learned = Learned(set(model.training_needs.columns), levels, encoding.times)

@@ -11,8 +11,8 @@ from glm_engine.data.table import Kind
 from glm_engine.data.text.spelling import DateOrder, DecimalMark
 from service.problems import TooLarge
 
-Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl"]
-ColumnType = Literal["number", "label", "boolean", "time", "other"]
+Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "libsvm"]
+ColumnType = Literal["number", "label", "boolean", "time", "sparse", "other"]
 
 # Python counts these as text encodings, but no file is saved in them, and some take quadratic time.
 _NOT_FOR_FILES = {"idna", "punycode", "raw-unicode-escape", "unicode-escape"}
@@ -33,6 +33,7 @@ class ReadOptions(Strict):
     sheet: str | None = Field(None, description="A workbook's sheet. Default: the only one that holds a table.")
     missing_values: str | None = Field(None, description="Further cells that mean missing, such as -999,?")
     types: str | None = Field(None, description="Columns' types, such as zip:label,age:number")
+    first_index: int | None = Field(None, ge=0, le=1, description="Whether a LIBSVM file's columns count from 0 or 1.")
 
     @field_validator("separator", "decimal", mode="before")
     @classmethod

@@ -240,7 +240,8 @@ def million():
 
 def test_a_million_coefficients_are_stored_without_their_zeros(million):
     X, model = million
-    assert len(document := model.to_json()) < 50_000
+    document = model.to_json()
+    assert len(document) < 50_000
     assert Model.from_json(document).predict(X).mean.tolist() == model.predict(X).mean.tolist()
     assert model.predict(X[[7]]).mean[0] == model.predict(X).mean[7]
     with pytest.raises(InputError, match="in sparse terms; the limit is 1000"):
@@ -265,6 +266,14 @@ def test_the_summary_lists_the_largest(million):
     sizes = np.sort(np.abs(model.file.coefficients[0, 1:]))
     assert np.sort(np.abs(column(model)[1:])).tolist() == sizes[-500:].tolist()
     assert "1,000,000 coefficients" in findings(model)["largest_listed"].message
+
+
+def test_pages_reach_every_coefficient_once(million):
+    _, model = million
+    rows = [row for start in range(0, 2800, 700) for row in model.coefficients(start, 700)]
+    sizes = np.abs(model.file.coefficients[0])
+    assert [abs(row.estimate) for row in rows] == sorted(sizes[sizes > 0], reverse=True)
+    assert len({row.name for row in rows}) == len(rows)
 
 
 @pytest.mark.parametrize("export", [to_sql, to_onnx])

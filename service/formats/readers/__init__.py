@@ -43,7 +43,7 @@ def _read(source: FileBytes, options: ReadOptions, purpose: Purpose) -> Contents
     if name == "parquet":
         return parquet.read(source, purpose)
     # The libraries behind the text readers take a quarter of a second to import.
-    from service.formats.readers import delimited, encoding, json_lines, workbook
+    from service.formats.readers import delimited, encoding, json_lines, libsvm, workbook
 
     if name == "xlsx":
         return workbook.read(source, options, purpose)
@@ -51,6 +51,8 @@ def _read(source: FileBytes, options: ReadOptions, purpose: Purpose) -> Contents
     head = source.head(1024).removeprefix(encoding.BOM)
     if name == "jsonl" or (name is None and _JSON_OBJECT.match(head)):
         return json_lines.read(source, Description(format="jsonl", encoding=found))
+    if name == "libsvm" or (name is None and libsvm.is_libsvm(source)):
+        return libsvm.read(source, options, Description(format="libsvm", encoding=found))
     if name is None and _JSON_ARRAY.match(head):
         raise InputError("The file is a JSON array. Send it as `data` in a JSON request, or write one object a line.")
     if name is None and head.startswith(b"--") and b"content-disposition: form-data" in head.lower():

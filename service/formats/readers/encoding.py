@@ -20,7 +20,7 @@ def as_utf8(source: FileBytes, encoding: str | None) -> tuple[FileBytes, str]:
     encoding = encoding or chardet.detect(_sample(source), include_encodings=_RECOGNISED)["encoding"]
     if encoding is None:
         raise InputError(
-            "The file is not CSV, TSV, xlsx, Parquet, Arrow or JSON Lines. "
+            "The file is not CSV, TSV, xlsx, Parquet, Arrow, JSON Lines or LIBSVM. "
             "Save it as one of these or, if it is text, name its encoding with the option `encoding`."
         )
     name = codecs.lookup(encoding).name
