@@ -48,6 +48,10 @@ class SparseRows:
         starts = rows.searchsorted(np.arange(len(numbers) + 1))
         return SparseRows(starts, columns.astype(np.int32), numbers[rows, columns].astype(float), numbers.shape[1])
 
+    @staticmethod
+    def empty(width: int) -> "SparseRows":
+        return SparseRows.of_dense(np.empty((0, width)))
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

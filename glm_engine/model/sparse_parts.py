@@ -1,6 +1,7 @@
 """The few columns of a sparse term that are worth naming: in the summary, and in a prediction's contributions."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from glm_engine.terms.sparse import SparseVariable
 
 # A summary lists a sparse term whole up to the first number of coefficients, and else about the second.
 _LISTED_WHOLE, _LARGEST_LISTED = 5000, 500
+_LEADING = 5
 MOST_NAMED = 200
 """A reply has an entry for each row and named column, so their number cannot grow with the rows."""
 
@@ -61,6 +63,17 @@ class SparsePart(NamedTuple):
         effects[ranks[places][is_named], own.entry_rows] = own.values[:, None] * self.coefficients[own.indices]
         named = dict(zip(self.variable.names_at(used[chosen]), effects, strict=True))
         return named | {self.variable.name: rows.only(~is_named) @ self.coefficients}
+
+    def leading(self) -> list[str]:
+        """For each row, the few columns that count most in it, as one text."""
+        rows, owners = self.rows, self.rows.entry_rows
+        sizes = np.abs(rows.values) * np.abs(self.coefficients[rows.indices]).max(axis=1)
+        order = np.lexsort((-sizes, owners))
+        order = order[(np.arange(len(order)) - rows.starts[owners] < _LEADING) & (sizes[order] > 0)]
+        names, ends = self.variable.names_at(rows.indices[order]), owners[order].searchsorted(np.arange(len(rows) + 1))
+        if self.variable.is_text:
+            names = [name[len(self.variable.name) + 1 : -1] for name in names]
+        return [", ".join(names[start:stop]) for start, stop in pairwise(ends.tolist())]
 
 
 class NamedContributions(dict[str, Array]):
