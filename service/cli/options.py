@@ -64,7 +64,7 @@ connection = together(
 )
 
 _READ_OPTIONS = {
-    "format": ("NAME", "The file's format: csv, tsv, xlsx, parquet, arrow or jsonl."),
+    "format": ("NAME", "The file's format: csv, tsv, xlsx, parquet, arrow, jsonl or libsvm."),
     "encoding": ("NAME", "The file's encoding, where it is not UTF-8, UTF-16 or Windows-1252."),
     "separator": ("CHAR", "What separates the file's cells: a character, or comma, semicolon, tab, space or pipe."),
     "decimal": ("MARK", "The file's decimal mark: point or comma."),
@@ -75,6 +75,7 @@ _READ_OPTIONS = {
     "sheet": ("NAME", "The workbook's sheet."),
     "missing_values": ("LIST", "Further cells that mean missing, such as -999,?"),
     "types": ("LIST", "Types for the file's columns, such as zip:label,age:number"),
+    "first_index": ("N", "Whether a LIBSVM file's columns count from 0 or 1."),
 }
 
 

@@ -13,6 +13,7 @@ from service.http.openapi import describe
 from service.http.prefix import UnderPrefix
 from service.http.routes import (
     NoRoute,
+    coefficients,
     datasets,
     families,
     health,
@@ -37,6 +38,7 @@ _ROUTERS = [
     models.router,
     validation.router,
     usage.router,
+    coefficients.router,
     tariff.router,
     report.router,
     datasets.router,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glm_engine import InputError, Labels, Model, Prediction, PredictOptions, Table, listing, quote, suggestion
+from glm_engine.data.sparse import SparseRows
 from service.formats.json_decoding import as_floats, as_matrix, decode
 from service.predict.cache import Served
 from service.predict.messages import InferRequest, InputTensor, RequestedOutput
@@ -110,6 +111,12 @@ def _table(tensors: Sequence[InputTensor], binary: memoryview, model: Model) -> 
     return Table.of(columns)
 
 
+def _takes_one_matrix(model: Model) -> bool:
+    """A tensor has no sparse form, so such a model takes a dense one."""
+    matrix = model.file.encoding.sparse_inputs.get("X")
+    return matrix is not None and not matrix.is_text and len(model.inputs) == 1
+
+
 def _require_width(width: int, model: Model) -> None:
     if width != len(model.inputs):
         raise InputError(
@@ -120,6 +127,8 @@ def _require_width(width: int, model: Model) -> None:
 
 def _by_position(rows: NDArray[Any] | Table, model: Model) -> Table:
     """Rows without names, as the model's inputs in their order."""
+    if _takes_one_matrix(model):
+        return Table.of(rows)
     _require_width(len(rows.names) if isinstance(rows, Table) else rows.shape[1], model)
     names = model.needs.columns
     if not isinstance(rows, Table) and rows.dtype.kind == "f":
@@ -196,14 +205,21 @@ def describe(model: Model) -> dict[str, Any]:
     times = model.file.encoding.times
     # One text shows the type as well as a million do.
     inputs = [c._replace(levels=c.levels[:1]) if c.levels and isinstance(c.levels[0], str) else c for c in model.inputs]
+    sparse = model.file.encoding.sparse_inputs
+    inputs = [c._replace(levels=[""]) if c.name in sparse and sparse[c.name].is_text else c for c in inputs]
     in_order = all(column.name == f"x{at}" and column.levels is None for at, column in enumerate(inputs))
-    if inputs and in_order and not times:
+    if _takes_one_matrix(model):
+        taken = [_metadata("X", np.empty(0), [-1, sparse["X"].size])]
+    elif inputs and in_order and not times:
         taken = [_metadata("X", np.empty(0), [-1, len(inputs)])]
     else:
         taken = [
             _metadata(c.name, as_tensor(c.levels or ["2024-01-31" if c.name in times else 0.0]), [-1]) for c in inputs
         ]
     no_rows = Table.of({c.name: Labels(np.empty(0, np.int32), c.levels) if c.levels else np.empty(0) for c in inputs})
+    no_rows = no_rows.with_columns(
+        {name: SparseRows.empty(own.size) for name, own in sparse.items() if not own.is_text}
+    )
     made = [
         _metadata(name, values, [len(values) or -1, *values.shape[1:]])
         for name, values in _outputs(model.predict(no_rows)).items()

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from glm_engine import PredictOptions
 from service.formats import ReadOptions, media
 from service.http.openapi import BINARY, json_body, problems, query_parameters
+from service.http.routes.matrices import SparseMatrix
 from service.http.routes.predict import INFER, INFER_VERSION, PREDICT, PREDICT_V1, PredictionRoute
 from service.predict.messages import Datatype, InferRequest
 
@@ -20,7 +21,7 @@ Numbers = list[float | None] | list[list[float | None]]
 
 class PredictionRequest(PredictOptions):
     data: dict[str, list[_Cell]] | list[dict[str, _Cell]] | None = Field(None, description="Columns, or row objects.")
-    X: list[list[_Cell]] | None = Field(None, description="A matrix, whose columns are named x0, x1, ….")
+    X: list[list[_Cell]] | SparseMatrix | None = Field(None, description="A matrix. Its columns are x0, x1, ….")
 
 
 class Extrapolation(BaseModel):

@@ -23,6 +23,7 @@ from service.http.routes.documents import (
     read_document,
     reply,
 )
+from service.http.routes.matrices import SparseMatrix
 from service.http.routes.models import split_tag
 from service.http.routes.references import on_ready_model
 from service.http.services import services
@@ -48,7 +49,7 @@ _Cell = float | str | bool | None
 
 class Rows(BaseModel):
     data: dict[str, list[_Cell]] | list[dict[str, _Cell]] | None = Field(None, description="Columns, or row objects.")
-    X: list[list[_Cell]] | None = Field(None, description="A matrix, whose columns are named x0, x1, ….")
+    X: list[list[_Cell]] | SparseMatrix | None = Field(None, description="A matrix. Its columns are x0, x1, ….")
     y: list[_Cell] | list[list[float]] | None = Field(None, description="The target of each row of `X`.")
 
 

@@ -1,7 +1,7 @@
 """One batch of rows in, and its kept columns and predictions out."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from glm_engine import InputError, Model, Prediction, PredictOptions, Table, quote
 from glm_engine.data.text.conversion import Conversion, Converter
 from glm_engine.errors import BadRows
+from glm_engine.model.sparse_parts import NamedContributions
 from service.formats.replies import prediction_table
 from service.formats.values import as_values
 from service.formats.writers import as_text
@@ -50,11 +51,20 @@ class BatchPredictor:
                 bad = good[error.bad_rows.rows]
                 reasons = pc.coalesce(reasons, _spread(_reasons(batch.take(bad), error.bad_rows), bad, batch.num_rows))
                 good = np.delete(good, error.bad_rows.rows)
-        predictions = _spread(prediction_table(prediction, self.options), good, batch.num_rows)
+        predictions = _spread(self._as_table(prediction), good, batch.num_rows)
         if self.null_on_error:
             predictions = predictions.append_column(ERROR, reasons)
         scores = beside(as_values(batch, self.keep), predictions)
         return Predicted(scores, Usage.of(self.model, table, self.options, prediction))
+
+    def _as_table(self, prediction: Prediction) -> pa.RecordBatch:
+        """Every batch must have the same columns, so the words that count most are named in one of text."""
+        if not isinstance(named := prediction.contributions, NamedContributions):
+            return prediction_table(prediction, self.options)
+        table = prediction_table(replace(prediction, contributions=named.by_term), self.options)
+        for term, part in named.parts.items():
+            table = table.append_column(f"leading[{term}]", pa.array(part.leading(), pa.string()))
+        return table
 
     def _predict(self, batch: pa.RecordBatch, first_row: int = 0) -> tuple[Table, Prediction]:
         table = Table.of(self.conversion(batch, first_row) if self.conversion else batch).starting_at(first_row)
