@@ -1,0 +1,1 @@
+"""Average marginal effects: how the mean prediction changes with each column."""
