@@ -10,17 +10,20 @@ import numpy as np
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from glm_engine.data.columns import Label
+from glm_engine.data.columns import Array, Label
 from glm_engine.data.table import Table, require
 from glm_engine.data.times import from_days, spell_times
 from glm_engine.design.listing import listed_coefficients
 from glm_engine.design.sparse_tables import conformed
 from glm_engine.errors import InputError, quote
 from glm_engine.model.coefficients import coefficient_page, summary_of
+from glm_engine.model.covariance import StoredCovariance, covariance_matrix
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions
+from glm_engine.model.margins.averages import MarginOptions, margins
 from glm_engine.model.migration import migrated
 from glm_engine.model.prediction import Prediction, Predictor
+from glm_engine.model.residuals import residuals
 from glm_engine.model.summary import Coefficient, Summary
 from glm_engine.model.validation.documents import Histograms
 from glm_engine.model.validation.drift import drift
@@ -126,6 +129,19 @@ class Model:
     def drift(self, data: Any, where: str | None = None) -> dict[str, Any]:
         """How far these rows, and the predictions for them, have moved from the training rows."""
         return drift(self.predictor, self.histograms, data, RowOptions.parse({"where": where}))
+
+    def margins(self, data: Any, **fields: Any) -> dict[str, Any]:
+        """Average marginal effects and contrasts over these rows. The options are those of `MarginOptions`."""
+        covariance = StoredCovariance.of(self.file, self.curvature)
+        return margins(self.predictor, covariance, data, MarginOptions.parse(fields))
+
+    def residuals(self, data: Any, where: str | None = None, most_rows: int | None = None) -> dict[str, Array]:
+        """Each labelled row's deviance and Pearson residual, leverage and Cook's distance, as columns."""
+        return residuals(self.predictor, self.curvature, data, RowOptions.parse({"where": where}), most_rows)
+
+    def covariance(self, names: Sequence[str] | None = None) -> dict[str, Any]:
+        """The covariance matrix of the summary's coefficients, or of those that are named."""
+        return covariance_matrix(self.file, self.curvature, names)
 
     def scoring_needs(self, names: Sequence[str]) -> Needs:
         """What `evaluate` reads of rows that have these columns."""

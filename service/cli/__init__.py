@@ -2,10 +2,12 @@
 
 import click
 
-from service.cli import manage, predict, serve, tariff, train, validation
+from service.cli import after_the_fit, manage, predict, serve, tariff, train, validation
 from service.cli.options import connection
 
-_CLIENT_COMMANDS = [*train.COMMANDS, *predict.COMMANDS, *validation.COMMANDS, *tariff.COMMANDS, *manage.COMMANDS]
+_CLIENT_COMMANDS = [
+    command for module in (train, predict, validation, after_the_fit, tariff, manage) for command in module.COMMANDS
+]
 
 
 @click.group(

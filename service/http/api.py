@@ -13,6 +13,7 @@ from service.http.openapi import describe
 from service.http.prefix import UnderPrefix
 from service.http.routes import (
     NoRoute,
+    after_the_fit,
     coefficients,
     datasets,
     families,
@@ -37,6 +38,7 @@ _ROUTERS = [
     jobs.router,
     models.router,
     validation.router,
+    after_the_fit.router,
     usage.router,
     coefficients.router,
     tariff.router,

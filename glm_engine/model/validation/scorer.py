@@ -18,6 +18,7 @@ from glm_engine.model.prediction import Predictor
 from glm_engine.model.validation.passes import Sums
 from glm_engine.plan import roles
 from glm_engine.spec import PredictOptions, Spec
+from glm_engine.terms.calculated import Calculations
 
 
 def scoring_spec(file: ModelFile, names: Sequence[str]) -> Spec:
@@ -33,6 +34,14 @@ def scoring_spec(file: ModelFile, names: Sequence[str]) -> Spec:
     return spec.model_copy(update={"weights": None})
 
 
+def counted(table: Table, columns: list[str], spec: Spec, calculations: Calculations) -> Table:
+    """The rows that count. A missing value outside these columns drops none."""
+    kept, _ = usable(table.select(columns), spec, calculations)
+    if kept.rows == table.rows:
+        return table
+    return table.take(np.isin(table.row_numbers(np.arange(table.rows)), kept.row_numbers(np.arange(kept.rows))))
+
+
 class Scorer:
     """One model, on rows that have these columns."""
 
@@ -44,11 +53,7 @@ class Scorer:
         self.block_rows = predictor.costs.of(self.options).block_rows
 
     def counted(self, table: Table) -> Table:
-        """The rows that count. A missing value in a column that the model does not read drops none."""
-        kept, _ = usable(table.select(self.needs.columns), self.spec, self.file.encoding.calculations)
-        if kept.rows == table.rows:
-            return table
-        return table.take(np.isin(table.row_numbers(np.arange(table.rows)), kept.row_numbers(np.arange(kept.rows))))
+        return counted(table, self.needs.columns, self.spec, self.file.encoding.calculations)
 
     def completed(self, table: Table) -> Table:
         """With the target, weights and the like that the model works out from other columns."""

@@ -72,6 +72,8 @@ for route in ("infer", "infer_version"):
     seen[route] = call(route, body=models.InferRequest.from_dict({"inputs": tensors})).outputs[0].data
 seen["predict_v1"] = call("predict_v1", body=models.V1Request.from_dict({"instances": [ROW]})).predictions
 
+for route in ("margins", "residuals"):
+    seen["undescribed"] += undescribed(call(route, body=file(csv)))
 call("get_family", name="poisson")
 call("get_dataset", id=dataset)
 for route in sorted(routes.keys() - called - {"update", "cancel", "delete_model", "delete_dataset"}):
