@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from html import escape
+from typing import Any
 
 from glm_engine.printing.cells import Document, Grid, cell, is_brief, printable, table
 from glm_engine.printing.coefficients import coefficients, significance
@@ -28,11 +29,18 @@ _SMOOTH = re.compile(r"(s|te|ti)\(")
 _NAME_OR_CODE = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`([^`]+)`""")
 
 
-def request_lines(spec: Document) -> list[str]:
-    """What was fitted."""
+def product_name(summary: Any) -> str:
+    """Empty unless the model is a product of others."""
+    factors, loading = [part["name"] for part in summary["parts"]], summary["parameters"].get("loading", 1)
+    return " × ".join(map(cell, factors + [loading] * (bool(factors) and loading != 1)))
+
+
+def request_lines(spec: Document, summary: Document | None = None) -> list[str]:
+    """What was fitted. A product's family is only the one that it is scored by."""
+    family = f"Family: {spec['family']}" + (f", {spec['link']} link" if spec.get("link") else "")
     roles = ("formula", "target", "positive_class", "exposure", "offset", "weights", "trials", "where", "threshold")
     return [
-        f"Family: {spec['family']}" + (f", {spec['link']} link" if spec.get("link") else ""),
+        f"Product of: {product_name(summary)}" if summary and summary.get("parts") else family,
         *(f"{role.replace('_', ' ').capitalize()}: {cell(spec[role])}" for role in roles if spec.get(role) is not None),
     ]
 
@@ -165,6 +173,7 @@ def _statistics(summary: Document) -> Iterator[str]:
     residual = line(deviance="Residual deviance")
     if residual and summary.get("df_residual") is not None:
         residual += f" on {cell(summary['df_residual'])} degrees of freedom"
+    fit = line(rows="Rows") if summary.get("parts") else line(rows="Rows", iterations="Iterations")
     lines = [
         _constraints(summary),
         line(null_deviance="Null deviance"),
@@ -176,7 +185,7 @@ def _statistics(summary: Document) -> Iterator[str]:
         line(classes="Classes"),
         line(df_test="Degrees of freedom of the tests") if summary.get("df_test") != summary.get("df_residual") else "",
         line(update_error="Estimated gap to a refit, in standard errors"),
-        line(rows="Rows", iterations="Iterations") + ("" if summary["converged"] else " (not converged)"),
+        fit + ("" if summary["converged"] else " (not converged)"),
     ]
     return filter(None, lines)
 

@@ -35,7 +35,7 @@ class Expectation(NamedTuple):
 def fitted(model: Drawable, table: Table, names: Sequence[str]) -> list[Expectation]:
     """The rows that count, in blocks, with these features."""
     table, _ = usable(table.select(model.training_needs.columns), model.spec, model.file.encoding.calculations)
-    width = model.file.encoding.dense_width + len(model.file.classes or ())
+    width = model.file.encoding.dense_width - model.file.encoding.sparse_width + len(model.file.classes or ())
     return InMemory(blocks_of(table, width + 1)).collect(lambda block: _fitted(model, block, names))
 
 

@@ -56,7 +56,9 @@ def features_of(model: Drawable) -> dict[str, Feature]:
             # Shrunk levels have no reference, and the commonest is the best known.
             reference = int(np.argmax(factor.counts)) if name in random else 0
             found[name] = Feature(name, factor.levels, factor.counts, reference=reference)
-    return {name: found[name] for name in encoding.columns}
+    return {
+        name: found[name] for name in encoding.columns if name in found
+    }  # A sparse matrix and words are no features.
 
 
 def strengths_of(model: Drawable) -> dict[tuple[str, ...], float]:
@@ -65,7 +67,7 @@ def strengths_of(model: Drawable) -> dict[tuple[str, ...], float]:
     tests = {test.name: test for test in model.file.summary.terms if model.file.summary.test}
     spellings: dict[frozenset[str], tuple[str, ...]] = {}
     found: dict[tuple[str, ...], float] = defaultdict(float)
-    for placed in encoding.placed:
+    for placed in (placed for placed in encoding.placed if not placed.is_sparse):
         used = columns_of(encoding, placed)
         columns = spellings.setdefault(frozenset(used), used)
         found[columns] += _statistic(tests, placed) if tests else _swing(model, placed, known)

@@ -12,7 +12,7 @@ from glm_engine.errors import InputError, listing, quote, suggestion
 from glm_engine.report import effects
 from glm_engine.report.aggregates import Aggregates
 from glm_engine.report.drawable import Drawable
-from glm_engine.report.features import columns_of
+from glm_engine.report.features import columns_of, features_of
 from glm_engine.report.page import Origin, report_page
 from glm_engine.report.plots.canvas import INK, MUTED, Chart, style
 from glm_engine.report.plots.groups import group_chart
@@ -69,7 +69,10 @@ def _columns(model: Drawable, names: tuple[str, ...]) -> tuple[str, ...]:
     known |= {name: (name,) for name in encoding.columns}
     if not names:
         raise InputError(f"Name the column or columns to plot. The model has {listing(encoding.columns)}.")
+    sparse = {own for placed in encoding.sparse_terms for own in (placed.name, *columns_of(encoding, placed))}
     for name in names:
+        if name in sparse and name not in features_of(model):
+            raise InputError(f"{quote(name)} has too many columns for one plot. The summary lists the largest.")
         if name not in known:
             remedy = suggestion(name, known) or f" Its columns are {listing(encoding.columns)}."
             raise InputError(f"The model has no column or term {quote(name)}.{remedy}")

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from glm_engine.printing.summary import product_name
 from glm_engine.report import effects, tables, text
 from glm_engine.report.aggregates import Aggregates, drawn_terms
 from glm_engine.report.bins import FEWEST_ROWS
@@ -124,6 +125,7 @@ def report_page(model: Drawable, kept: Aggregates | None, origin: Origin) -> str
         undrawn=undrawn,
         headlines=_HEADLINES,
         figures=tables.figures(model, kept),
+        product=product_name(model.summary),
         holdout=tables.holdout_scores(model),
         settings=tables.settings(model),
         confusion=tables.confusion(model, kept) if kept and kept.confusion else None,

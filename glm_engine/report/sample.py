@@ -57,9 +57,8 @@ def _of_files(parts: list[Any], columns: list[str], most: int) -> Sample:
     for seed, at in enumerate(chosen):
         part, group, rows = groups[at]
         positions = spread(rows, max(rows * most // read, 1), seed)
-        table = _of_group(part, group, positions, columns)
-        # The rows keep their numbers, by which a holdout is drawn.
-        tables.append(Table({name: table[name] for name in columns}, table.rows, starts[at] + positions))
+        numbers: Any = starts[at] + positions  # The rows keep them, because a holdout is drawn by them.
+        tables.append(_of_group(part, group, positions, columns).starting_at(numbers))
     return Sample(tables, complete=read == total <= most)
 
 

@@ -1,10 +1,11 @@
 """The report's tables."""
 
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from glm_engine.design.listing import listed_coefficients
 from glm_engine.model.file import GroupEffects
 from glm_engine.model.summary import Coefficient
 from glm_engine.printing.coefficients import infinite_estimates
@@ -36,10 +37,12 @@ def coefficient_rows(model: Drawable, most: int | None = None) -> list[Row]:
     """The summary's, with each factor's levels in reading order and its base level among them."""
     encoding, summary = model.file.encoding, model.summary
     factors, terms, levels = [], {}, {}
-    for placed in encoding.listed_terms:
+    owners = [f"{part.name}: " for part in summary.parts for _ in range(part.terms)]
+    for placed, owner in zip(encoding.placed, chain(owners, repeat("")), strict=False):
         factor, *others = (encoding.variables[at] for at in placed.term.variables)
-        if isinstance(factor, Factor) and not others and factor.size <= len(summary.coefficients) + 1:
-            names = [factor.name + suffix for suffix in factor.suffixes]
+        is_shown = placed.term.is_listed and factor.size <= len(summary.coefficients) + 1
+        if is_shown and isinstance(factor, Factor) and not others:
+            names = [owner + factor.name + suffix for suffix in factor.suffixes]
             terms |= dict.fromkeys(names, len(factors))
             levels |= dict(zip(names, factor.levels, strict=True))
             factors.append(names[: len(placed.term.contrasts)])
@@ -60,7 +63,7 @@ def _base_row(name: str, class_: Any) -> Row:
 def figures(model: Drawable, kept: Aggregates | None) -> dict[str, str]:
     summary, figures = model.summary, {"Rows": f"{model.summary.rows:,}"}
     if len(model.file.encoding.listed_terms) == len(model.file.encoding.placed) or summary.edf is None:
-        figures["Coefficients"] = f"{len(summary.coefficients):,}"
+        figures["Coefficients"] = f"{len(listed_coefficients(model.file.encoding, model.spec, model.file.family)[0]):,}"
     else:
         figures["Degrees of freedom used"] = number(summary.edf)
     if summary.r_squared is not None:

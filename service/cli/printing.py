@@ -20,7 +20,7 @@ def progress(model: Document) -> str:
 
 def model_text(model: Document) -> str:
     title = f"Model {reference(model)}" + (f" ({model['id']})" if reference(model) != model["id"] else "")
-    lines = [title, *request_lines(model["spec"])]
+    lines = [title, *request_lines(model["spec"], model["summary"])]
     if tags := _tags(model):
         lines.append(f"Tags: {tags}")
     if model["status"] != "ready":

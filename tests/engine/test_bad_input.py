@@ -83,13 +83,28 @@ def degenerate(family, seed):
     return data, spec | more[random.integers(5)] | {"features": spec["features"][: random.integers(4)]}
 
 
+def causes_of_no_model(family, data, spec):
+    """What may rightly be said against these rows."""
+    if spec.get("intercept") is False:
+        yield from ["nothing to fit"] * (not spec["features"]) + ["keep the `intercept`"] * (family == "ordinal")
+    if "y" in data and len(set(data["y"])) == 1:
+        yield from ("one class only", "is 0 in every row")
+    if family in ("beta", "dirichlet"):  # Their likelihood has no maximum once the means reproduce the rows.
+        yield "the precision grows without bound"
+
+
 @pytest.mark.parametrize("family", FAMILIES)
-def test_degenerate_data_gives_a_finite_model_or_a_refusal(family):
+def test_degenerate_data_gives_a_finite_model_unless_it_has_none(family):
     for seed in range(15):
         data, spec = degenerate(family, seed)
         try:
             model = fit(data, **spec)
-        except EngineError:
+        except EngineError as error:
+            reason = error.detail
+        else:
+            reason = None
+        if reason:
+            assert any(cause in reason for cause in causes_of_no_model(family, data, spec)), (seed, reason)
             continue
         assert np.isfinite(model.predict(data).mean).all(), seed
         assert model.evaluate(data)["rows"] == model.summary.rows

@@ -44,6 +44,18 @@ def test_a_glance_at_many_coefficients_shows_the_strongest():
     assert "100 strongest of 151" in summary._repr_html_()
 
 
+def test_a_summary_prints_what_the_request_added():
+    request = {"family": "gaussian", "formula": "body_mass_g ~ species", "holdout": {"fraction": 0.2}}
+    summary = fit(PENGUINS, **request, tests="likelihood").summary
+    text = " ".join(str(summary).split())
+    assert f"R-squared: {summary.r_squared:.6g}" in text
+    assert f"Term left out Df F p-value species 2 {summary.terms[0].statistic:.5g}" in text
+    assert f"{summary.coefficients[1].lower:.6g} {summary.coefficients[1].upper:.6g}" in text
+    assert f"Held out Rows {summary.holdout.rows} Mean deviance {summary.holdout.mean_deviance:.6g}" in text
+    summary = fit(PENGUINS, family="gaussian", formula="body_mass_g ~ auto(species)").summary
+    assert f"auto(species) levels {summary.auto.terms[0].edf:.3g}" in " ".join(str(summary).split())
+
+
 def test_a_separated_fit_warns_at_the_users_line_and_shows_no_number():
     data = POLICIES.assign(claims=POLICIES.claims.where(POLICIES.district != 4, 0))
     with pytest.warns(FitWarning, match="separation") as caught:

@@ -43,7 +43,7 @@ def test_both_ways_give_the_same_rows(body, in_place):
 
 
 def test_damage_is_refused_or_changes_nothing_that_pyarrow_would_read_otherwise():
-    whole, rng = stream(FLOATS), np.random.default_rng(0)
+    whole, rng, compared = stream(FLOATS), np.random.default_rng(0), 0
     for at in range(len(whole)):
         damaged = whole[:at] + bytes([rng.integers(256)]) + whole[at + 1 :]
         found = float_matrix(damaged)
@@ -53,3 +53,5 @@ def test_damage_is_refused_or_changes_nothing_that_pyarrow_would_read_otherwise(
             continue
         if found:
             np.testing.assert_array_equal(read(damaged), expected)
+            compared += 1
+    assert compared > len(whole) // 10

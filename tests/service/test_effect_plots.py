@@ -101,6 +101,19 @@ def test_each_point_is_a_difference_of_predictions_and_each_gap_a_refusal(client
     assert checked >= set(model.needs.columns) - {"u", "twice"}
 
 
+def test_what_auto_chose_is_drawn_as_it_predicts():
+    y = _random.poisson(np.exp(np.sin(DATA["x"]) * (DATA["kind"] == "a") + (DATA["band"] == "<25") + 1.5))
+    model = fit(DATA | {"y": y}, family="poisson", formula="y ~ auto(x, kind, band)")
+    other, space = {"x": 1, "kind": "c", "band": "100+"}, Space.of(model, {})
+    assert {"x", "kind"} in map(set, drawn_terms(model))
+    for columns in drawn_terms(model):
+        with style():
+            (chart,), _ = effect_charts(space, columns, None)
+        rows, heights = zip(*points(chart), strict=True)
+        eta = model.predict([other | settings(chart.note) | row for row in ({}, *rows)], include=["eta"]).eta
+        assert heights == pytest.approx(eta[1:] - eta[0], abs=1e-7)
+
+
 def test_a_banded_number_has_one_curve_for_each_band_and_another_is_sliced_at_its_quantiles():
     model = fit(DATA, family="poisson", formula="y ~ cut(calls, [3]) * ns(x, df=3) + z * malus")
 

@@ -108,6 +108,24 @@ def test_a_truth_table_is_drawn_but_four_other_rows_are_not(client, train, value
     assert ("holds no training rows" in page.text) != is_drawn
 
 
+def test_held_out_rows_are_scored_apart_and_labelled_by_the_models_threshold(client, train):
+    document = train(family="bernoulli", formula="event ~ x", data=DATA, holdout={"where": "z > 1"}, threshold=0.8)
+    fitted = client.post(f"/models/{document['id']}/evaluate", json={"data": DATA, "where": "z <= 1"}).json()
+    text = report(client, document).text
+    assert f"Training accuracy {fitted['accuracy']:.1%}" in text
+    assert f"AUC {document['summary']['holdout']['auc']:.5g}" in text
+
+
+def test_a_product_is_headed_by_its_parts_and_has_their_joint_effects(client, train):
+    train(family="poisson", formula="count ~ x + group", exposure="years", data=DATA, name="report-often")
+    train(family="gamma", formula="amount ~ group", data=DATA, name="report-large")
+    product = client.post("/models/combine", json={"product": ["report-often", "report-large"], "loading": 1.06})
+    page = report(client, product.json())
+    assert "The product report-often@1 × report-large@1 × 1.06" in page.text
+    assert "report-large@1: group[north] base" in page.text
+    assert page.headings.count("group") == 1
+
+
 def test_names_stay_text(client, train):
     page = report(client, train(**CASES["hostile"][0]))
     assert MARKUP not in page.source

@@ -115,6 +115,14 @@ def test_files_give_the_same_sums_as_a_table(tmp_path):
         np.testing.assert_allclose(kept.by_feature[name].sums, bins.sums)
 
 
+def test_the_sums_of_files_leave_out_the_rows_that_the_fit_held_out(tmp_path):
+    files = write(tmp_path, pa.table(DATA), 3, 70)
+    model = fit(files, family="poisson", formula="count ~ x", holdout={"fraction": 0.25})
+    (bins,) = Aggregates.from_bytes(aggregate(model, files)).by_score
+    assert bins.rows.sum() == 450
+    assert (bins.actual @ bins.weight)[0] == pytest.approx(sum(DATA["count"]) - model.summary.holdout.actual)
+
+
 @pytest.mark.parametrize(("files", "group_rows"), [(0, 0), (1, 60_000), (4, 1000), (300, 200)])
 def test_a_sample_is_bounded_and_evenly_spread(tmp_path, files, group_rows):
     table = pa.table({"row": np.arange(60_000)})

@@ -42,6 +42,8 @@ _GROUPS = f"A dot is the mean of a group of at least {FEWEST_ROWS} rows."
 
 def textbook_chart(space: Space, kept: Aggregates | None) -> Chart | None:
     names, classes = sorted(space.scales, key=lambda name: bool(space.scales[name].levels)), space.model.summary.classes
+    if space.model.file.encoding.sparse_terms:
+        return None
     if kept and (space.model.spec.offset or not (kept.by_feature or kept.clusters)):
         kept = None  # The picture is at offset 0, where the rows are not.
     if len(names) == 1:
@@ -61,7 +63,7 @@ def _distribution(space: Space, name: str, kept: Aggregates | None) -> Chart:
     size, per, notes = 1.0, model.spec.exposure or model.spec.trials, []
     if kept and per and not model.spec.weights:
         size = float(f"{kept.by_score[0].weight.sum() / kept.rows:.1g}")
-    with suppress(InputError):  # A fit with no residual degrees of freedom has no distribution.
+    with suppress(InputError):  # A quasi family, a product and a saturated fit have no distribution.
         _spread(axes, space, name, x[np.isfinite(mean)], size)
         keys += [Key("Middle 50%", "#b6cde3", "block"), Key("Middle 90%", "#e2ebf4", "block")]
         notes.append("The bands and sideways shapes show how the model expects single rows to scatter.")
@@ -72,7 +74,10 @@ def _distribution(space: Space, name: str, kept: Aggregates | None) -> Chart:
         keys += _dots(axes, space, name, kept, [DATA])
         notes.append(_GROUPS)
     feature_axis(axes.xaxis, space, name)
-    return chart(axes, "The fitted distribution around the mean", " ".join(filter(None, notes)), keys)
+    title = (
+        "The fitted distribution around the mean" if any(key.shape == "block" for key in keys) else "The fitted mean"
+    )
+    return chart(axes, title, " ".join(filter(None, notes)), keys)
 
 
 def _spread(axes: Axes, space: Space, name: str, x: Array, size: float) -> None:
