@@ -29,6 +29,8 @@ _HEADLINES = {
     "concurvity": "Smooths that stand in for other terms",
     "few_clusters": "Few clusters",
     "many_levels": "Many absorbed levels: the standard errors are too small",
+    "largest_listed": "Only the largest coefficients are listed",
+    "levels_without_price": "Levels that one of the parts has not seen",
     "levels_not_listed": "Too many levels to list",
     "linear_programme": "A linear programme finished the fit",
     "miscalibrated": "The predictions miss the total",

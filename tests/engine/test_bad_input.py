@@ -88,7 +88,7 @@ def causes_of_no_model(family, data, spec):
     if spec.get("intercept") is False:
         yield from ["nothing to fit"] * (not spec["features"]) + ["keep the `intercept`"] * (family == "ordinal")
     if "y" in data and len(set(data["y"])) == 1:
-        yield from ("one class only", "is 0 in every row")
+        yield from ("one class only", "is 0 in every row", "may have no maximum")
     if family in ("beta", "dirichlet"):  # Their likelihood has no maximum once the means reproduce the rows.
         yield "the precision grows without bound"
 
