@@ -23,7 +23,7 @@ from glm_engine.families import family_for
 from glm_engine.families.base import Family
 from glm_engine.plan import Plan
 from glm_engine.spec import Limits, Spec
-from glm_engine.terms.calculated import NO_CALCULATIONS, Calculations
+from glm_engine.terms.calculated import Calculations
 from glm_engine.terms.calculation import all_finite
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class FurtherRows(NamedTuple):
     """Also those that do not count."""
 
 
-def counted(tables: Shards[Table], spec: Spec, calculations: Calculations = NO_CALCULATIONS) -> Shards[Table]:
+def counted(tables: Shards[Table], spec: Spec, calculations: Calculations) -> Shards[Table]:
     return tables.expand(lambda table: [kept for kept in usable(table, spec, calculations)[:1] if kept.rows])
 
 

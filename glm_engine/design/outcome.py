@@ -16,7 +16,7 @@ from glm_engine.families.special import is_whole
 from glm_engine.formula.target import counts_of
 from glm_engine.plan import takes_proportions
 from glm_engine.spec import Spec
-from glm_engine.terms.calculated import NO_CALCULATIONS, Calculations
+from glm_engine.terms.calculated import Calculations
 from glm_engine.terms.calculation import all_finite, evaluate, require_finite
 from glm_engine.terms.levels import LevelIndex
 
@@ -43,7 +43,7 @@ class Dropped:
         return Dropped(self.rows + other.rows, self.columns | other.columns)
 
 
-def usable(table: Table, spec: Spec, calculations: Calculations = NO_CALCULATIONS) -> tuple[Table, Dropped]:
+def usable(table: Table, spec: Spec, calculations: Calculations) -> tuple[Table, Dropped]:
     """The rows that count, with the calculated columns added."""
     if spec.where is not None and calculations.where:
         table = _taken(table, calculations.where.holds(table))

@@ -14,9 +14,9 @@ from glm_engine.formula.binding import BASES
 from glm_engine.formula.calls import Call
 from glm_engine.formula.expression import Expression, call, column
 from glm_engine.formula.functions import ARITHMETIC, FUNCTIONS
-from glm_engine.formula.specials import Special
+from glm_engine.formula.specials import ABSORBED, Special
 from glm_engine.formula.syntax import MAX_HEIGHT
-from glm_engine.plan import Plan, takes_proportions
+from glm_engine.plan import Plan, roles, takes_proportions
 from glm_engine.terms.calculated import CalculatedColumn, Calculations
 from glm_engine.terms.levels import sort_levels
 
@@ -41,6 +41,8 @@ def resolved(tables: Shards[Table], plan: Plan) -> tuple[Plan, list[Remark]]:
     if where:
         facts.learn_from(tables.map(lambda table: table.take(where.holds(table))))
     columns = [_calculated(own.name, own.expression, facts) for own in asked.columns]
+    if labels := [own.name for own in columns if own.levels is not None and own.name in roles(plan.spec)]:
+        raise InputError(f"{quote(labels[0])} gives labels, but weights, an offset and an exposure are numbers.")
     calls = {own: _call(own, facts, plan.spec.missing == "impute") for own in plan.calls if own.function}
     tolerant = [calls[own].expression for own in calls if _is_tolerant(own.expression)]
     tolerant += [
@@ -50,7 +52,17 @@ def resolved(tables: Shards[Table], plan: Plan) -> tuple[Plan, list[Remark]]:
     terms = [tuple(calls.get(own, own) for own in term) for term in plan.terms] if calls else plan.terms
     specials = [_special(special, calls) for special in plan.specials]
     plan = replace(plan, terms=terms, specials=specials, calculations=calculations)
-    return _with_two_classes(plan, facts) if takes_proportions(plan.spec) else plan, facts.remarks
+    remarks = facts.remarks + _on_a_lone_bar(plan)
+    return _with_two_classes(plan, facts) if takes_proportions(plan.spec) else plan, remarks
+
+
+def _on_a_lone_bar(plan: Plan) -> list[Remark]:
+    """`y ~ 1 | g` is an absorbed factor to fixest, but a random intercept to lme4."""
+    if plan.terms or [special.function for special in plan.specials] != [ABSORBED]:
+        return []
+    name = plan.specials[0].name
+    message = f"{quote(name)} is absorbed: each level has its own mean. For a random intercept, write (1 | {name})."
+    return [Remark("absorbed_alone", message, plan.features[0])]
 
 
 def _is_tolerant(expression: Expression) -> bool:

@@ -27,7 +27,7 @@ _PENDING = {
     "factor": "x, levels=NULL, labels=NULL, ordered=FALSE",
     "ordered": "x, levels=NULL, labels=NULL",
     "relevel": "x, ref",
-    "C": "x, ref=NULL",
+    "C": "x, ref=NULL, base=NULL",
     "cut": "x, breaks, labels=NULL, include.lowest=FALSE, right=TRUE, dig.lab=NULL, ordered_result=TRUE",
     "interaction": '..., sep=".", drop=TRUE',
     "as.numeric": "x",
@@ -41,7 +41,9 @@ _PENDING = {
 }
 _PARAMETERS = {name: function.parameters for name, function in FUNCTIONS.items() if function.parameters} | _PENDING
 _PARAMETERS |= {"I": "x", "offset": "x", "as.logical": "x", "log": "x, base=NULL", "pmin": "...", "pmax": "..."}
+_PARAMETERS |= {"dummy": "f, levelsToKeep"}
 _SYNONYMS = {"as.factor": "factor", "droplevels": "factor", "as.ordered": "ordered", "as.double": "as.numeric"}
+_SYNONYMS |= {"unclass": "as.numeric"}
 _CONSTANTS = {name: call("!", float(not truth)) for name, truth in TRUTHS.items()}
 _CONSTANTS |= {"pi": constant(math.pi), "Inf": call("Inf"), "NA": call("NA"), "NULL": Pending(op="NULL")}
 
@@ -62,6 +64,9 @@ def bind(syntax: Syntax, tokens: Tokens) -> Expression:
         hint = FOR_FUNCTION.get(name) or suggestion(name, known) or " Add its result to the data, as a column."
         raise error_in(syntax, tokens, f"there is no function {quote(name)} here", hint)
     operands = arguments_of(syntax, _PARAMETERS[name], tokens)
+    if name == "C":  # R's `base` is a position among the levels.
+        x, ref, base = operands
+        name, operands = ("C", [x, ref]) if base.op == "NULL" else ("relevel", [x, base])
     if name in _PENDING:
         return Pending(op=name, operands=tuple(operands), text=tokens.all[syntax.first].text)
     return _applied(name, operands)
@@ -109,6 +114,8 @@ def _applied(name: str, operands: Sequence[Expression]) -> Expression:
         case ("pmin" | "pmax", _):
             half = len(operands) // 2
             return call(name, _applied(name, operands[:half]), _applied(name, operands[half:]))
+        case ("dummy", [x, level]):
+            return call("+", call("==", x, level), 0)
         case ("as.logical", [x]):
             return call("!=", x, 0)
         case ("log", [x, base]) if base.op == "NULL":

@@ -8,7 +8,7 @@ def _each(hints: dict[str, str]) -> dict[str, str]:
 FOR_SIGN = _each(
     {
         "$ @": "Write the column's name alone, as in `x` for `d$x`.",
-        "[": "Name a column, and choose rows with the field `where`.",
+        "[": "Name a column, and choose rows by a condition in the field `where`.",
         "::": "Leave the package's name out.",
         "=": "To compare, write `==`.",
         "&& and AND": "Join conditions with `&`.",
@@ -25,7 +25,7 @@ FOR_SIGN = _each(
 FOR_FUNCTION = _each(
     {
         "rcs nsk cr": "For a natural spline, use ns(x, df=4).",
-        "lo loess pspline pb cs gp t2 sp": "For a smooth, use s(x), or te(x, z) of several numbers.",
+        "lo loess pspline pb gp t2 sp": "For a smooth, use s(x), or te(x, z) of several numbers.",
         "pol polym": "Use poly(x, 2) for each number, and cross them with `*`.",
         "lspline lsp": "Use bs(x, knots=c(1, 2), degree=1).",
         "cut2 ntile qcut cut_number findInterval": "Use cut(x, quantile(x, 0:4 / 4), include.lowest=TRUE).",
@@ -47,7 +47,7 @@ FOR_FUNCTION = _each(
         "Sum Helmert contr.sum contr.helmert contr.poly": "A factor has a reference level here: C(g, ref=…).",
         "i": "Use C(g, ref=…), and `:` for an interaction.",
         "Q": "Put the name in back quotes.",
-        "dummy": 'Use I(g == "a").',
+        "cs ar1": "A random effect's slopes are correlated freely, as in (x | g), or not at all, as in (x || g).",
         "wday weekdays dayofweek": "Use weekday(t), which is 1 on Monday.",
         "mday": "Use day(t).",
         "months format strftime": "Use year(t), month(t), day(t), weekday(t) or hour(t).",

@@ -13,6 +13,8 @@ from glm_engine.formula.tokens import Tokens
 
 _MAX_ORDER = 12
 _CONDITIONS = (*COMPARISONS, "&", "!")
+# lme4's names for a random effect's covariance.
+_STRUCTURES = {"us": CORRELATED, "diag": INDEPENDENT}
 _LONE_OFFSET = "offset() is added as a term of its own, outside parentheses"
 Product = frozenset[Any]
 """Of calls, or one special alone."""
@@ -144,6 +146,10 @@ class _Parser:
     def _atom(self) -> list[Product]:
         if not self._next_is_condition() and self.tokens.take("("):
             return self.tokens.nested(self._parenthesis)
+        if self.tokens.next_is_call(*_STRUCTURES):
+            bar = _STRUCTURES[self.tokens.advance().text]
+            self.tokens.advance()
+            return self.tokens.nested(lambda: self._parenthesis(bar))
         if self.tokens.next_is_call("offset"):
             raise self.tokens.error(_LONE_OFFSET)
         if self.tokens.next_is_call(AUTO):
@@ -171,16 +177,18 @@ class _Parser:
                 return depth == 1
         return False
 
-    def _parenthesis(self) -> list[Product]:
+    def _parenthesis(self, structure: str = "") -> list[Product]:
         """Some terms or, with a bar, a random effect."""
         terms, intercept = self._sum()
         if not (bar := self.tokens.take(CORRELATED, INDEPENDENT)):
+            if structure:
+                raise self.tokens.unexpected("`|`")
             if intercept is not None:
                 raise self.tokens.error("0 and 1 stand outside parentheses, or before `|`", back=1)
             return terms
         if any(isinstance(part, Special) for term in terms for part in term) or (intercept is False and not terms):
             raise self.tokens.error("a random effect needs 1 or ordinary terms before its bar", back=1)
-        return [frozenset([effect]) for effect in self._random_effects(bar, terms, intercept is not False)]
+        return [frozenset([effect]) for effect in self._random_effects(structure or bar, terms, intercept is not False)]
 
     def _random_effects(self, bar: str, terms: list[Product], intercept: bool) -> list[Special]:
         """From after the bar. `a/b` stands for the groups a and a:b."""

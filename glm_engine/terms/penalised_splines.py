@@ -3,6 +3,7 @@
 A basis then runs from its smoothest function to its roughest. Wood, Generalized Additive Models (2017), chapter 5.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -56,6 +57,35 @@ def cyclic_spline(knots: Array, means: Means | None) -> Spline:
     pieces = CubicSpline(places, values, bc_type="periodic").c[::-1].transpose(1, 0, 2)
     raw = Basis.of(knots[1:-1], knots[:-1], period, pieces, cyclic=True)
     return _diagonalised(raw, knots[:-1], _roughness_root(pieces[:, :, 1:], np.diff(places)), means)
+
+
+def p_spline(low: float, high: float, size: int, orders: tuple[int, int], cyclic: bool, means: Means | None) -> Spline:
+    """B-splines on even knots, whose roughness lies in the differences of their coefficients.
+
+    `orders` are mgcv's `m`: the degree less 1, and the order of the differences.
+    """
+    from scipy.interpolate import BSpline
+
+    degree, differences = orders[0] + 1, orders[1]
+    count = size if cyclic else size - degree
+    # A cyclic basis ends with its first splines again.
+    own = np.eye(size)[np.arange(count + degree) % size]
+    steps = np.diff(np.eye(size)[np.arange(size + differences * cyclic) % size], differences, axis=0)
+    flat = np.vander(np.linspace(-1, 1, size), 1 if cyclic else differences, increasing=True)
+    _, sizes, directions = np.linalg.svd(steps)
+    rank = size - flat.shape[1]
+    columns = own @ np.hstack([flat, directions[:rank].T / sizes[:rank]])
+    splines = BSpline(np.arange(-degree, count + degree + 1) / count, columns, degree)
+    places = np.arange(count + 1) / count
+    pieces = np.stack([splines(places, k) / math.factorial(k) for k in range(degree + 1)], axis=1)
+    knots = low + (high - low) * places
+    if cyclic:
+        raw = Basis.of(knots[1:-1], knots[:-1], high - low, pieces[:-1], cyclic=True)
+    else:  # Beyond both ends it goes on straight.
+        pieces = np.concatenate([pieces[:1], pieces])
+        pieces[[0, -1], 2:] = 0
+        raw = Basis.of(knots, np.append(low, knots), high - low, pieces)
+    return _diagonalised(raw, np.linspace(low, high, (degree + 1) * size), np.eye(rank), means)
 
 
 def thin_plate(knots: Array, size: int, means: Means | None) -> tuple[ThinPlate, Array]:

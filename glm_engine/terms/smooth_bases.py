@@ -12,8 +12,8 @@ from glm_engine.errors import InputError, quote
 from glm_engine.formula.specials import Special
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.distinct import Distinct
-from glm_engine.terms.penalised_splines import Spline, cyclic_spline, natural_spline, thin_plate
-from glm_engine.terms.smooth_options import Margin
+from glm_engine.terms.penalised_splines import Spline, cyclic_spline, natural_spline, p_spline, thin_plate
+from glm_engine.terms.smooth_options import P_SPLINES, Margin
 from glm_engine.terms.surfaces import Tensor, ThinPlate
 from glm_engine.terms.term import Learner
 
@@ -21,6 +21,8 @@ from glm_engine.terms.term import Learner
 _CURVE_KNOTS, _PLATE_KNOTS = 200, 500
 # Two numbers whose correlation is this close to ±1 leave a thin plate no second direction.
 _COLLINEAR = 1e-10
+# As in mgcv, a P-spline's knots reach this share of the range beyond the data.
+_P_SPLINE_SLACK = 0.001
 _VALUES_AT_ONCE = 2**20
 
 
@@ -67,9 +69,13 @@ def learn_curve(numbers: Covariates, margin: Margin, is_centred: bool) -> Spline
         if not margin.period[0] <= points[0] <= points[-1] <= margin.period[1]:
             raise InputError(f"{quote(numbers.name)} runs from {points[0]:g} to {points[-1]:g}. Widen `knots` to that.")
         points = np.union1d(points, margin.period)
+    means = numbers.means if is_centred else None
+    if margin.basis in P_SPLINES:
+        is_cyclic = margin.basis == "cp"
+        slack = 0 if is_cyclic else _P_SPLINE_SLACK * (points[-1] - points[0])
+        return p_spline(points[0] - slack, points[-1] + slack, size, margin.orders, is_cyclic, means)
     count = min(len(points), max(_CURVE_KNOTS, 2 * size)) if margin.basis == "tp" else size
     knots = points if count == len(points) else np.quantile(points, np.linspace(0, 1, count))
-    means = numbers.means if is_centred else None
     return cyclic_spline(knots, means) if margin.basis == "cc" else natural_spline(knots, size, means)
 
 

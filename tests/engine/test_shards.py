@@ -11,13 +11,19 @@ from distributed.stealing import fast_tasks
 from glm_engine import Files, FitError, InputError, Spec, fit, train, update
 from glm_engine.data import cluster as cluster_module
 from glm_engine.data.shards import InMemory
-from glm_engine.design import learning
+from glm_engine.design import quantiles
 from tests.engine.cluster import cluster, free_address
 
 ROWS = 3000
 REQUESTS = {
     "splines": {"family": "poisson", "formula": "count ~ bs(x, df=5) + poly(z, 2) + region", "exposure": "years"},
     "interaction": {"family": "gamma", "formula": "amount ~ region * x + cut(z, [0, 1])", "weights": "years"},
+    "expressions": {
+        "family": "quasipoisson",
+        "formula": 'pmin(count, 9) ~ cut(x, 3) + scale(z):(region == "S") + is.na(gappy) + factor(grade %/% 2)',
+        "where": 'region != "E" & years > quantile(years, 0.1)',
+        "weights": "years / mean(years)",
+    },
     "aliased": {"family": "gaussian", "formula": "amount ~ x + z + I(x + z) + stamp"},
     "collinear": {"family": "gaussian", "formula": "amount ~ I(x + 50) + I((x + 50)^2) + I((x + 50)^3)"},
     "separation": {"family": "bernoulli", "formula": "rare ~ x + region"},
@@ -169,9 +175,9 @@ def test_a_file_that_lacks_a_column_or_is_not_parquet_is_named(table, paths, tmp
 
 @pytest.mark.parametrize("decimals", [0, 1, 9])
 def test_knots_are_exact_when_the_values_are_too_many_to_gather(decimals, monkeypatch):
-    monkeypatch.setattr(learning, "_SKETCH", 300)
+    monkeypatch.setattr(quantiles, "_SKETCH", 300)
     values, levels = np.random.default_rng(2).gamma(1, size=5001).round(decimals), np.linspace(0.001, 0.999, 9)
-    found = learning.quantiles(InMemory(np.array_split(values, 7)), len(values), levels)
+    found = quantiles.quantiles(InMemory(np.array_split(values, 7)), len(values), levels)
     assert found == pytest.approx(np.quantile(values, levels), abs=1e-12)
 
 

@@ -31,7 +31,7 @@ def model_of(right, family="gaussian", **columns):
         ("te(x, z, k=c(3, 4, 5))", "one for each number"),
         ("te(x, z, k=30)", "product of `k`"),
         ("s(x, bs=cr)", "in quotes"),
-        ('s(x, bs="ps")', "one of 'tp', 'cr', 'cc'"),
+        ('s(x, bs="ts")', "one of 'tp', 'cr', 'cc'"),
         ('s(x, g, bs="fs")', "use `by`"),
         ('s(g, bs="re", fx=TRUE)', "one column and no more"),
         ("s(x, fx=TRUE)", r"use ns\(\)"),
@@ -172,3 +172,22 @@ def test_lone_rows_of_an_absorbed_factor_are_named_and_change_no_estimate():
     assert not findings(model_of("x + (1 | g)", g=lone))
     for field in ("estimate", "std_error"):
         assert model.summary.coefficients[0][field] == pytest.approx(rest.summary.coefficients[0][field])
+
+
+# mgcv's REML gave these.
+@pytest.mark.parametrize(
+    ("term", "edf", "means"),
+    [
+        ('s(x, bs="ps")', 6.994, [0.617, -0.0616, 2.0789]),
+        ('s(x, bs="ps", k=15, m=c(1, 1))', 12.152, [0.6893, -0.0341, 2.6521]),
+        ('s(x, bs="ps", m=3)', 5.896, [0.6585, -0.0577, 2.3745]),
+        ('s(x, bs="cp", k=-1, fx=FALSE)', 6.514, [0.6478, -0.0621, 0.6705]),
+    ],
+)
+def test_p_splines_are_mgcvs(term, edf, means):
+    row = np.arange(1.0, 121)
+    x = row * 37 % 120 / 120
+    data = {"x": x, "y": np.sin(2 * np.pi * x) + x * x + 0.4 * np.sin(row**2)}
+    model = fit(data, family="gaussian", formula=f"y ~ {term}")
+    assert model.summary.edf == pytest.approx(edf, abs=0.01)
+    assert model.predict({"x": [0.1, 0.55, 1.1]}).mean == pytest.approx(means, abs=0.001)
