@@ -31,7 +31,10 @@ def _heading(rating: Document, is_log: bool) -> Iterator[str]:
             f"With at most {cost['bands']} bands, predictions typically move by {_error(cost['rms_error'], is_log)}, "
             f"and {cost['variance_lost']:.1%} of their variance is lost."
         )
-    yield f"Largest error: {_error(rating['error'], is_log)}" if rating["error"] else "The table is exact."
+    elif rating["error"]:
+        yield f"Within the training range, it is off the model by at most {_error(rating['error'], is_log)}."
+    else:
+        yield "The table is exact."
 
 
 def _error(error: float, is_log: bool) -> str:
@@ -52,6 +55,9 @@ def _table(own: Document, measure: str) -> str:
         scale = " in the logarithm" if measure == "relativity" else ""
         error = f"within {_error(own['error'], measure == 'relativity')}" if own["error"] else "exact"
         lines.append(f"Read between rows on a straight line{scale} ({error}).")
+    elif own["rms_error"]:
+        typical, worst = (_error(own[name], measure == "relativity") for name in ("rms_error", "error"))
+        lines.append(f"The bands are typically off by {typical}, and at most by {worst}.")
     return "\n".join(lines)
 
 

@@ -52,7 +52,9 @@ def banded(factor: RatingFactor, exposures: Exposures, most: int) -> Banded:
     if factor.file.spec.link == "log":
         balance = np.log(averaging @ np.exp(effects - steps[band]))
     steps += balance
-    squared_error = np.average(np.square(effects - steps[band]), weights=weights)
+    # Within a bin the effect spreads too. On a straight line, by a third of the square of its rise from the middle.
+    rises = (factor.effects(means.along(axis, fine.points[axis])).ravel() - effects for axis in bins)
+    squared_error = np.average(np.square(effects - steps[band]) + sum(rise**2 for rise in rises) / 3, weights=weights)
     largest = _largest_error(factor, fine, bins, grid, steps)
     return Banded(grid, averaging @ design, balance, largest, squared_error, variance_of(effects, weights))
 

@@ -45,7 +45,7 @@ def roles_of(files: dict[str, ModelFile], target: str | None) -> tuple[dict[str,
         own = [(name, file.encoding.calculations.expression(name)) for file, name in named if name is not None]
         if not own:
             return None
-        name = f" {sign} ".join(text if text.isidentifier() or len(own) == 1 else f"({text})" for text, _ in own)
+        name = f" {sign} ".join(text if len(own) == 1 or _is_whole(text, part) else f"({text})" for text, part in own)
         expression = reduce(_times if sign == "*" else partial(call, sign), (expression for _, expression in own))
         calculated.extend([] if expression.column == name else [CalculatedColumn(name=name, expression=expression)])
         return name
@@ -57,6 +57,11 @@ def roles_of(files: dict[str, ModelFile], target: str | None) -> tuple[dict[str,
         "weights": joined("*", [(parts[0], parts[0].spec.weights)]),
     }
     return roles, Calculations(columns=list({own.name: own for own in calculated}.values()))
+
+
+def _is_whole(text: str, expression: Expression) -> bool:
+    """Whether it is one name or one call, and so needs no brackets."""
+    return text.isidentifier() or text.startswith(f"{expression.op}(")
 
 
 def _times(count: Expression, amount: Expression) -> Expression:

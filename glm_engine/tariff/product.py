@@ -22,6 +22,7 @@ from glm_engine.model.exposures import Exposures, Tally
 from glm_engine.model.file import Curvature, ModelFile, Undetermined
 from glm_engine.model.model import Model
 from glm_engine.model.summary import Finding, Part, Statistics
+from glm_engine.model.validation.documents import Histograms
 from glm_engine.plan import check_stored
 from glm_engine.spec import Limits, Positive, Spec, Strict, Tags
 from glm_engine.stored import finite
@@ -88,6 +89,7 @@ def combine(models: Sequence[Model] | Mapping[str, Model], limits: Limits = _LIM
         no_intervals=no_intervals or next((own.file.no_intervals for own in parts if own.file.no_intervals), None),
         no_updates="it is a product of models, which must each be updated and then combined again",
         exposures=Exposures(tallies=[_moved(tally, own) for own in parts for tally in tallies_of(own.file)]),
+        histograms=_histograms(parts[0].model, encoding),
         **_ranges(parts, encoding),
         **_estimates(parts, encoding, spec, asked.loading),
     )
@@ -249,6 +251,17 @@ def _undetermined(parts: list[_Placed], width: int) -> Undetermined | None:
 
 def _moved(tally: Tally, part: _Placed) -> Tally:
     return tally.replaced(margins=[margin.replaced(leaf=margin.leaf + part.first_leaf) for margin in tally.margins])
+
+
+def _histograms(first: Model, encoding: Encoding) -> Histograms | None:
+    """For drift. Only the frequency's describe the whole portfolio, and none describes the product's predictions."""
+    if (kept := first.histograms) is None:
+        return None
+    own = first.file.encoding.factors
+    recoded = {name for name in own if own[name].counts != encoding.factors[name].counts}
+    return kept.replaced(
+        columns={name: kept.columns[name] for name in kept.columns if name not in recoded}, predictions=[]
+    )
 
 
 def _why_no_intervals(parts: list[_Placed], encoding: Encoding, limits: Limits) -> str | None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from service.cli.client import Client
 
 _FORMATS = ("json", "csv", "xlsx")
+_FEW_ROWS = 200
 
 
 @click.command()
@@ -56,7 +57,10 @@ def table(client: "Client", model: str, kind: str | None, output: Path | None, *
     """
     path, kind = model_path(model, "table"), kind or (output.suffix[1:].lower() if output else "")
     if not kind and (output is None or str(output) == "-"):
-        client.print(client.json("GET", path, params=given(options)), rating_text)
+        client.print(rating := client.json("GET", path, params=given(options)), rating_text)
+        curves = (own for own in rating["tables"] if any(axis["read"] == "line" for axis in own["axes"]))
+        if sum(len(own["rows"]) for own in curves) > _FEW_ROWS:
+            click.echo("For a shorter table, set --bands.", err=True)
         return
     if kind not in _FORMATS:
         raise click.UsageError("Name a file that ends in .json, .csv or .xlsx, or give --format.")

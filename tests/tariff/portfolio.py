@@ -8,6 +8,8 @@ import numpy as np
 from glm_engine import fit, rating_table
 from tests.tariff.engine import Engine
 
+AUTO = "auto(age, density, east, north, zone, fuel, power, cover, young)"
+
 
 @cache
 def policies(rows=3000, seed=0):

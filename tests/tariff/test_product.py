@@ -8,13 +8,14 @@ import pytest
 
 from glm_engine import InputError, Model, combine, fit, to_onnx, to_sql, update
 from tests.export.runtimes import run_onnx, run_sql
-from tests.tariff.portfolio import frequency, largest_error, policies, risks, severity, table_of, tariff
+from tests.tariff.portfolio import AUTO, frequency, largest_error, policies, risks, severity, table_of, tariff
 
 PAIRS = [
     ("zone * fuel * age", "zone + age"),
     ("s(age) + log(density) + (1 | agent)", "ns(age, df=2) + C(zone, ref='D') + C(agent)"),
     ("cut(age, c(25, 40, 60)) * fuel + age", "cut(age, c(30, 50)) + (1 | zone)"),
     ("age + fuel | agent + zone^young", "1"),
+    (AUTO, "auto(age, zone, power)"),
 ]
 
 
@@ -62,6 +63,15 @@ def test_it_is_evaluated_on_the_product_of_the_targets():
     assert product.evaluate(data)["rmse"] == pytest.approx(np.sqrt(np.mean(miss**2)))
     named = combine(pair(0), target="amount").evaluate({name: data[name] for name in data.keys() - {"cost", "claims"}})
     assert named["deviance"] == pytest.approx(product.evaluate(data)["deviance"])
+
+
+def test_its_columns_drift_against_the_frequencys_rows():
+    product, older = reloaded(combine(pair(0))), [row | {"age": row["age"] + 20} for row in risks(policies(), 500)]
+    assert {own["name"]: own["drifted"] for own in product.drift(older)["columns"]} == {
+        "zone": False,
+        "fuel": False,
+        "age": True,
+    }
 
 
 def test_its_table_has_the_frequencys_exposure_or_says_whose():

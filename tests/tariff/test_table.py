@@ -8,7 +8,7 @@ import pytest
 
 from glm_engine import InputError, Model, fit, rating_table, update
 from tests.tariff.engine import Engine, NoPrice
-from tests.tariff.portfolio import frequency, largest_error, policies, prices, risks, table_of, tariff
+from tests.tariff.portfolio import AUTO, frequency, largest_error, policies, prices, risks, table_of, tariff
 
 EXACT = [
     "1",
@@ -78,6 +78,15 @@ def test_missing_values_have_their_price(terms):
     model, rows = frequency(terms, missing="impute"), risks(policies(), 100)
     assert any(row["power"] is None for row in rows)
     assert largest_error(model, tariff(model), rows) < 1e-10
+
+
+def test_auto_is_exact_with_gaps_and_beyond_the_training_range():
+    model, rows = frequency(AUTO), risks(policies(seed=1), 300)
+    rows += [rows[0] | {"age": age, "east": east, "zone": "new"} for age, east in [(5, -1), (120, 9), (33.3, 1)]]
+    document = tariff(model)
+    assert any(len(table["columns"]) > 1 for table in document["tables"])
+    assert document["error"] == 0
+    assert largest_error(model, document, rows) < 1e-10
 
 
 def test_an_unseen_group_has_the_price_that_predict_gives_it():
@@ -186,14 +195,14 @@ def test_an_update_adds_its_exposure():
 @pytest.mark.parametrize("terms", [CURVED[0], CURVED[3], "zone * age + log(density)"])
 def test_bands_cost_what_the_table_says(terms):
     model, rows, costs = frequency(terms), risks(policies()), []
-    for bands in (2, 6):
+    for bands in (3, 16):
         document = tariff(model, bands=bands)
         axes = [axis for table in document["tables"] for axis in table["axes"]]
         assert all(axis["read"] != "line" and len(axis.get("bands", ())) <= bands for axis in axes)
         banded, exact = prices(document, rows), model.predict(rows).mean
         assert np.abs(banded / exact - 1).max() <= document["error"]
         typical = np.sqrt(np.average(np.log(banded / exact) ** 2, weights=policies()["years"]))
-        assert document["banding"]["rms_error"] == pytest.approx(typical, rel=0.3)
+        assert document["banding"]["rms_error"] == pytest.approx(typical, rel=0.15)
         assert banded.sum() == pytest.approx(exact.sum(), rel=0.01)
         costs.append(document["banding"]["variance_lost"])
     assert costs[1] < costs[0] / 2
