@@ -6,7 +6,8 @@ from typing import Any
 from glm_engine.printing.cells import Document, Grid, cell
 
 RATIO_NAMES = {"relativity": "Relativity", "odds_ratio": "Odds ratio"}
-INFINITE = "infinite"
+_INFINITE = "infinite"
+_MOST_SPARSE = 40  # A screenful.
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Significance: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1"
 
@@ -37,6 +38,11 @@ def significance(p_value: float | None) -> tuple[str, str]:
     return "<2e-16" if p_value < 2e-16 else cell(p_value, 3), stars.ljust(3)
 
 
+def _is_sparse(summary: Document) -> bool:
+    has_words = any(entry["name"].startswith("words(") for entry in summary["coefficients"])
+    return has_words or any(finding["code"] == "largest_listed" for finding in summary["findings"])
+
+
 def _largest(entries: list[Document], most: int) -> list[int]:
     """Their positions, in order. A tested estimate is measured in its standard errors."""
     key = "statistic" if any(entry["statistic"] for entry in entries) else "estimate"
@@ -47,8 +53,9 @@ def coefficients(summary: Document, most: int | None, is_profiled: bool) -> Grid
     if not (entries := summary["coefficients"]):
         return None
     infinite, notes = infinite_estimates(summary), []
+    most = _MOST_SPARSE if _is_sparse(summary) else most
     if most and len(entries) > most:
-        notes.append(f"These are the {most} strongest of {len(entries):,} coefficients. to_frame() has them all.")
+        notes.append(f"These are the {most} strongest of {len(entries):,} coefficients in the summary.")
         shown = _largest(entries, most)
         entries, infinite = [entries[at] for at in shown], [infinite[at] for at in shown]
 
@@ -64,7 +71,7 @@ def coefficients(summary: Document, most: int | None, is_profiled: bool) -> Grid
     columns: dict[str, Any] = {"Class": values("class")} if has("class") else {}
     columns["Coefficient"] = values("name")
     left = len(columns)
-    columns["Estimate"] = finite("estimate", INFINITE)
+    columns["Estimate"] = finite("estimate", _INFINITE)
     if has("p_value"):
         test = summary.get("test") or "z"
         columns["Std. Error"] = values("std_error")
