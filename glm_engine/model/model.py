@@ -84,7 +84,8 @@ class Model:
         return f"<Model {self.spec.family}: {len(coefficients)} coefficients, {self.file.summary.rows} rows>"
 
     def _repr_html_(self) -> str:
-        return summary_html(self.abridged.summary.model_dump(), request_lines(self.spec.model_dump()))
+        summary = self.abridged.summary.model_dump()
+        return summary_html(summary, request_lines(self.spec.model_dump(), summary))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_json, (self.to_json(with_curvature=True), None, None)

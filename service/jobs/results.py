@@ -17,7 +17,7 @@ def fitted(model: Model, name: str | None, report: bytes | None = None) -> dict[
     headline = {key: value for key, value in summary.items() if not isinstance(value, list | dict)}
     return {
         "spec": model.spec.model_dump(mode="json") | {"name": name},
-        "headline": headline | {"findings": summary["findings"]},
+        "headline": headline | {"findings": summary["findings"], "parts": summary["parts"]},
         "summary": orjson.dumps(summary),
         "model": model.to_json(),
         "curvature": model.curvature_bytes(),

@@ -49,7 +49,6 @@ class Progress(BaseModel):
 
 
 _NOT_IN_HEADLINE = {
-    "parts",
     "auto",
     "coefficients",
     "random_effects",
