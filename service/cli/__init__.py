@@ -13,7 +13,8 @@ _CLIENT_COMMANDS = [
 @click.group(
     commands=[*serve.COMMANDS, *_CLIENT_COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit codes: 0 done; 1 refused, or the fit failed; 2 wrong usage; 3 no server; 130 interrupted.",
+    epilog="Exit codes: 0 done; 1 refused, or the fit failed; 2 wrong usage; 3 no server; "
+    "4 not promoted; 5 drifted; 130 interrupted.",
 )
 @click.version_option(package_name="glm-service")
 @connection

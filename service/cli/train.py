@@ -14,6 +14,7 @@ from service.cli.options import FILE, NAME, TAGS, comma_list, given, model_path,
 if TYPE_CHECKING:
     from service.cli.client import Client
 
+_NOT_PROMOTED = 4
 _PENALTY = ("alpha", "l1_ratio", "standardize", "folds", "n_alphas", "group")
 _SOLVER = ("method", "max_iter", "tol", "learning_rate", "epochs", "shuffle", "seed")
 
@@ -112,6 +113,13 @@ _specification = together(
     click.option("--holdout-group", metavar="COLUMN", help="Hold out whole groups of this column."),
     click.option("--holdout-seed", type=int, help="Draws other rows to hold out."),
     click.option("--holdout-where", metavar="TEXT", help='Hold out the rows for which this holds: "year == 2024".'),
+    click.option(
+        "--promote",
+        is_flag=True,
+        help=f"Take over --name only if no worse on the held-out rows. If not, exit with the code {_NOT_PROMOTED}.",
+    ),
+    click.option("--promote-metric", metavar="NAME", help="The score that decides. Default: deviance."),
+    click.option("--promote-tolerance", type=float, help="How much worse it may be, as a share. Default: 0."),
     click.option("--threshold", type=float, help="The probability from which the label is the positive class."),
     click.option(
         "--constraint",
@@ -210,8 +218,11 @@ def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
             request[group] = fields
     if clusters := list(request.pop("cluster")):
         request["covariance"] = {"cluster": clusters[0] if len(clusters) == 1 else clusters}
-    if names := [name for name in request if name.startswith("holdout_")]:
-        request["holdout"] = {name.removeprefix("holdout_"): request.pop(name) for name in names}
+    if request.pop("promote"):
+        request["promote"] = {}
+    for group in ("holdout", "promote"):
+        if names := [name for name in request if name.startswith(f"{group}_")]:
+            request[group] = {name.removeprefix(f"{group}_"): request.pop(name) for name in names}
     # A file's true and false are booleans; the server itself matches the text 1 to the number.
     if types.get(str(_target_of(request))) == "boolean":
         spelled = {"true": True, "false": False}
@@ -231,7 +242,11 @@ def _target_of(request: dict[str, Any]) -> object:
 
 
 def _follow(client: "Client", model: dict[str, Any], wait: bool) -> None:
-    client.print(follow(client, model, wait), printing.model_text)
+    model = follow(client, model, wait)
+    client.print(model, printing.model_text)
+    promotion = model["promotion"]
+    if promotion and "metric" in promotion and not promotion["promoted"]:  # Only `promote` gives a metric.
+        raise SystemExit(_NOT_PROMOTED)
 
 
 COMMANDS = [train, update]
