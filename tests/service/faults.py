@@ -35,31 +35,37 @@ def run(folder, kills, seed, postgres=None, **settings):
             command.start()
         servers[0].client.delete(f"/models/{servers[0].train(**request())['id']}")
         with load.running():
-            for _ in range(kills):
-                if chance.random() < 0.5:  # Else a slow machine would only ever be killed while it starts.
-                    _await_a_fit(commands)
-                time.sleep(chance.uniform(0, 0.5))
+            for kill in range(kills):
+                # Without the waits, a slow machine would only ever be killed while it starts.
+                if kill % 5 == 0:
+                    _await(commands, "score started")
+                else:
+                    if chance.random() < 0.5:
+                        _await(commands, "fit ended")
+                    time.sleep(chance.uniform(0, 0.5))
                 load.counts[f"killed {_kill_one(chance, commands, postgres)}"] += 1
         for server in servers:
             server.wait()
         load.verify()
 
     assert not any("unexpected error" in command.log() for command in commands)
-    assert max(_fits(commands, "ended").values()) == 1
+    assert max((_logged(commands, "fit ended") + _logged(commands, "score ended")).values()) == 1
     if not postgres:
         with contextlib.closing(sqlite3.connect(folder / "data" / "store.sqlite")) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    load.counts["fits begun again"] = sum(count - 1 for count in _fits(commands, "started").values())
+    for kind in ("fit", "score"):
+        load.counts[f"{kind}s begun again"] = sum(count - 1 for count in _logged(commands, f"{kind} started").values())
     return load.counts
 
 
-def _fits(commands, event):
-    return Counter(re.findall(rf'"fit {event}","model":"(\w+)"', "".join(command.log() for command in commands)))
+def _logged(commands, event):
+    """How often, for each job."""
+    return Counter(re.findall(rf'"{event}","(?:model|job)":"(\w+)"', "".join(command.log() for command in commands)))
 
 
-def _await_a_fit(commands):
-    before = _fits(commands, "ended")
-    until(lambda: time.sleep(0.1) or _fits(commands, "ended") != before)
+def _await(commands, event):
+    before = _logged(commands, event)
+    until(lambda: time.sleep(0.02) or _logged(commands, event) != before)
 
 
 def _kill_one(chance, commands, postgres):

@@ -8,12 +8,16 @@ from tests.service.running import until
 from tests.service.samples import as_csv, final, refused, request, rows, submit
 
 
+def assert_all_were_tried(counts):
+    assert all(counts[what] for what in ("models verified", "scores verified", "promoted")), counts
+
+
 def test_random_kills_lose_nothing_on_sqlite(tmp_path):
-    assert faults.run(tmp_path, kills=5, seed=1, lease_seconds=1)["models verified"] > 0
+    assert_all_were_tried(faults.run(tmp_path, kills=5, seed=1, lease_seconds=1))
 
 
 def test_random_kills_lose_nothing_on_replicas(tmp_path, postgres):
-    assert faults.run(tmp_path, kills=5, seed=1, lease_seconds=1, postgres=postgres)["models verified"] > 0
+    assert_all_were_tried(faults.run(tmp_path, kills=5, seed=1, lease_seconds=1, postgres=postgres))
 
 
 def test_a_moved_store_carries_on_and_predicts_while_its_database_restarts(start_server, postgres):

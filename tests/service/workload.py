@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 
 import glm_engine
+from tests.service.nightly_load import Promotions, Scorings, died_too_often
 from tests.service.samples import as_csv, estimates, final, request, rows
 
 PROBE = rows(99, count=5)
@@ -35,10 +36,12 @@ class Workload:
         self._jobs, self._deleted, self._datasets = {}, set(), set()
         self._keys = itertools.count()
         self._done = threading.Event()
+        self._promotions, self._scorings = Promotions(self._send, self.counts), Scorings(self._send, self.counts)
 
     @contextlib.contextmanager
     def running(self):
         actions = (self._train, self._train, self._predict, self._predict, self._tidy)
+        actions += (self._promotions.act, self._scorings.act)
         with ThreadPoolExecutor(len(actions)) as threads:
             loops = [threads.submit(self._repeat, action, at) for at, action in enumerate(actions)]
             try:
@@ -55,7 +58,7 @@ class Workload:
             model = final(client, model_id)
             if model_id in self._deleted:
                 assert model["status"] == 404
-            elif model["status"] == "failed" and "died 3 times" in model["error"]:
+            elif died_too_often(model):
                 self.counts["failed after three deaths"] += 1
             else:
                 assert model["status"] == "ready", model
@@ -69,7 +72,9 @@ class Workload:
         while path:
             page = client.get(path).json()
             listed, path = listed | {model["id"] for model in page["models"]}, page["next"]
-        assert listed - others == self._jobs.keys() - self._deleted
+        assert listed - others == self._jobs.keys() - self._deleted | self._promotions.models
+        self._promotions.verify(client)
+        self._scorings.verify(client, lambda model_id: reference(*self._jobs[model_id]))
         for dataset in self._datasets:
             assert client.get(f"/datasets/{dataset}").json()["rows"] == 200
         self.counts["jobs"] = len(self._jobs)
