@@ -53,6 +53,9 @@ def read_function(tokens: Tokens) -> Special:
             raise tokens.error(f"{quote(keyword)} is given twice")
         else:
             tokens.at += 2
+            if keyword == "by" and tokens.next_is_call("ordered", "as.ordered"):
+                hint = ' For one level\'s difference from s(x), write by=I(g == "b").'
+                raise tokens.error("every level of `by` has a curve here, the first too, so write by=g", hint=hint)
             arguments[keyword] = read_call(tokens) if keyword == "by" else _value(tokens)
     tokens.expect(")")
     if not numbers:

@@ -235,6 +235,7 @@ def test_a_hinge_or_a_step_can_be_monotone(term):
     ("formula", "spec", "words"),
     [
         ("y ~ rcs(a, 4)", {}, r"ns\(x, df=4\)"),
+        ("y ~ s(a, by=ordered(g))", {}, "by=g"),
         ("y ~ d$a", {}, "name alone"),
         ("y ~ a > 0", {}, r"I\(x > 0\)"),
         ("y ~ a:offset(b)", {}, "term of its own"),
