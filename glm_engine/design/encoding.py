@@ -156,11 +156,15 @@ class Encoding(Stored):
 
     @cached_property
     def factors(self) -> dict[str, Factor]:
-        """By column, those that are read as labels."""
-        read = (own for own in self.labels if own.expression.column in self.label_columns)
-        return {
-            own.expression.column: own for own in (*read, *self.leaves) if isinstance(own, Factor) and not own.bands
-        }
+        """By column, those that are read as labels. Of a product's, it is the one that refuses the most levels."""
+        opened = {id(part) for own in self.variables if isinstance(own, Group) and own.is_open for part in own.parts}
+        factors: dict[str, Factor] = {}
+        for own in (leaf for leaf in self.leaves if isinstance(leaf, Factor) and not leaf.bands):
+            kept = factors.setdefault(own.expression.column, own)
+            if id(own) not in opened and (own.size != kept.size if id(kept) in opened else own.size < kept.size):
+                factors[own.expression.column] = own
+        read = (own for own in self.labels if own.expression.column in self.label_columns and not own.bands)
+        return {own.expression.column: own for own in read} | factors
 
     @cached_property
     def label_columns(self) -> set[str]:

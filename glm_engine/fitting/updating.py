@@ -47,7 +47,7 @@ def update_on(further: FurtherRows, model: Model, limits: Limits, progress: Prog
     slots = Slots.planned(encoding, count, Roles({placed.start for placed in encoding.placed}, set(), 1, merge))
     rows, _ = encode_rows(tables, encoder, slots, family)
     updated = _updated(model, further, rows, limits, progress)
-    return with_further_exposures(updated, model.file, tables, rows.column_exposures)
+    return with_further_exposures(updated, model, tables, rows.column_exposures)
 
 
 def _updated(model: Model, further: FurtherRows, rows: TrainingSet, limits: Limits, progress: Progress | None) -> Model:

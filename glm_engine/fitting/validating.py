@@ -38,7 +38,7 @@ def validated(model: Model, tables: Shards[Table], names: Sequence[str], split: 
         findings = _threshold_findings(model, tables, names, split, sample)
     summary["findings"] = [*model.file.summary.findings, *map(Finding.model_validate, findings)]
     model = model.with_summary(**summary).replaced(column_hashes=hashes)
-    return model.with_histograms(partial(_histograms, model, sample))
+    return model.deferring(histograms=partial(_histograms, model, sample))
 
 
 def validated_update(model: Model, parent: Model, tables: Shards[Table]) -> Model:

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from pydantic import ValidationError
@@ -18,6 +18,7 @@ from glm_engine.design.sparse_tables import conformed
 from glm_engine.errors import InputError, quote
 from glm_engine.model.coefficients import coefficient_page, summary_of
 from glm_engine.model.covariance import StoredCovariance, covariance_matrix
+from glm_engine.model.exposures import Exposures
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions
 from glm_engine.model.margins.averages import MarginOptions, margins
@@ -60,24 +61,27 @@ class Model:
         self.file, self.spec, self.target = file, file.spec, file.target
         self.needs, self.training_needs = file.needs, file.training_needs(file.spec)
         self._load_curvature, self._most_listed = curvature, most_listed
-        self._make_histograms: Callable[[], Histograms | None] = lambda: None
+        self._deferred: dict[str, Callable[[], Any]] = {}
 
     def replaced(self, **fields: Any) -> "Model":
         """The same model, with these fields of its file changed."""
         # A copy would keep what the file had worked out from its old fields.
         kept = {name: getattr(self.file, name) for name in ModelFile.model_fields}
         changed = Model(ModelFile.model_construct(**kept | fields), self._load_curvature)
-        changed._make_histograms = self._make_histograms
+        changed._deferred = self._deferred
         return changed
 
     def with_summary(self, **fields: Any) -> "Model":
         return self.replaced(summary=self.file.summary.model_copy(update=fields))
 
-    def with_histograms(self, make: Callable[[], Histograms]) -> "Model":
-        """They are made on first use, since a caller of the library may never store the model or ask about drift."""
+    def deferring(self, **makers: Callable[[], Any]) -> "Model":
+        """With fields of its file that are made on first use: a caller of the library may never need them."""
         changed = self.replaced()
-        changed._make_histograms = make
+        changed._deferred = self._deferred | makers
         return changed
+
+    def _made(self, field: str) -> Any:
+        return self.file[field] or (self._deferred[field]() if field in self._deferred else None)
 
     def __repr__(self) -> str:
         coefficients, _ = listed_coefficients(self.file.encoding, self.spec, self.file.family)
@@ -204,7 +208,8 @@ class Model:
     def to_json(self, with_curvature: bool = False) -> bytes:
         value = self.curvature_bytes() if with_curvature else None
         embedded = {"curvature": base64.b64encode(value).decode()} if value else {}
-        return self.file.model_copy(update={"histograms": self.histograms} | embedded).model_dump_json().encode()
+        deferred = {"histograms": self.histograms, "exposures": self.exposures}
+        return self.file.model_copy(update=deferred | embedded).model_dump_json().encode()
 
     def curvature_bytes(self) -> bytes | None:
         return self.curvature.to_bytes() if self.curvature else None
@@ -242,7 +247,12 @@ class Model:
     @cached_property
     def histograms(self) -> Histograms | None:
         """Of the training rows. None if the model was stored without."""
-        return self.file.histograms or self._make_histograms()
+        return cast(Histograms | None, self._made("histograms"))
+
+    @cached_property
+    def exposures(self) -> Exposures | None:
+        """The same for their exposure, which the rating table shows."""
+        return cast(Exposures | None, self._made("exposures"))
 
     @cached_property
     def predictor(self) -> Predictor:

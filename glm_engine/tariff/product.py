@@ -68,6 +68,7 @@ def combine(models: Sequence[Model] | Mapping[str, Model], limits: Limits = _LIM
     """The product of these models, which may be given by name. The options are the fields of `ProductOptions`."""
     asked, named = ProductOptions.parse(options), _named(models)
     _require_multipliable(named)
+    named = [(name, model.replaced(exposures=model.exposures)) for name, model in named]
     # Frequency leads: it has the exposure, the weights of whole policies, and the zeros that make a product 0.
     named.sort(key=lambda part: (part[1].spec.exposure is None, part[1].file.family.edges[0] != 0))
     files = {name: model.file for name, model in named}

@@ -31,7 +31,7 @@ class TableOptions(Strict):
 @np.errstate(all="ignore")
 def rating_table(model: Model, **options: Any) -> RatingTable:
     """The options are `base` and `bands`."""
-    file, spec, asked = model.file, model.spec, TableOptions.parse(options)
+    file, spec, asked = model.replaced(exposures=model.exposures).file, model.spec, TableOptions.parse(options)
     if reason := why_no_table(file):
         raise InputError(f"This model has no rating table: {reason}. Export it as JSON, ONNX or SQL.")
     tables, intervals = rebased(file, asked.base, asked.bands), Intervals(model)

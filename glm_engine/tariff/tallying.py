@@ -10,7 +10,7 @@ from glm_engine.data.columns import Array, take
 from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding
-from glm_engine.design.exposure import exposure_name, row_exposures
+from glm_engine.design.exposure import exposure_name, row_exposures, time_name
 from glm_engine.model.exposures import Exposures, Margin, Tally
 from glm_engine.model.file import ModelFile
 from glm_engine.model.model import Model
@@ -35,22 +35,47 @@ _MOST_LOOKED_UP = 2**16
 
 def with_exposures(model: Model, tables: Shards[Table], by_column: Array) -> Model:
     """`tables` are the rows that it was fitted to, and `by_column` their exposure in each of its columns."""
-    file = model.file
-    cells = by_column[file.encoding.coded]
-    tallies = [] if why_no_table(file) else _tallies(file, tables, by_column[0])
-    return model.replaced(
-        exposures=Exposures(cells=None if cells.tolist() == file.cell_weights else cells.tolist(), tallies=tallies)
-    )
+    return _with(model, tables, by_column, None, model.file.summary.rows)
 
 
-def with_further_exposures(model: Model, earlier: ModelFile, tables: Shards[Table], by_column: Array) -> Model:
+def with_further_exposures(model: Model, earlier: Model, tables: Shards[Table], by_column: Array) -> Model:
     """After an update. What the earlier model lacks stays unknown."""
-    if (known := earlier.exposures) is None:
-        return model
-    file = model.file
-    cells = None if known.cells is None else (known.cells + by_column[file.encoding.coded]).tolist()
-    further = _counted(file, [tally.margins for tally in known.tallies], tables)
-    return model.replaced(exposures=Exposures(cells=cells, tallies=list(map(_added, known.tallies, further))))
+    rows = model.file.summary.rows - earlier.file.summary.rows
+    return _with(model, tables, by_column, earlier.exposures, rows) if earlier.exposures else model
+
+
+def _with(model: Model, tables: Shards[Table], by_column: Array, earlier: Exposures | None, rows: int) -> Model:
+    file, encoding = model.file, model.file.encoding
+    has_curves = any(isinstance(own, Number | Surface) and own.basis for own in encoding.variables)
+    numbers, sample = len(encoding.numeric_columns), list[Table]()
+    stride = math.ceil(rows / max(_SAMPLE_VALUES // max(numbers, 1), _LEAST_SAMPLE))
+    if any(placed.numbers for placed in encoding.placed) and (has_curves or numbers <= _MOST_LINES):
+        sample = [] if why_no_table(file) else tables.collect(partial(_thinned, stride))
+    make = partial(_exposures, file, by_column, earlier, sample)
+    if has_curves:
+        return model.replaced(exposures=make(tables, False))
+    # A caller of the library may never ask for the table, nor store the model.
+    return model.deferring(exposures=partial(make, InMemory(sample), stride > 1))
+
+
+def _exposures(
+    file: ModelFile,
+    by_column: Array,
+    earlier: Exposures | None,
+    sample: list[Table],
+    tables: Shards[Table],
+    is_sample: bool,
+) -> Exposures:
+    margins = [tally.margins for tally in earlier.tallies] if earlier else _all_margins(file, sample)
+    tallies, cells = _counted(file, margins, tables), by_column[file.encoding.coded]
+    if tallies and is_sample:
+        scale = by_column[0] / sum(tallies[0].sums)
+        tallies = [own.replaced(sums=np.multiply(own.sums, scale).tolist(), is_sample=True) for own in tallies]
+    if earlier is None:
+        is_weight = file.is_rate or time_name(file.spec) is None
+        return Exposures(cells=None if is_weight else cells.tolist(), tallies=tallies)
+    all_cells = None if earlier.cells is None else (earlier.cells + cells).tolist()
+    return Exposures(cells=all_cells, tallies=list(map(_added, earlier.tallies, tallies)))
 
 
 def _values(encoding: Encoding, table: Table, leaf: Leaf) -> Array:
@@ -67,36 +92,22 @@ def _values(encoding: Encoding, table: Table, leaf: Leaf) -> Array:
     return calculate(leaf.name, leaf.expression, table, filled)
 
 
-def _tallies(file: ModelFile, tables: Shards[Table], total: float) -> list[Tally]:
+def _thinned(stride: int, table: Table) -> Table:
+    """A copy: a slice would keep each streamed part in memory, and would change with the caller's data."""
+    kept = np.arange(0, table.rows, stride)
+    return Table({name: take(table[name], kept) for name in table.names}, len(kept))
+
+
+def _all_margins(file: ModelFile, sample: list[Table]) -> list[list[Margin]]:
     encoding = file.encoding
-    has_curves = any(isinstance(own, Number | Surface) and own.basis for own in encoding.variables)
-    if not has_curves and len(encoding.numeric_columns) > _MOST_LINES:
-        return []
-    factors = [factor for factor in rating_factors(file) if factor.numbers]
+    factors = [factor for factor in rating_factors(file) if factor.numbers] if sample else []
     leaves = {axis: factor.leaves[axis][0] for factor in factors for axis in factor.numbers}
-    if not leaves:
-        return []
-    stride = math.ceil(file.summary.rows / max(_SAMPLE_VALUES // len(leaves), _LEAST_SAMPLE))
-    sample = tables.collect(partial(_thinned, stride))
     ordered = {
         axis: np.sort(np.concatenate([_values(encoding, table, leaf) for table in sample]))
         for axis, leaf in leaves.items()
     }
-    margins = [_margins(factor, ordered) for factor in factors]
-    margins = [own for own in margins if math.prod(margin.size(encoding) for margin in own) <= _MOST_CELLS]
-    if stride == 1:
-        return _counted(file, margins, InMemory(sample))
-    if has_curves:
-        return _counted(file, margins, tables)
-    scale = total / sum(row_exposures(table, file.spec).sum() for table in sample)
-    tallies = _counted(file, margins, InMemory(sample))
-    return [tally.replaced(sums=np.multiply(tally.sums, scale).tolist(), is_sample=True) for tally in tallies]
-
-
-def _thinned(stride: int, table: Table) -> Table:
-    """A copy: a slice would keep each streamed part in memory."""
-    kept = np.arange(0, table.rows, stride)
-    return table if stride == 1 else Table({name: take(table[name], kept) for name in table.names}, len(kept))
+    margins = (_margins(factor, ordered) for factor in factors)
+    return [own for own in margins if math.prod(margin.size(encoding) for margin in own) <= _MOST_CELLS]
 
 
 def _margins(factor: RatingFactor, ordered: dict[Axis, Array]) -> list[Margin]:
@@ -213,4 +224,5 @@ def _bins(edges: Array, values: Array) -> Array:
 def _added(earlier: Tally, further: Tally) -> Tally:
     """The earlier rows' means stay, since a bin is narrow."""
     cells, position = np.unique(earlier.cells + further.cells, return_inverse=True)
-    return earlier.replaced(cells=cells.tolist(), sums=np.bincount(position, earlier.sums + further.sums).tolist())
+    sums = np.bincount(position, earlier.sums + further.sums).tolist()
+    return earlier.replaced(cells=cells.tolist(), sums=sums, is_sample=earlier.is_sample or further.is_sample)
