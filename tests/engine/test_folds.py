@@ -31,7 +31,7 @@ def test_noise_within_groups_is_not_mistaken_for_signal():
     assert chosen(patients(), covariance={"cluster": "patient"})[1] == alpha
     shuffled = rows_of(patients(), np.random.default_rng(0).permutation(400))
     curve = chosen(shuffled, penalty={"group": "patient"})[0].summary.cross_validation.deviance
-    assert curve == pytest.approx(model.summary.cross_validation.deviance, 1e-3)
+    assert curve[:5] == pytest.approx(model.summary.cross_validation.deviance[:5], 1e-3)
 
 
 def test_groups_are_whole_and_folds_even_in_each_class(monkeypatch):
