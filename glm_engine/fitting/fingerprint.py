@@ -3,14 +3,13 @@
 import hashlib
 from collections.abc import Container, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glm_engine.data.columns import LONG, Array, Column, Labels, as_labels, frozen, take
+from glm_engine.data.columns import LONG, Array, Column, Label, Labels, as_labels, frozen, take
 from glm_engine.data.hashing import checksums, scrambled
 from glm_engine.data.shards import Shards
-from glm_engine.data.sparse import SparseRows
 from glm_engine.data.table import Table
 from glm_engine.jit import jit
 
@@ -34,15 +33,18 @@ class Fingerprint(NamedTuple):
 def fingerprint(tables: Shards[Table], names: Sequence[str], times: Container[str], rate: float) -> Fingerprint:
     """The sample has about this share of the rows."""
 
-    def read(table: Table) -> Fingerprint:
-        keys = _row_keys(table)
-        return Fingerprint(table.rows, _column_hashes(table, names, times, keys), _drawn(table, keys, rate))
+    hasher = _Hasher(names, times)
 
-    return tables.sum(read)
+    def read(table: Table) -> Fingerprint:
+        keys, sample = _draw(table, rate)
+        return Fingerprint(table.rows, hasher.hashes(table, keys), sample)
+
+    found = tables.sum(read)
+    return found._replace(sample=_joined(found.sample))
 
 
 def sample_of(tables: Shards[Table], rate: float) -> list[Table]:
-    return tables.sum(lambda table: _drawn(table, _row_keys(table), rate))
+    return _joined(tables.sum(lambda table: _draw(table, rate)[1]))
 
 
 def data_hash(rows: int, column_hashes: dict[str, str], earlier: str | None = None) -> str:
@@ -50,51 +52,70 @@ def data_hash(rows: int, column_hashes: dict[str, str], earlier: str | None = No
     return hashlib.sha256(ascii((earlier, rows, sorted(column_hashes.items()))).encode()).hexdigest()[:32]
 
 
-def _row_keys(table: Table) -> Array:
-    """The rows of a source's parts are numbered without gaps."""
-    _fill_keys(int(table.row_numbers(np.array(0))), keys := np.empty(table.rows, np.uint64))
-    return keys
+def _draw(table: Table, rate: float) -> tuple[Array, list[Table]]:
+    """A random key for each row, and a copy of the rows with the lowest. A source numbers its rows without gaps."""
+    first, keys, positions = int(table.row_numbers(np.array(0))), *np.empty((2, table.rows), np.uint64)
+    count = _fill_keys(first, np.uint64(min(int(rate * 2**64), 2**64 - 1)), keys, positions)
+    if not len(positions := positions[:count].astype(np.intp)):
+        return keys, []
+    return keys, [Table({name: take(table[name], positions) for name in table.names}, count, positions + first)]
 
 
-def _drawn(table: Table, keys: Array, rate: float) -> list[Table]:
-    """As a copy, which neither keeps the data in memory nor changes with it."""
-    positions = np.flatnonzero(keys <= np.uint64(min(int(rate * 2**64), 2**64 - 1)))
-    if not len(positions):
-        return []
-    columns = {name: take(table[name], positions) for name in table.names}
-    return [Table(columns, len(positions), table.row_numbers(positions))]
-
-
-def _column_hashes(table: Table, names: Sequence[str], times: Container[str], keys: Array) -> Array:
-    """Of the values, whatever their type: 7, 7.0 and the level 7 agree, and so do a date and its text."""
-    hashes, interleaved = np.zeros(len(names), np.uint64), []
-    for at, name in enumerate(names):
-        column = table.days(name) if name in times else table[name]
-        if isinstance(column, SparseRows):
-            hashes[at] = _hash_sparse(frozen(column.starts), frozen(column.indices), frozen(column.values), keys)
-        elif _is_labels(column):
-            labels = as_labels(column)
-            hashes[at] = _hash_codes(frozen(labels.codes), _level_numbers(labels), keys)
-        elif not isinstance(column, Labels) and column.dtype == np.float64 and not column.flags.c_contiguous:
-            interleaved.append(at)
+def _joined(parts: list[Table]) -> list[Table]:
+    """As one table if they come from one, since short ones are slow to predict."""
+    if len(parts) < 2:
+        return parts
+    columns: dict[str, Column] = {}
+    for name in parts[0].names:
+        own: list[Any] = [part[name] for part in parts]
+        if all(isinstance(column, np.ndarray) and column.dtype == own[0].dtype for column in own):
+            columns[name] = np.concatenate(own)
+        elif all(isinstance(column, Labels) and column.levels is getattr(own[0], "levels", None) for column in own):
+            columns[name] = own[0]._replace(codes=np.concatenate([column.codes for column in own]))
         else:
-            hashes[at] = _hash_numbers(frozen(np.ascontiguousarray(column, np.float64)), keys)
-    if interleaved:  # Column by column, a matrix that lies by rows would be read many times over.
-        matrix = np.ascontiguousarray(table.matrix(tuple(names[at] for at in interleaved)))
-        hashes[interleaved] = _hash_matrix(frozen(matrix), keys)
-    return hashes
+            return parts
+    rows = np.concatenate([part.row_numbers(np.arange(part.rows)) for part in parts])
+    return [Table(columns, len(rows), rows)]
 
 
-def _is_labels(column: Column) -> bool:
-    """Or must be taken so, because a float would lose some of it."""
-    if isinstance(column, Labels) or column.dtype.kind == "M":
-        return True
-    return column.dtype.kind in "iu" and not -LONG < int(column.min()) <= int(column.max()) < LONG
+class _Hasher:
+    """Of the values, whatever their type: 7, 7.0 and the level 7 agree, and so do a date and its text."""
+
+    def __init__(self, names: Sequence[str], times: Container[str]) -> None:
+        self._names, self._times = names, times
+        self._last_levels: dict[str, tuple[Sequence[Label], Array]] = {}
+
+    def hashes(self, table: Table, keys: Array) -> Array:
+        hashes, interleaved = np.zeros(len(self._names), np.uint64), []
+        for at, name in enumerate(self._names):
+            column = table.days(name) if name in self._times else table[name]
+            if isinstance(column, Labels) or _is_beyond_floats(column):
+                labels = as_labels(column)
+                hashes[at] = _hash_codes(frozen(labels.codes), self._numbers(name, labels.levels), keys)
+            elif column.dtype == np.float64 and not column.flags.c_contiguous:
+                interleaved.append(at)
+            else:
+                hashes[at] = _hash_numbers(frozen(np.ascontiguousarray(column, np.float64)), keys)
+        if interleaved:  # Column by column, a matrix that lies by rows would be read many times over.
+            matrix = np.ascontiguousarray(table.matrix(tuple(self._names[at] for at in interleaved)))
+            hashes[interleaved] = _hash_matrix(frozen(matrix), keys)
+        return hashes
+
+    def _numbers(self, name: str, levels: Sequence[Label]) -> Array:
+        """The parts of one table share their levels."""
+        last = self._last_levels.get(name)
+        if last is None or last[0] is not levels:
+            last = self._last_levels[name] = levels, _level_numbers(levels)
+        return last[1]
 
 
-def _level_numbers(labels: Labels) -> Array:
+def _is_beyond_floats(column: Array) -> bool:
+    is_long = column.dtype.kind in "iu" and not -LONG < int(column.min()) <= int(column.max()) < LONG
+    return is_long or column.dtype.kind == "M"
+
+
+def _level_numbers(levels: Sequence[Label]) -> Array:
     """With NaN last, where the code of a missing value points."""
-    levels = labels.levels
     if len(levels) and isinstance(levels[0], str):
         return np.append(checksums(levels), np.nan)
     numbers = np.array([*levels, np.nan], np.float64)
@@ -104,9 +125,15 @@ def _level_numbers(labels: Labels) -> Array:
 
 
 @_compiled
-def _fill_keys(first: int, keys: Array) -> None:
+def _fill_keys(first: int, highest: np.uint64, keys: Array, positions: Array) -> int:
+    """Also notes the positions of those up to `highest`, and returns how many they are."""
+    count = 0
     for row in range(len(keys)):
         keys[row] = _scrambled(np.uint64(first + row) ^ _SALT)
+        if keys[row] <= highest:
+            positions[count] = row
+            count += 1
+    return count
 
 
 @_compiled

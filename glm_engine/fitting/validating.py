@@ -1,25 +1,27 @@
 """What a model gets once it is fitted: its holdout's scores, the hash and histograms of its rows, and findings."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from glm_engine.data.shards import InMemory, Shards
+from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.holdout import Split, blaming_the_holdout, marked
+from glm_engine.design.outcome import Outcome
 from glm_engine.fitting.fingerprint import Fingerprint, data_hash, fingerprint, sample_of
 from glm_engine.model.model import Model
 from glm_engine.model.summary import Finding
-from glm_engine.model.validation.decisions import RARE_SHARE
+from glm_engine.model.validation.decisions import RARE_SHARE, class_scores, class_sums, threshold_findings
 from glm_engine.model.validation.documents import Histograms, Scores
 from glm_engine.model.validation.evaluation import EvaluateOptions, Evaluation
 from glm_engine.model.validation.histograms import Binning, histograms_of, mixed
-from glm_engine.model.validation.scorer import Scorer
+from glm_engine.model.validation.scorer import Scored, Scorer
 
-# A sample of the most rows moves a PSI by 0.001 on average. One of many columns is smaller, to hold so many values.
-_SAMPLE_ROWS, _SAMPLE_VALUES = range(1024, 8192), 2**18
+# A sample of the most rows moves a PSI by 0.002 on average. One of many columns is smaller, to hold so many values.
+_SAMPLE_ROWS, _SAMPLE_VALUES = range(1024, 4096), 2**18
 # For the threshold of a rare class, the sample should hold this many of its rows, but may not be larger than this.
 _POSITIVES, _MOST_SAMPLED = 200, 2**18
 
@@ -32,13 +34,13 @@ def validated(model: Model, tables: Shards[Table], names: Sequence[str], split: 
     summary: dict[str, Any] = {"data_hash": data_hash(found.rows, hashes)}
     if model.spec.holdout is not None:
         scores = _holdout_scores(model, marked(tables, split.is_held_out), names)
-        findings = scores.pop("findings")
+        findings = list(map(Finding.model_validate, scores.pop("findings")))
         summary["holdout"] = Scores.model_validate(scores)
     else:
         findings = _threshold_findings(model, tables, names, split, sample)
-    summary["findings"] = [*model.file.summary.findings, *map(Finding.model_validate, findings)]
-    model = model.with_summary(**summary).replaced(column_hashes=hashes)
-    return model.deferring(histograms=partial(_histograms, model, sample))
+    summary["findings"] = [*model.file.summary.findings, *findings]
+    changes = {"summary": model.file.summary.model_copy(update=summary), "column_hashes": hashes}
+    return model.replaced(**changes).deferring(histograms=partial(_histograms, model, sample))
 
 
 def validated_update(model: Model, parent: Model, tables: Shards[Table]) -> Model:
@@ -85,21 +87,25 @@ def _holdout_scores(model: Model, tables: Shards[Table], names: Sequence[str]) -
 
 def _threshold_findings(
     model: Model, tables: Shards[Table], names: Sequence[str], split: Split, sample: list[Table]
-) -> list[Any]:
+) -> list[Finding]:
     if model.spec.family != "bernoulli" or model.spec.threshold is not None:
         return []
     scorer, rows = Scorer(model.predictor, names, "error"), model.file.summary.rows
-    positive = np.concatenate(
-        [scorer.outcome(own).y for table in sample if (own := scorer.counted(table)).rows] or [[]]
-    )
-    if positive.sum() > RARE_SHARE * len(positive):
+    parts = _labelled(scorer, sample)
+    sampled, positives = sum(table.rows for table, _ in parts), sum(outcome.y.sum() for _, outcome in parts)
+    if positives > RARE_SHARE * sampled:
         return []
-    wanted = min(len(positive) * _POSITIVES / max(positive.sum(), 1), _MOST_SAMPLED, rows)
-    if wanted > 1.5 * len(positive):
-        sample = _fitted(sample_of(tables, wanted / rows), split)
-    if not sample:
+    if (wanted := min(sampled * _POSITIVES / max(positives, 1), _MOST_SAMPLED, rows)) > 1.5 * sampled:
+        parts = _labelled(scorer, _fitted(sample_of(tables, wanted / rows), split))
+    if not parts:
         return []
-    evaluation = Evaluation(scorer, InMemory(sample), EvaluateOptions())
-    is_whole = sum(table.rows for table in sample) >= rows
-    findings = evaluation.on(InMemory(sample), "the rows" if is_whole else "a sample of the rows")["findings"]
-    return [finding for finding in findings if finding["code"] == "threshold"]
+    scored = [Scored(scorer, *part, model.predictor.predictors(part[0], scorer.options)) for part in parts]
+    sums = reduce(add, (class_sums(own, 0.5, None) for own in scored))
+    sampled = sum(table.rows for table, _ in parts)
+    scores = class_scores(model.file, sums) | {"rows": sampled, "threshold": 0.5}
+    return threshold_findings(scores, model.target, "the rows" if sampled >= rows else "a sample of the rows")
+
+
+def _labelled(scorer: Scorer, sample: list[Table]) -> list[tuple[Table, Outcome]]:
+    tables = (scorer.completed(own) for table in sample if (own := scorer.counted(table)).rows)
+    return [(table, scorer.outcome(table)) for table in tables]

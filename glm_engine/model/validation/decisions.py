@@ -4,10 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from glm_engine.data.columns import Array, Label
+from glm_engine.data.columns import Array
 from glm_engine.errors import quote
+from glm_engine.model.file import ModelFile
+from glm_engine.model.labelling import likeliest
 from glm_engine.model.summary import Finding
+from glm_engine.model.validation.passes import Sums
 from glm_engine.model.validation.ranking import Ranking, area, round_between
+from glm_engine.model.validation.scorer import Scored
 from glm_engine.stored import finite
 
 RARE_SHARE = 0.25
@@ -20,15 +24,21 @@ _FEWEST_POSITIVES = 30
 _LEAST_LIFT = 1.5
 
 
-def confusion_of(actual: Array, predicted: Array, weight: Array, classes: int) -> Array:
-    cells = actual.astype(np.intp) * classes + predicted
-    return np.bincount(cells, weight, classes * classes).reshape(classes, classes)
+def class_sums(scored: Scored, threshold: float, most_scores: int | None) -> Sums:
+    """The confusion matrix, and a ranking of each class against the rest. Of two classes, only the last has one."""
+    actual, weight, mean = scored.outcome.y.astype(np.intp), scored.outcome.weight, scored.mean
+    count, family = len(scored.scorer.file.classes or ()), scored.scorer.family
+    confusion = np.bincount(actual * count + likeliest(mean, threshold), weight, count * count).reshape(count, count)
+    scores = dict(enumerate(mean.T)) if mean.ndim == 2 else {1: mean if family.has_likelihood else scored.own[0]}
+    rankings = Sums(
+        (at, Ranking(score, [weight * (actual == at), weight * (actual != at)], most_scores))
+        for at, score in scores.items()
+    )
+    return Sums(confusion=confusion, rankings=rankings)
 
 
-def class_scores(
-    classes: list[Label], confusion: Array, rankings: list[Ranking], is_probability: bool
-) -> dict[str, Any]:
-    """Each ranking has the measures: weight of a class, and of the others. Of two classes, only the last has one."""
+def class_scores(file: ModelFile, sums: Sums) -> dict[str, Any]:
+    classes, confusion, rankings = file.classes or [], sums["confusion"], list(sums["rankings"].values())
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     by_class = {"precision": hits / predicted, "recall": hits / actual, "f1": 2 * hits / (actual + predicted)}
     is_whole = (confusion == np.rint(confusion)).all() and confusion.max() < 2**53
@@ -41,7 +51,9 @@ def class_scores(
         levels, (positive, negative) = rankings[0].sorted()
         scores |= {name: finite(values[1]) for name, values in by_class.items()}
         scores |= {name: finite(value) for name, value in _areas(positive, negative).items()}
-        return scores | ({"best_threshold": _best_threshold(levels, positive, negative)} if is_probability else {})
+        if file.family.has_likelihood:
+            scores["best_threshold"] = _best_threshold(levels, positive, negative)
+        return scores
 
     # As in scikit-learn, the mean is over the classes that occur or are predicted, and what is undefined counts as 0.
     scores |= {name: float(np.nan_to_num(values)[actual + predicted > 0].mean()) for name, values in by_class.items()}

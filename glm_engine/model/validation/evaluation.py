@@ -10,9 +10,9 @@ from glm_engine.data.columns import Array
 from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.sparse_tables import conformed_source
-from glm_engine.model.labelling import likeliest, threshold_of, top_classes
+from glm_engine.model.labelling import threshold_of, top_classes
 from glm_engine.model.prediction import Predictor
-from glm_engine.model.validation.decisions import class_scores, confusion_of, threshold_findings
+from glm_engine.model.validation.decisions import class_scores, class_sums, threshold_findings
 from glm_engine.model.validation.groups import Grouping, GroupSums, crossed
 from glm_engine.model.validation.passes import ScoringOptions, Sums, most_scores, opened, summed
 from glm_engine.model.validation.ranking import Ranking, area, by_score, deciles
@@ -98,24 +98,15 @@ class Evaluation:
         return scores | {"findings": [finding.model_dump() for finding in found]}
 
     def _class_sums(self, scored: Scored) -> Sums:
-        actual, weight, mean = scored.outcome.y, scored.outcome.weight, scored.mean
-        predicted = likeliest(mean, self.threshold)
-        sums = Sums(confusion=confusion_of(actual, predicted, weight, len(self.file.classes or ())))
-        ranked = (
-            dict(enumerate(mean.T)) if mean.ndim == 2 else {1: mean if self.family.has_likelihood else scored.own[0]}
-        )
-        sums["classes"] = Sums(
-            (at, Ranking(score, [weight * (actual == at), weight * (actual != at)], self.most_scores))
-            for at, score in ranked.items()
-        )
+        sums = class_sums(scored, self.threshold, self.most_scores)
         if self.options.top_k:
-            sums["in_top"] = weight @ (top_classes(mean, self.options.top_k)[0] == actual[:, None]).any(axis=1)
+            positions, _ = top_classes(scored.mean, self.options.top_k)
+            sums["in_top"] = scored.outcome.weight @ (positions == scored.outcome.y[:, None]).any(axis=1)
         return sums
 
     def _class_scores(self, sums: Sums) -> dict[str, Any]:
         family, weight = self.family, sums["prior_weight"]
-        rankings = list(sums["classes"].values())
-        scores = class_scores(self.file.classes or [], sums["confusion"], rankings, family.has_likelihood)
+        scores = class_scores(self.file, sums)
         if family.has_likelihood:
             scores["cross_entropy"] = finite(sums["loss"] / weight)
         if family.has_likelihood and family.target == "two classes":

@@ -18,7 +18,7 @@ from glm_engine.plan import Needs
 from glm_engine.spec import Spec, Strict
 
 # Of rows that are not in memory, so many distinct scores are kept. An area is then right to about seven digits.
-_MOST_SCORES = 2**18
+_MOST_SCORES = 2**17
 
 
 class RowOptions(Strict):
