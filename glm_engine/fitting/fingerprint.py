@@ -10,7 +10,9 @@ import numpy as np
 from glm_engine.data.columns import LONG, Array, Column, Label, Labels, as_labels, frozen, take
 from glm_engine.data.hashing import checksums, scrambled
 from glm_engine.data.shards import Shards
+from glm_engine.data.sparse import SparseRows
 from glm_engine.data.table import Table
+from glm_engine.data.times import TIME, parse_time, to_days
 from glm_engine.jit import jit
 
 _compiled = partial(jit, fastmath=set())
@@ -88,8 +90,12 @@ class _Hasher:
     def hashes(self, table: Table, keys: Array) -> Array:
         hashes, interleaved = np.zeros(len(self._names), np.uint64), []
         for at, name in enumerate(self._names):
-            column = table.days(name) if name in self._times else table[name]
-            if isinstance(column, Labels) or _is_beyond_floats(column):
+            column: Any = table[name]
+            if isinstance(column, np.ndarray) and column.dtype == TIME:
+                column = to_days(column)
+            if isinstance(column, SparseRows):
+                hashes[at] = _hash_sparse(frozen(column.starts), frozen(column.indices), frozen(column.values), keys)
+            elif isinstance(column, Labels) or _is_beyond_floats(column):
                 labels = as_labels(column)
                 hashes[at] = _hash_codes(frozen(labels.codes), self._numbers(name, labels.levels), keys)
             elif column.dtype == np.float64 and not column.flags.c_contiguous:
@@ -105,19 +111,19 @@ class _Hasher:
         """The parts of one table share their levels."""
         last = self._last_levels.get(name)
         if last is None or last[0] is not levels:
-            last = self._last_levels[name] = levels, _level_numbers(levels)
+            last = self._last_levels[name] = levels, _level_numbers(levels, name in self._times)
         return last[1]
 
 
 def _is_beyond_floats(column: Array) -> bool:
-    is_long = column.dtype.kind in "iu" and not -LONG < int(column.min()) <= int(column.max()) < LONG
-    return is_long or column.dtype.kind == "M"
+    return column.dtype.kind in "iu" and not -LONG < int(column.min()) <= int(column.max()) < LONG
 
 
-def _level_numbers(levels: Sequence[Label]) -> Array:
+def _level_numbers(levels: Sequence[Label], are_times: bool) -> Array:
     """With NaN last, where the code of a missing value points."""
     if len(levels) and isinstance(levels[0], str):
-        return np.append(checksums(levels), np.nan)
+        days = to_days(np.array(list(map(parse_time, levels)), TIME)) if are_times else np.nan
+        return np.append(np.where(np.isnan(days), checksums(levels), days), np.nan)
     numbers = np.array([*levels, np.nan], np.float64)
     long = np.flatnonzero(np.abs(numbers) >= LONG)
     numbers[long] = checksums([levels[at] for at in long])

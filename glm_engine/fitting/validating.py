@@ -11,6 +11,7 @@ from glm_engine.data.shards import Shards
 from glm_engine.data.table import Table
 from glm_engine.design.holdout import Split, blaming_the_holdout, marked
 from glm_engine.design.outcome import Outcome
+from glm_engine.errors import InputError
 from glm_engine.fitting.fingerprint import Fingerprint, data_hash, fingerprint, sample_of
 from glm_engine.model.model import Model
 from glm_engine.model.summary import Finding
@@ -74,7 +75,11 @@ def _fitted(sample: list[Table], split: Split) -> list[Table]:
 
 @np.errstate(all="ignore")
 def _histograms(model: Model, sample: list[Table]) -> Histograms:
-    return histograms_of(model.predictor, sample)
+    try:
+        return histograms_of(model.predictor, sample)
+    except InputError:  # A row that the fit left out may hold anything.
+        scorer = Scorer(model.predictor, sample[0].names, "average")
+        return histograms_of(model.predictor, [own for table in sample if (own := scorer.counted(table)).rows])
 
 
 @blaming_the_holdout()

@@ -69,7 +69,7 @@ def drift_text(found: Document) -> str:
             f"{upper}.{' DRIFTED' * outcome['drifted']}"
         )
     lines.append(f"{'There is' if found['drifted'] else 'No'} drift in these {found['rows']:,} rows.")
-    return "\n".join([table(header, rows, 2), "", *lines])
+    return "\n".join([table(header, rows, 2), "", *lines, *map(_paragraph, found["notes"])])
 
 
 def _percent(share: float | None) -> str:

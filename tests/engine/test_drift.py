@@ -130,3 +130,25 @@ def test_an_update_adds_its_rows():
 def test_a_model_without_histograms_says_so(model):
     with pytest.raises(InputError, match="without histograms"):
         model.replaced(histograms=None).drift(policies(40, 1))
+
+
+def test_junk_in_a_row_that_does_not_count_costs_no_fit():
+    data, _, _ = simulate("poisson")
+    data |= {"day": ["never", *(str(np.datetime64("2024-01-01") + day) for day in range(299))], "w": np.arange(300)}
+    model = fit(data, family="poisson", formula="y ~ a + day", weights="w")
+    assert model.histograms.sampled == 299
+
+
+def test_text_and_sparse_columns_are_named_as_not_watched():
+    from scipy.sparse import random_array
+
+    data, _, _ = simulate("bernoulli")
+    data["text"] = [f"{group} word{at % 7}" for at, group in enumerate(data["g"])]
+    request = {"family": "bernoulli", "penalty": {"alpha": 0.1}, "holdout": {"fraction": 0.2}}
+    found = fit(data, formula="y ~ a + words(text)", **request).drift(data)
+    assert (alarms(found), [column["name"] for column in found["columns"]]) == ([], ["a"])
+    assert "'text'" in found["notes"][0]
+    X = random_array((300, 500), density=0.02, format="csr", rng=0)
+    model = fit(X, data["y"], **request)
+    assert len(model.drift(X)["notes"]) == 2
+    assert model.summary.data_hash != fit(X[::-1], data["y"], **request).summary.data_hash

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.data.sources import source_of
 from glm_engine.data.table import Table
+from glm_engine.design.sparse_tables import conformed_source
 from glm_engine.errors import InputError, listing
 from glm_engine.model.labelling import likeliest
 from glm_engine.model.model import Model
@@ -30,7 +30,7 @@ def compare(first: Model, second: Model, data: Any, held_out_by: Spec | None = N
     With `held_out_by`, the rows are those which that training request holds out, and are scored as it scores them.
     """
     options = ScoringOptions.parse(({"unseen": "average"} if held_out_by else {}) | fields)
-    source = source_of(data)
+    source = conformed_source(data, first.file.encoding)
     scorers = [Scorer(model.predictor, source.names, options.unseen) for model in (first, second)]
     _require_same_question(*scorers)
     with opened(source, comparison_needs(first, second, source.names, options).columns, options, held_out_by) as tables:

@@ -4,15 +4,15 @@ An alarm needs a change that is both large enough to matter and too large for ch
 from raising one over nothing, and the second forty.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from glm_engine.data.columns import Array, is_missing
-from glm_engine.data.sources import source_of
 from glm_engine.data.table import Table
-from glm_engine.errors import InputError
+from glm_engine.design.sparse_tables import conformed_source
+from glm_engine.errors import InputError, listing
 from glm_engine.families.special import chi2_tail, x_log_x
 from glm_engine.formula.target import counts_of
 from glm_engine.model.file import ModelFile
@@ -37,7 +37,7 @@ _LEVELS_LISTED = 20
 
 
 def drift(predictor: Predictor, kept: Histograms | None, data: Any, options: RowOptions) -> dict[str, Any]:
-    file, source = predictor.file, source_of(data)
+    file, source = predictor.file, conformed_source(data, predictor.file.encoding)
     kept = required(kept)
     binning = Binning.of(predictor, kept)
     scorer = Scorer(predictor, source.names, "average") if _has_target(file, source.names) else None
@@ -53,7 +53,20 @@ def drift(predictor: Predictor, kept: Histograms | None, data: Any, options: Row
         prediction = _prediction(file, kept, counts, chance)
         outcome = _outcome(file, sums) if "totals" in sums else None
     drifted = any(part and part["drifted"] for part in (*columns, prediction, outcome))
-    return {"rows": sums["rows"], "drifted": drifted, "columns": columns, "prediction": prediction, "outcome": outcome}
+    found = {"rows": sums["rows"], "drifted": drifted, "columns": columns, "prediction": prediction, "outcome": outcome}
+    return found | {"notes": list(_blind_spots(file, kept))}
+
+
+def _blind_spots(file: ModelFile, kept: Histograms) -> Iterator[str]:
+    if unwatched := [name for name in file.encoding.columns if name not in kept.columns]:
+        yield f"The model keeps no histogram of {listing(unwatched)}, so no drift is looked for there."
+    if kept.predictions and _memorises(file):
+        yield "The prediction raises no alarm: a model of so many coefficients is surer of its own rows than of any."
+
+
+def _memorises(file: ModelFile) -> bool:
+    coefficients = file.encoding.width if file.summary.edf is None else file.summary.edf / len(file.coefficients)
+    return coefficients * _ROWS_FOR_EACH_COEFFICIENT > file.summary.rows
 
 
 def required(kept: Histograms | None) -> Histograms:
@@ -117,10 +130,10 @@ def _prediction(file: ModelFile, kept: Histograms, counts: Sums, chance: float) 
         return None
     shifts = [_shift(own, kept.sampled, counts[at], chance) for at, own in enumerate(kept.predictions)]
     at = max(range(len(shifts)), key=lambda at: (shifts[at]["drifted"], shifts[at]["psi"]))
-    coefficients = file.encoding.width if file.summary.edf is None else file.summary.edf / len(file.coefficients)
-    is_comparable = coefficients * _ROWS_FOR_EACH_COEFFICIENT <= file.summary.rows
     label = {"label": file.classes[at]} if file.classes and len(shifts) > 1 else {}
-    return shifts[at] | {"drifted": shifts[at]["drifted"] and is_comparable, "rows": counts[at].finite_rows} | label
+    return (
+        shifts[at] | {"drifted": shifts[at]["drifted"] and not _memorises(file), "rows": counts[at].finite_rows} | label
+    )
 
 
 def _shift(kept: Histogram, sampled: float, new: Counts, chance: float) -> dict[str, Any]:

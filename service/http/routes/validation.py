@@ -136,6 +136,7 @@ class Drift(BaseModel):
     columns: list[ColumnShift]
     prediction: PredictionShift | None
     outcome: OutcomeShift | None = Field(description="Actual against expected, if the rows have the target.")
+    notes: list[str] = Field(description="What could not be looked at.")
 
 
 def takes_rows(shape: type[BaseModel], own: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
