@@ -61,9 +61,8 @@ def share_of_fit(name, fit, clock):
             model = timed(clock, fit, whole)()
             timed(clock, getattr, stored)(model, "histograms")
     whole, added, stored = (1000 * median(seconds) for seconds in (whole, added, stored))
-    print(
-        f"{name:34}{whole:7.1f} ms, of which {added:5.2f} ms add {added / (whole - added):5.1%}; histograms {stored:.1f} ms"
-    )
+    share = added / (whole - added)
+    print(f"{name:34}{whole:7.1f} ms, of which {added:5.2f} ms add {share:5.1%}; histograms {stored:.1f} ms")
 
 
 def streamed(model, path):
