@@ -44,7 +44,7 @@ def judge(settings: Settings, folders: Folders, job: Message, _progress: object)
     assert new.summary.holdout is not None
     scores = rule.model_dump() | {"score": getattr(new.summary.holdout, rule.metric), "served_score": None}
     if "served" not in job:
-        return {"passed": True, "reason": "The name served no version.", "scores": scores}
+        return {"passed": True, "reason": "No version was being served.", "scores": scores}
     served, title = Model.from_json(job["served"], limits=None), f"{job['name']}@{job['served_version']}"
     try:
         comparison = compare(served, new, _rows(settings, folders, job, served), held_out_by=new.spec)

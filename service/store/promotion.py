@@ -29,12 +29,16 @@ def decide(connection: sa.Connection, model_id: str, verdict: Verdict, converged
     served = served_record(connection, new.name)
     if verdict.served != (served.id if served else None):
         raise Outdated
-    promoted, reason = verdict.passed, verdict.reason
-    if promoted and new.pinned:
-        promoted = False
-        reason += f" But the name is pinned at version {new.pinned}. To serve this version, pin it."
-    elif promoted and served and served.converged and not converged:
-        promoted, reason = False, _not_converged(new)
+    promoted = False
+    if not verdict.passed:
+        consequence = f"So the name stays with {new.name}@{new.served}." if served else "So it is not served."
+    elif new.pinned:
+        consequence = f"But the name is pinned at version {new.pinned}. To serve this version, pin it."
+    elif served and served.converged and not converged:
+        consequence = _not_converged(new)
+    else:
+        promoted, consequence = True, "So it takes over the name."
+    reason = f"{verdict.reason} {consequence}"
     promotion = {"promoted": promoted, "reason": reason, "served_version": new.served, **verdict.scores}
     if not promoted:
         return {"promotion": promotion, "precedence": None}

@@ -25,7 +25,7 @@ def run(commands, url, folder):
     return result.stdout.split(BREAK)
 
 
-@pytest.mark.parametrize("name", ["insurance", "churn", "classifiers"])
+@pytest.mark.parametrize("name", ["insurance", "churn", "classifiers", "nightly"])
 def test_a_tutorial_prints_what_it_shows(start_server, tmp_path, name):
     server = start_server()
     commands, shown = zip(*BLOCK.findall((ROOT / "docs" / "tutorials" / f"{name}.md").read_text()), strict=True)
