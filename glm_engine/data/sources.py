@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glm_engine.data.files import Files, Part, as_parquet
+from glm_engine.data.files import Files, Part
 from glm_engine.data.shards import InMemory, Shards, Streamed, groups_of, on_threads
 from glm_engine.data.table import Table, require
 from glm_engine.errors import InputError, quote
@@ -39,17 +39,6 @@ def source_of(data: Any) -> Source:
         return Source([str(name) for name in data.columns], partial(open_frame, data, blocks_of))
     table = Table.of(data)
     return Source(table.names, partial(_open_table, table))
-
-
-def table_of(data: Any, columns: Sequence[str]) -> Table:
-    """One table in memory, for work that must sort all rows. Of files, only these columns are read."""
-    if not isinstance(data, Files):
-        return Table.of(data)
-    import pyarrow as pa
-
-    parts = [part.read(columns) for part in data.parts]
-    with as_parquet(data.parts[-1].path):
-        return Table.of(pa.concat_tables(parts, promote_options="permissive"))
 
 
 def blocks_of(table: Table, width: int = 1) -> list[Table]:

@@ -84,4 +84,5 @@ def test_one_hot_targets_are_labels():
     data, _, _ = simulate("softmax")
     x = np.c_[data["a"], data["b"]]
     one_hot = fit(x, np.eye(3)[data["y"]], family="softmax")
-    assert one_hot.summary == fit(x, data["y"], family="softmax").summary
+    labelled = fit(x, data["y"], family="softmax")
+    assert one_hot.summary.model_dump(exclude={"data_hash"}) == labelled.summary.model_dump(exclude={"data_hash"})

@@ -94,7 +94,7 @@ def test_options_reach_the_request(run):
 
 def test_every_field_of_a_request_has_an_option():
     names = {option.name for option in main.commands["train"].params}
-    assert (Spec.model_fields.keys() | ReadOptions.model_fields.keys()) - names == {"penalty", "solver"}
+    assert (Spec.model_fields.keys() | ReadOptions.model_fields.keys()) - names == {"penalty", "solver", "holdout"}
 
 
 @pytest.mark.parametrize(("cells", "positive"), [(("0", "1"), "0"), (("FALSE", "TRUE"), "FALSE"), (("a", "b"), "a")])
