@@ -9,6 +9,8 @@ from pydantic import Field
 from glm_engine.design.encoding import Encoding
 from glm_engine.stored import Stored
 
+MOST_EDGES, MOST_CELLS = 1024, 2**17
+"""Of a number, and of a tally that has one. A larger table goes without its exposure."""
 Amounts = list[Annotated[float, Field(ge=0)]]
 
 
@@ -16,7 +18,9 @@ class Margin(Stored):
     """One direction of a tally: a factor's levels or, with `edges`, a number's bins and a last one for missing."""
 
     leaf: int = Field(ge=0, description="Its position among the encoding's leaves.")
-    edges: list[float] = Field([], description="Each bin's upper end. The first is the least value.")
+    edges: list[float] = Field(
+        [], max_length=MOST_EDGES, description="Each bin's upper end. The first is the least value."
+    )
     means: list[float] = Field([], description="Of the values in each bin, weighted by exposure.")
 
     def size(self, encoding: Encoding) -> int:
@@ -26,15 +30,19 @@ class Margin(Stored):
         if self.leaf >= len(encoding.leaves) or len(self.means) != len(self.edges):
             return False
         is_ordered = all(low < high for low, high in pairwise(self.edges))
-        return is_ordered and bool(self.edges or encoding.leaves[self.leaf].is_coded)
+        return is_ordered and bool(self.edges) != encoding.leaves[self.leaf].is_coded
 
 
 class Tally(Stored):
-    margins: list[Margin] = Field(min_length=1, max_length=32)
+    margins: list[Margin] = Field(min_length=1, max_length=30)
     cells: list[int] = Field(description="The combinations that have any exposure, the last margin running fastest.")
     sums: Amounts
     unit: str | None = Field(description="What is summed. None if it is only the rows' weight, and not their exposure.")
     is_sample: bool = Field(False, description="Whether the sums are a sample's, scaled up.")
+
+    @property
+    def has_numbers(self) -> bool:
+        return any(margin.edges for margin in self.margins)
 
     def shape(self, encoding: Encoding) -> list[int]:
         return [margin.size(encoding) for margin in self.margins]
@@ -42,7 +50,8 @@ class Tally(Stored):
     def fits(self, encoding: Encoding) -> bool:
         if len(self.cells) != len(self.sums) or not all(margin.fits(encoding) for margin in self.margins):
             return False
-        return 0 <= min(self.cells, default=0) <= max(self.cells, default=0) < math.prod(self.shape(encoding)) < 2**63
+        most = MOST_CELLS if self.has_numbers else 2**62
+        return 0 <= min(self.cells, default=0) <= max(self.cells, default=0) < math.prod(self.shape(encoding)) <= most
 
 
 class Exposures(Stored):

@@ -41,7 +41,7 @@ def banded(factor: RatingFactor, exposures: Exposures, most: int) -> Banded:
     means = fine._replace(points={axis: with_missing(factor, axis, bins[axis].means) for axis in bins})
     design, coefficients = factor.design(means.columns(), fine.size), np.asarray(factor.file.coefficients[0])
     effects, grid = np.reshape(design @ coefficients, fine.shape), fine
-    for at, (axis, (edges, _, _)) in enumerate(bins.items(), 1):
+    for at, (axis, (edges, *_)) in enumerate(bins.items(), 1):
         along = (np.moveaxis(own, at, 0)[: len(edges)].reshape(len(edges), -1) for own in (effects, weights))
         grid = grid.along(axis, with_missing(factor, axis, edges[_best_ends(*along, most)]))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.tariff.axes import Axis
+from glm_engine.tariff.axes import Axis, is_gap_mark
 from glm_engine.tariff.exposure import Bins
 from glm_engine.tariff.factors import RatingFactor
 from glm_engine.tariff.grid import Grid, known, reading, round_numbers, rounded, subdivided, times_along
@@ -17,6 +17,8 @@ _TOLERANCE = 1e-3
 # They stop short of that at so many along one number, or in a surface.
 _MOST_POINTS, _MOST_SURFACE = 200, 2500
 _ROUND_POINTS = 8
+_FEW_VALUES = 128
+"""A curve of no more, such as one of ages in years, has a row for each. It is then exact at all of them."""
 # An error is looked for at about so many places, in steps of a half to a sixteenth of the rows'.
 _PROBES, _PARTS = 40_000, (2, 16)
 # The largest error lies between two probes, and may be this much above theirs.
@@ -65,10 +67,13 @@ def _first_points(factor: RatingFactor, axis: Axis, bins: Bins) -> Array:
     is_line = factor.is_line(axis)
     points = np.union1d(edges[[0, -1]], kinks if is_line else kinks.clip(edges[0], edges[-1]))
     # A lone line needs only its ends, but then its table would show neither its prices nor its exposure.
-    if not is_line or (len(factor.axes) == 1 and bins.is_stored and len(kinks) < _ROUND_POINTS / 2):
+    is_lone = len(factor.axes) == 1 and not all(map(is_gap_mark, factor.leaves[axis]))
+    if not is_line or (is_lone and bins.is_stored and len(kinks) < _ROUND_POINTS / 2):
         count = min(_ROUND_POINTS, _most_points(factor) // 2)
         nearest = np.abs(edges[:, None] - round_numbers(edges[0], edges[-1], count)).argmin(axis=0)
         points = np.union1d(points, edges if len(edges) <= count else edges[nearest])
+    if not is_line and is_lone and bins.is_complete and len(edges) <= _FEW_VALUES:
+        points = np.union1d(points, edges)
     if is_line:  # Beyond the table its end rows' line goes on, so a kink at an end needs a row outside it.
         step = 10.0 ** math.floor(math.log10(np.ptp(points) / len(points) or 1))
         step = max(step, 1.0) if (edges % 1 == 0).all() else step

@@ -64,6 +64,7 @@ class BandingCost(Stored):
 class RatingTable(Stored):
     """Under a log link, base × relativities × exposure is the prediction. Under another, base + effects is η."""
 
+    target: str = Field(description="What is predicted.")
     link: str | None
     base: float | None
     base_lower: float | None

@@ -29,12 +29,9 @@ class Exposure(NamedTuple):
 class Bins(NamedTuple):
     edges: Array
     means: Array
-    is_stored: bool
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether each holds one value."""
-        return self.is_stored and bool((self.edges == self.means).all())
+    is_stored: bool = False
+    is_complete: bool = False
+    """Whether each holds one value."""
 
 
 def tallies_of(file: ModelFile) -> list[Tally]:
@@ -83,10 +80,12 @@ class Exposures:
         ends = self._range(factor, axis)
         if not (tally := self._tallies.get(frozenset(factor.axes))):
             edges = edges_of(factor, axis, np.linspace(*ends, _EVEN_VALUES))
-            return Bins(edges, edges - np.diff(edges, prepend=edges[0]) / 2, False)
+            return Bins(edges, edges - np.diff(edges, prepend=edges[0]) / 2)
         margin = self._margins(tally)[axis]
         edges, first = np.unique([*margin.edges, *ends], return_index=True)
-        return Bins(edges, np.array([*margin.means, *ends])[first], True)
+        # A sample may have missed a rare value, unless there is a bin for every whole number.
+        has_all = (np.diff(edges) == 1).all() or not (tally.is_sample or len(edges) > len(margin.edges))
+        return Bins(edges, np.array([*margin.means, *ends])[first], True, has_all and margin.edges == margin.means)
 
     def on(self, factor: RatingFactor, grid: Grid) -> Exposure:
         if not (tally := self._tallies.get(frozenset(factor.axes))):

@@ -113,7 +113,7 @@ def _require_multipliable(named: list[tuple[str, Model]]) -> None:
         spec, family = model.spec, model.file.family
         if family.target != "number" or not family.unbounded or spec.trials is not None:
             raise InputError(
-                f"{quote(name)} is a {spec.family} model, whose probabilities do not multiply out into relativities. "
+                f"{quote(name)} is of the {spec.family} family, whose predictions do not multiply as relativities do. "
                 "Use counts or amounts under the log link, such as poisson for the frequency."
             )
         if spec.link != "log":

@@ -97,6 +97,7 @@ def _overview(rating: "RatingTable") -> Iterator[list[Any]]:
         rule += f", on the scale of the {rating.link} link" if rating.link else ""
     yield ["Base", rating.base]
     yield ["95% interval", rating.base_lower, rating.base_upper]
+    yield ["Predicts", rating.target]
     yield ["Prediction", rule + (f"; for a count, times {rating.trials}" if rating.trials else "")]
     if rating.link == "log" and any(axis.read == "line" for table in rating.tables for axis in table.axes):
         yield ["Between rows", "A straight line joins the logarithms of the relativities."]

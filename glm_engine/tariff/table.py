@@ -39,6 +39,7 @@ def rating_table(model: Model, **options: Any) -> RatingTable:
     shift = sum(table.base_shift for table in tables)
     (value,), (lower,), (upper,) = _estimates(file, base, shift, intervals)
     return RatingTable(
+        target=", ".join(file.target),
         link=spec.link,
         base=value,
         base_lower=lower,
@@ -88,7 +89,7 @@ def _factor_table(table: Rebased, intervals: Intervals) -> FactorTable:
     described = {axis: _described(table, axis) for axis in factor.axes}
     levels = [np.array(described[axis][1], object)[places].tolist() for axis, places in table.grid.places().items()]
     fields = ("levels", "relativity" if file.spec.link == "log" else "effect", "lower", "upper", "exposure")
-    sums = exposure.sums.ravel().tolist() if exposure.unit else [None] * table.grid.size
+    sums = finite(exposure.sums.ravel()) if exposure.unit else [None] * table.grid.size
     rows = zip(zip(*levels, strict=True), *_estimates(file, table.design, table.shift, intervals), sums, strict=True)
     unlisted = -(table.base @ np.asarray(file.coefficients[0])) - table.base_shift
     return FactorTable(

@@ -11,7 +11,7 @@ from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.exposure import exposure_name, row_exposures, time_name
-from glm_engine.model.exposures import Exposures, Margin, Tally
+from glm_engine.model.exposures import MOST_CELLS, MOST_EDGES, Exposures, Margin, Tally
 from glm_engine.model.file import ModelFile
 from glm_engine.model.model import Model
 from glm_engine.spec import Spec
@@ -29,7 +29,6 @@ _MOST_LINES = 32
 _CURVE_BINS, _LINE_BINS, _JOINT_BINS = 160, 32, (48, 20, 6)
 _MOST_VALUES = 256
 """A lone number with no more values than this has a bin for each."""
-_MOST_CELLS = 2**17
 _MOST_LOOKED_UP = 2**16
 
 
@@ -66,7 +65,8 @@ def _exposures(
     tables: Shards[Table],
     is_sample: bool,
 ) -> Exposures:
-    margins = [tally.margins for tally in earlier.tallies] if earlier else _all_margins(file, sample)
+    before = [tally for tally in earlier.tallies if tally.has_numbers] if earlier and sample else []
+    margins = [tally.margins for tally in before] if earlier else _all_margins(file, sample)
     tallies, cells = _counted(file, margins, tables), by_column[file.encoding.coded]
     if tallies and is_sample:
         scale = by_column[0] / sum(tallies[0].sums)
@@ -75,7 +75,7 @@ def _exposures(
         is_weight = file.is_rate or time_name(file.spec) is None
         return Exposures(cells=None if is_weight else cells.tolist(), tallies=tallies)
     all_cells = None if earlier.cells is None else (earlier.cells + cells).tolist()
-    return Exposures(cells=all_cells, tallies=list(map(_added, earlier.tallies, tallies)))
+    return Exposures(cells=all_cells, tallies=list(map(_added, before, tallies)))
 
 
 def _values(encoding: Encoding, table: Table, leaf: Leaf) -> Array:
@@ -106,17 +106,19 @@ def _all_margins(file: ModelFile, sample: list[Table]) -> list[list[Margin]]:
         axis: np.sort(np.concatenate([_values(encoding, table, leaf) for table in sample]))
         for axis, leaf in leaves.items()
     }
-    margins = (_margins(factor, ordered) for factor in factors)
-    return [own for own in margins if math.prod(margin.size(encoding) for margin in own) <= _MOST_CELLS]
+    positions = {id(leaf): at for at, leaf in enumerate(encoding.leaves)}
+    return [margins for factor in factors if (margins := _margins(factor, ordered, positions))]
 
 
-def _margins(factor: RatingFactor, ordered: dict[Axis, Array]) -> list[Margin]:
-    positions = {id(leaf): at for at, leaf in enumerate(factor.file.encoding.leaves)}
+def _margins(factor: RatingFactor, ordered: dict[Axis, Array], positions: dict[int, int]) -> list[Margin]:
+    """None at all if the tally would be too large."""
     margins = []
     for axis, (leaf, *_) in factor.leaves.items():
         edges = edges_of(factor, axis, ordered[axis]).tolist() if axis.is_number else []
+        if len(edges) > MOST_EDGES:
+            return []
         margins.append(Margin(leaf=positions[id(leaf)], edges=edges, means=edges))
-    return margins
+    return margins if math.prod(margin.size(factor.file.encoding) for margin in margins) <= MOST_CELLS else []
 
 
 def edges_of(factor: RatingFactor, axis: Axis, ordered: Array) -> Array:
@@ -222,7 +224,14 @@ def _bins(edges: Array, values: Array) -> Array:
 
 
 def _added(earlier: Tally, further: Tally) -> Tally:
-    """The earlier rows' means stay, since a bin is narrow."""
+    """A bin is narrow, so either mean will do, as long as it shows that the bin has several values."""
+    pairs = list(zip(earlier.margins, further.margins, strict=True))
+    # New values beyond the old range were put in the end bins.
+    has_grown = any(new.means[:1] < new.edges[:1] or new.means[-1:] > new.edges[-1:] for _, new in pairs)
     cells, position = np.unique(earlier.cells + further.cells, return_inverse=True)
-    sums = np.bincount(position, earlier.sums + further.sums).tolist()
-    return earlier.replaced(cells=cells.tolist(), sums=sums, is_sample=earlier.is_sample or further.is_sample)
+    return earlier.replaced(
+        margins=[old.replaced(means=np.minimum(old.means, new.means).tolist()) for old, new in pairs],
+        cells=cells.tolist(),
+        sums=np.bincount(position, earlier.sums + further.sums).tolist(),
+        is_sample=earlier.is_sample or further.is_sample or has_grown,
+    )

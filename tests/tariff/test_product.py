@@ -117,7 +117,7 @@ def test_what_cannot_be_sound_is_refused_by_name():
     refusals = {
         "'age' is read as numbers by 'f', but as labels by 's'": severity("C(age)"),
         "'s' has the identity link": fit(policies(), family="gaussian", formula="amount ~ age"),
-        "'s' is a bernoulli model": fit(policies(), family="bernoulli", formula="fuel ~ age"),
+        "'s' is of the bernoulli family": fit(policies(), family="bernoulli", formula="fuel ~ age"),
         "each have an exposure": frequency("1"),
         "the same model": reloaded(one),
     }
