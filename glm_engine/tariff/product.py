@@ -216,7 +216,9 @@ def _estimates(parts: list[_Placed], encoding: Encoding, spec: Spec, loading: fl
             binding.setdefault(kind, []).extend(own.columns[columns].tolist())
     return {
         "coefficients": coefficients.tolist(),
-        "std_errors": finite(np.sqrt(variances[listed])),
+        "std_errors": finite(np.sqrt(variances[listed]))
+        if all(own.file.std_errors is not None for own in parts)
+        else None,
         "cell_weights": np.sum([own.spread(own.file.column_weights, width) for own in parts], 0)[
             encoding.coded
         ].tolist(),
@@ -236,7 +238,7 @@ def _variances(file: ModelFile) -> Array:
     """Of each column's coefficient. NaN where the summary gives none."""
     variances = np.zeros(file.encoding.width)
     _, listed = listed_coefficients(file.encoding, file.spec, file.family)
-    variances[listed] = np.nan if file.std_errors is None else np.square(np.array(file.std_errors, float))
+    variances[listed] = np.square(np.array(file.std_errors, float))
     return variances
 
 
