@@ -280,8 +280,8 @@ def _check_columns(plan: Plan, names: Sequence[str]) -> None:
     if family.target == "shares" and not several:
         raise InputError("The dirichlet family needs a list of at least two columns in `target`. For one, use beta.")
     if several and family.target not in ("shares", "classes"):
-        counts = " Or write cbind(successes, failures)." * (family.name in BINOMIALS)
-        raise InputError(f"The {family.name} family takes one target column, not {listing(plan.target)}.{counts}")
+        remedy = "Write cbind(successes, failures)." if family.name in BINOMIALS else "Train a model for each."
+        raise InputError(f"The {family.name} family takes one target column, not {listing(plan.target)}. {remedy}")
     # As in `I(after - before) ~ before`, a target of several columns is not given away by one of them.
     for name, *others in (plan.calculations.sources([name]) for name in plan.target):
         if not others and name in plan.features:

@@ -16,7 +16,7 @@ from glm_engine.design.groupings import Groupings
 from glm_engine.design.learning import learn_encoding
 from glm_engine.design.matrix import Design
 from glm_engine.design.outcome import Dropped, Outcome, read_outcome, usable
-from glm_engine.design.resolution import resolved
+from glm_engine.design.resolution import on_dropped_rows, resolved
 from glm_engine.design.size import check_size, check_sparse
 from glm_engine.errors import InputError
 from glm_engine.families import family_for
@@ -97,7 +97,7 @@ def learn(tables: Shards[Table], plan: Plan, limits: Limits) -> tuple[Encoder, C
     """Also returns the tables without the rows that do not count."""
     plan, remarks = resolved(tables, plan)
     census = take_census(tables, plan, limits)
-    census.remarks = remarks
+    census.remarks = remarks + on_dropped_rows(plan, census.dropped)
     classes = classes_of(census, plan)
     tables = counted(tables, plan.spec, plan.calculations)
     encoding = learn_encoding(tables, plan, census)

@@ -8,6 +8,7 @@ from glm_engine.data.shards import InMemory, Shards
 from glm_engine.data.table import Table, require
 from glm_engine.design.facts import Facts, Remark
 from glm_engine.design.labelled import Labelled
+from glm_engine.design.outcome import Dropped
 from glm_engine.design.resolver import MOST_BREAKS, Resolver, Value
 from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.formula.binding import BASES
@@ -54,6 +55,19 @@ def resolved(tables: Shards[Table], plan: Plan) -> tuple[Plan, list[Remark]]:
     plan = replace(plan, terms=terms, specials=specials, calculations=calculations)
     remarks = facts.remarks + _on_a_lone_bar(plan)
     return _with_two_classes(plan, facts) if takes_proportions(plan.spec) else plan, remarks
+
+
+def on_dropped_rows(plan: Plan, dropped: Dropped) -> list[Remark]:
+    """R learns a basis before it drops incomplete rows, so from more values than it fits."""
+    for own in plan.calls:
+        is_learned = own.function in BASES and not (own.arguments.get("raw") or "knots" in own.arguments)
+        if is_learned and not dropped.columns <= set(own.columns):
+            message = (
+                f"{quote(own.name)} is learned from the rows that are fitted. R also uses those that it drops, so its "
+                "coefficients differ. To get these there, give it na.omit(data)."
+            )
+            return [Remark("basis_of_fitted_rows", message, own.columns[0])]
+    return []
 
 
 def _on_a_lone_bar(plan: Plan) -> list[Remark]:

@@ -1,0 +1,1 @@
+"""The calls of lm, glm, gam and lmer on R's help pages, run here as they are written."""
