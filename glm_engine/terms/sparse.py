@@ -12,7 +12,8 @@ from glm_engine.data.sparse import MATRIX, SparseRows
 from glm_engine.data.sparse_input import MOST_COLUMNS, refuse_rows
 from glm_engine.data.table import Table
 from glm_engine.errors import InputError, column_error
-from glm_engine.terms.variables import Factor, Number, Reader, Variable
+from glm_engine.terms.calculation import Reader
+from glm_engine.terms.variables import Factor, Number, Variable
 
 # The square of a larger number, times a weight, could overflow.
 _LARGEST = 1e148

@@ -15,9 +15,10 @@ from glm_engine.data.table import Table
 from glm_engine.data.words import Tokens
 from glm_engine.errors import InputError, column_error, quote
 from glm_engine.formula.specials import Special
+from glm_engine.terms.calculation import Reader
 from glm_engine.terms.sparse import SparseVariable
 from glm_engine.terms.term import Learner, SpecialTerm
-from glm_engine.terms.variables import Reader, Variable
+from glm_engine.terms.variables import Variable
 
 WORDS = "words"
 # Longer phrases are nearly all met once, and only memorise the rows.
