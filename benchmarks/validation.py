@@ -1,7 +1,7 @@
 """What validation costs: python -m benchmarks.validation DATA
 
 First the share of a fit that goes to the hash, the sample and the threshold's finding. Then the time and the peak
-memory of evaluating 6 million rows from a file.
+memory of evaluating 6 million rows from a file. Last, how often drift raises an alarm, rightly and wrongly.
 """
 
 import multiprocessing
@@ -26,6 +26,7 @@ from glm_engine.fitting import validating
 
 RUNS = 21
 COPIES = 9
+SAMPLES = {40: 1000, 400: 200, 10_000: 20, 1_000_000: 1}
 
 
 def fits(folder, policies):
@@ -71,6 +72,20 @@ def streamed(model, path):
     return scores, time.perf_counter() - started, peak_bytes()
 
 
+def alarms(policies):
+    """A model of one random half of the policies, and samples of the other half."""
+    random = np.random.default_rng(0)
+    is_fitted = random.random(len(policies)) < 0.5
+    model = glm_engine.fit(policies[is_fitted], family="poisson", target="y", exposure="e")
+    others = policies[~is_fitted]
+    for rows, count in SAMPLES.items():
+        found = np.zeros(3, int)
+        for _ in range(count):
+            sample = others.take(random.integers(len(others), size=rows))
+            found += [model.drift(sample.assign(DrivAge=sample.DrivAge + years))["drifted"] for years in (0, 7, 21)]
+        print(f"{count:5,} samples of {rows:9,} rows: alarms as they are, 7 and 21 years older: {found}")
+
+
 def main(folder, clock="perf_counter"):
     problem = motor(Path(folder))
     policies = problem.X.assign(y=problem.y, e=problem.exposure)
@@ -86,6 +101,7 @@ def main(folder, clock="perf_counter"):
             scores, seconds, peak = fresh.submit(streamed, model, path).result()
     error = abs(scores["gini"] - model.evaluate(rows)["gini"])
     print(f"Evaluating {scores['rows']:,} rows: {seconds:.1f} s, {peak / 2**20:.0f} MiB; Gini is off by {error:.1e}")
+    alarms(policies)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def summed(tables: Shards[Table], block_rows: int, read: Callable[[Table], Sums]
         return reduce(Sums.__add__, map(read, blocks), Sums())
 
     if not (total := reduce(Sums.__add__, tables.each(add_up), Sums())):
-        raise InputError("There are no rows to score.")
+        raise InputError("There are no rows to score: each fails `where`, or has a weight of 0 or a missing value.")
     return total
 
 
