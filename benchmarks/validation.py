@@ -24,13 +24,18 @@ from benchmarks.fitting.problems import motor
 from benchmarks.memory import peak_bytes
 from glm_engine.fitting import validating
 
-RUNS = 21
+RUNS = 15
 COPIES = 9
 SAMPLES = {40: 1000, 400: 200, 10_000: 20, 1_000_000: 1}
 
 
-def fits(folder, policies):
+def fits(folder, scratch, policies):
     yield "freMTPL2, Poisson", partial(glm_engine.fit, policies, family="poisson", target="y", exposure="e")
+    policies.to_parquet(path := scratch / "policies.parquet", row_group_size=2**17)
+    yield (
+        "The same from a file",
+        partial(glm_engine.fit, glm_engine.Files([path]), family="poisson", target="y", exposure="e"),
+    )
     claimed = policies.assign(y=policies.y > 0).drop(columns="e")
     yield "freMTPL2, logistic, 5% positive", partial(glm_engine.fit, claimed, family="bernoulli", target="y")
     random = np.random.default_rng(0)
@@ -89,8 +94,9 @@ def alarms(policies):
 def main(folder, clock="perf_counter"):
     problem = motor(Path(folder))
     policies = problem.X.assign(y=problem.y, e=problem.exposure)
-    for name, fit in fits(Path(folder), policies):
-        share_of_fit(name, fit, getattr(time, clock))
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, fit in fits(Path(folder), Path(scratch), policies):
+            share_of_fit(name, fit, getattr(time, clock))
 
     model = glm_engine.fit(policies, family="poisson", target="y", exposure="e")
     with tempfile.TemporaryDirectory() as scratch:

@@ -52,7 +52,7 @@ class Split:
     def __init__(self, spec: Spec, names: Sequence[str], tables: "Shards[Table] | Table") -> None:
         self.spec = spec
         self._is_wanted = condition(spec.where, "where", names, tables)
-        self._meets_holdout = condition(spec.holdout and spec.holdout.where, "holdout.where", names, tables)
+        self._meets_holdout = condition(spec.holdout.where if spec.holdout else None, "holdout.where", names, tables)
 
     def is_fitted(self, table: Table) -> Array:
         return np.asarray(self._is_wanted(table) & ~self.is_held_out(table))

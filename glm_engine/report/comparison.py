@@ -54,8 +54,10 @@ def comparison_page(
 def _charts(found: dict[str, Any], model: Model, names: Sequence[str]) -> Iterator[Chart]:
     yield _double_lift(found["double_lift"], model, names)
     yield _dislocation(found["dislocation"], model, names)
+    rates = [[own["actual"], own["expected"]] for scores in found["scores"] for own in scores["deciles"]]
     for scores, name, colour in zip(found["scores"], names, _MODEL_COLOURS, strict=True):
         axes = _by_decile(scores["deciles"], {"expected": colour}, "From the lowest prediction to the highest", model)
+        axes.update_datalim([(1, rate) for rate in np.ravel(np.array(rates, float))])  # One scale for both.
         note = "A model that tells rows apart better spreads the dots further."
         yield chart(axes, f"Lift of {name}", note, [Key("Actual", DATA, "dot"), Key("Expected", colour)])
 

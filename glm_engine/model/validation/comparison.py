@@ -47,7 +47,7 @@ def comparison_needs(first: Model, second: Model, names: Sequence[str], options:
 
 
 def _require_same_question(one: Scorer, other: Scorer) -> None:
-    differences = [
+    differences: list[tuple[str, Sequence[Any], Sequence[Any]]] = [
         ("target", one.file.target, other.file.target),
         ("classes, or their order", one.file.classes or [], other.file.classes or []),
         ("`weights`", [one.spec.weights], [other.spec.weights]),

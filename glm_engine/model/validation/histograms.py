@@ -138,7 +138,7 @@ def is_predictable(predictor: Predictor, table: Table) -> Array:
     """Marks the rows that have every number, and on which every calculation is defined."""
     encoding = predictor.file.encoding
     numbers = encoding.numbers(table)
-    marks: Array = np.isfinite(numbers).all(axis=1)
+    marks = np.asarray(np.isfinite(numbers).all(axis=1))
     for leaf in encoding.leaves:
         marks &= leaf.is_defined(table, lambda name: numbers[:, encoding.numeric_positions[name]])
     return marks
