@@ -75,7 +75,7 @@ class Facts:
     @cached_property
     def kinds(self) -> dict[str, Kind]:
         names = self._columns
-        ranks = self._tables.sum(lambda table: np.array([_KINDS.index(_kind(table, n)) for n in names]), np.maximum)
+        ranks = np.max(self._tables.collect(lambda table: [_KINDS.index(_kind(table, own)) for own in names]), axis=0)
         return {name: _KINDS[rank] for name, rank in zip(names, ranks.tolist(), strict=True)}
 
     def levels(self, name: str) -> Levels:

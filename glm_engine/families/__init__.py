@@ -72,7 +72,7 @@ def describe_families() -> list[FamilyDescription]:
 
 
 def _describe(family: type[Family]) -> FamilyDescription:
-    responses = {name: link.response for name, link in family.links.items()} if family.form else {}
+    responses = {name: link.response for name, link in family.links.items()} if family.has_likelihood else {}
     return FamilyDescription(
         name=family.name,
         target=family.suits,

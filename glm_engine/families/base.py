@@ -221,6 +221,7 @@ class Quasi(Family):
     """Another family's mean and variance, times a dispersion that is estimated. No distribution goes with that."""
 
     note = "It gives only a mean and a variance, so it has no log-likelihood, AIC or quantiles."
+    form: ClassVar[NaturalForm | None] = None
     estimates_dispersion = True
     fixed_variance = False
 

@@ -28,7 +28,7 @@ _PENDING = {
     "ordered": "x, levels=NULL, labels=NULL",
     "relevel": "x, ref",
     "C": "x, ref=NULL, base=NULL",
-    "cut": "x, breaks, labels=NULL, include.lowest=FALSE, right=TRUE, dig.lab=NULL, ordered_result=TRUE",
+    "cut": "x, breaks, labels=NULL, include.lowest=FALSE, right=TRUE, dig.lab=NULL, ordered_result=TRUE, ref=NULL",
     "interaction": '..., sep=".", drop=TRUE',
     "as.numeric": "x",
     "as.integer": "x",
@@ -67,6 +67,8 @@ def bind(syntax: Syntax, tokens: Tokens) -> Expression:
     if name == "C":  # R's `base` is a position among the levels.
         x, ref, base = operands
         name, operands = ("C", [x, ref]) if base.op == "NULL" else ("relevel", [x, base])
+    if name == "cut" and operands[-1].op != "NULL":
+        name, operands = "C", [Pending(op="cut", operands=tuple(operands)), operands[-1]]
     if name in _PENDING:
         return Pending(op=name, operands=tuple(operands), text=tokens.all[syntax.first].text)
     return _applied(name, operands)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from glm_engine.data.columns import Array
-from glm_engine.formula.functions import FUNCTIONS, computed
+from glm_engine.formula.functions import FUNCTIONS, computed, work_of
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
 
@@ -82,6 +82,11 @@ class Expression(Stored):
     @property
     def height(self) -> int:
         return 1 + max((operand.height for operand in self.operands), default=0)
+
+    @property
+    def work(self) -> int:
+        """About how many passes over the rows it makes."""
+        return sum(work_of(part.op) if part.op in FUNCTIONS else bool(part.recoding) for part in self.walk())
 
     @property
     def is_logical(self) -> bool:

@@ -176,6 +176,20 @@ def by_definition(
 
 
 @cache
+def work_of(name: str) -> int:
+    """About how many passes over the rows it makes."""
+    passes = []
+
+    def note(inner: str, operands: Sequence[None]) -> None:
+        passes.append(work_of(inner))
+
+    if FUNCTIONS[name].compute:
+        return 1
+    by_definition(name, [None] * len(FUNCTIONS[name].names), note, lambda number: None)
+    return sum(passes)
+
+
+@cache
 def _steps(name: str) -> dict[str, Syntax]:
     """By name. The result has none."""
     named = (step.rpartition(" = ") for step in FUNCTIONS[name].definition.split(";"))

@@ -53,6 +53,10 @@ class Costs:
         # Plain numbers are used as they come. Any other variable or term is worked out by calls of its own.
         derived = [] if encoding.is_plain else [v.size for v in encoding.variables if not (v.is_coded or v.is_sparse)]
         self._calls = self._slots + (self._terms if derived else len(encoding.coded_terms))
+        roles = (encoding.calculations.expression(name) for name in (file.spec.offset, file.spec.exposure) if name)
+        expressions = [leaf.expression for leaf in encoding.leaves if leaf.expression.op != "column"]
+        passes = sum(expression.work for expression in (*expressions, *roles))
+        self._calls, self._work = self._calls + passes, self._work + passes
         self._columns = 1 + len(file.needs.columns) + _COPIES * sum(derived) + 2 * (self._dense + self._slots)
         # A long label weighs as much in a reply as several numbers.
         self._label = max((len(str(label)) for label in file.classes or ()), default=0) // _BYTES_AS_TEXT

@@ -18,7 +18,6 @@ from glm_engine.stored import Stored
 from glm_engine.terms.bands import Bands
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.calculation import FILL_IN, Reader, calculate, evaluate
-from glm_engine.terms.calculation import all_finite as all_finite
 from glm_engine.terms.levels import UNSEEN, LevelIndex, level_name
 from glm_engine.terms.surfaces import Tensor, ThinPlate, row_tensor
 

@@ -136,6 +136,7 @@ def test_what_is_learned_is_stored():
         ("cut(k, c(-Inf, 1, 3, Inf))", "cut(k)[(1,3]] cut(k)[(3,Inf]]"),
         ("cut(k, [2]) + cut(k, [3]):a", "cut(k)[(2,Inf]] cut(k, [3])[(-Inf,3]]:a cut(k, [3])[(3,Inf]]:a"),
         ('relevel(cut(k, [1, 3]), ref="(1,3]")', "cut(k)[(-Inf,1]] cut(k)[(3,Inf]]"),
+        ('cut(k, [1, 3], ref="(3,Inf]")', "cut(k)[(-Inf,1]] cut(k)[(1,3]]"),
         ('factor(g, levels=c("w", "v", "u"))', "g[v] g[u]"),
         ("relevel(factor(k + 1), ref=2)", "k+1[2] k+1[4] k+1[5]"),
         ('relevel(as.factor(k), "2")', "k[1] k[3] k[4]"),

@@ -170,4 +170,5 @@ def test_huge_logits_stay_finite():
 
 
 def test_every_family_but_the_perceptron_states_its_form():
-    assert [family.name for family in describe_families() if not family.exponential_family] == ["perceptron"]
+    formless = [family.name for family in describe_families() if not family.exponential_family]
+    assert formless == ["quasipoisson", "quasibinomial", "perceptron"]
