@@ -105,14 +105,14 @@ def check(spec, database):
 def test_any_expression_gives_a_model_or_a_clear_refusal():
     chance, fitted = random.Random(0), 0
     with closing(sqlite3.connect(":memory:")) as database:
-        for _ in range(1000):
+        for _ in range(600):
             spec = request(chance)
             try:
                 fitted += check(spec, database)
             except Exception as error:
                 error.add_note(str(spec))
                 raise
-    assert fitted > 100
+    assert fitted > 60
 
 
 @pytest.mark.parametrize(

@@ -196,6 +196,6 @@ def test_an_exported_model_predicts_the_same_once_imported(client, train):
 
 def test_families(client):
     families = {family["name"]: family for family in client.get("/families").json()["families"]}
-    assert len(families) == 14
+    assert len(families) == 16
     assert client.get("/families/perceptron").json() == families["perceptron"]
     refused(client.get("/families/gama"), 404, "'gamma'")
