@@ -9,6 +9,8 @@ from glm_engine.data.columns import MISSING, Array, Column, Label, Labels
 from glm_engine.tariff.axes import Axis
 
 Levels = list[Label | None]
+# Beyond this, a power of ten overflows or underflows on the way.
+_WIDEST = 1e290
 
 
 class Grid(NamedTuple):
@@ -93,9 +95,9 @@ def rounded(values: Array, steps: Array | float) -> Array:
 
 def round_numbers(low: float, high: float, most: int) -> Array:
     """Evenly spaced between the two, as on a chart's axis."""
-    if not low < high:
+    if not 1 / _WIDEST < high - low < _WIDEST:
         return np.empty(0)
-    unit = 10 ** math.floor(math.log10((high - low) / most))
+    unit = 10.0 ** math.floor(math.log10((high - low) / most))
     step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * most >= high - low)
-    numbers = rounded(np.arange(math.floor(low / step), math.ceil(high / step)) * float(step), unit * 1.5)
+    numbers = rounded(np.arange(math.floor(low / step), math.ceil(high / step)) * step, unit * 1.5)
     return np.asarray(numbers[(low < numbers) & (numbers < high)])

@@ -29,6 +29,8 @@ _MOST_LINES = 32
 _CURVE_BINS, _LINE_BINS, _JOINT_BINS = 160, 32, (48, 20, 6)
 _MOST_VALUES = 256
 """A lone number with no more values than this has a bin for each."""
+# A model holds no training rows. So a bin is made for this many, and its mean is kept to this share of its width.
+_BIN_ROWS, _MEAN_PRECISION = 5, 0.05
 _MOST_LOOKED_UP = 2**16
 
 
@@ -136,7 +138,8 @@ def edges_of(factor: RatingFactor, axis: Axis, ordered: Array) -> Array:
     inner, is_whole = np.unique(ordered), bool((ordered % 1 == 0).all())
     if is_whole and high - low < most:
         inner = np.arange(math.ceil(low), high)
-    elif len(inner) > most:
+    elif len(inner) > min(most, max(len(ordered) // _BIN_ROWS, 1)):
+        bins = max(min(bins, len(ordered) // _BIN_ROWS), 1)
         quantiles = np.unique(ordered[np.linspace(0, len(ordered) - 1, bins + 1).astype(int)])
         inner = np.append(rounded(quantiles, np.gradient(quantiles)), round_numbers(low, high, max(bins // 3, 2)))
         inner = np.floor(inner) if is_whole else inner
@@ -169,8 +172,8 @@ def _counted(file: ModelFile, tallies: list[list[Margin]], tables: Shards[Table]
         bins, (weights, shortfalls) = _coarse(margin, fine)[:-1], moments[axis][:, :-1]
         # Summed as distances from the edge, so that a bin of one value has just that value as its mean.
         shortfall = np.bincount(bins, shortfalls + weights * (edges[bins] - fine), len(edges))
-        means = edges - shortfall / np.maximum(np.bincount(bins, weights, len(edges)), 1e-300)
-        return margin.replaced(means=means.tolist())
+        shortfall /= np.maximum(np.bincount(bins, weights, len(edges)), 1e-300)
+        return margin.replaced(means=_means(edges, shortfall).tolist())
 
     unit = exposure_name(file.spec)
     return [
@@ -206,6 +209,15 @@ def _sums(
             size *= margin.size(encoding)
         sums.append(np.bincount(cells, exposure, size))
     return *sums, *moments
+
+
+def _means(edges: Array, shortfalls: Array) -> Array:
+    """Rounded, but not onto an edge."""
+    widths, means = np.diff(edges, prepend=edges[0]), edges - shortfalls
+    inside = (shortfalls > 0) & (widths > 0)
+    steps = _MEAN_PRECISION * widths
+    means[inside] = rounded(means.clip(edges - widths + steps, edges - steps)[inside], steps[inside])
+    return means
 
 
 def _coarse(margin: Margin, fine: Array) -> Array:

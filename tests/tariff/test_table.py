@@ -185,6 +185,14 @@ def test_a_sample_stands_in_for_the_rows_only_along_straight_lines_and_says_so()
     np.testing.assert_allclose(up_to, truth, atol=0.01 * truth[-1])
 
 
+def test_the_stored_exposure_gives_away_no_rows():
+    data = policies(200)
+    kept = fit(data, family="poisson", formula="claims ~ east * north + log(density)").exposures
+    stored = {value for tally in kept.tallies for own in tally.margins for value in own.edges + own.means}
+    for name in ("east", "north", "density"):
+        assert stored & set(data[name]) == {min(data[name]), max(data[name])}
+
+
 def test_an_update_adds_its_exposure():
     more = policies(500, seed=2)
     for table in tariff(update(frequency("zone:age + fuel"), more))["tables"]:
