@@ -42,8 +42,8 @@ def banded(factor: RatingFactor, exposures: Exposures, most: int) -> Banded:
     design, coefficients = factor.design(means.columns(), fine.size), np.asarray(factor.file.coefficients[0])
     effects, grid = np.reshape(design @ coefficients, fine.shape), fine
     for at, (axis, (edges, *_)) in enumerate(bins.items(), 1):
-        along = (np.moveaxis(own, at, 0)[: len(edges)].reshape(len(edges), -1) for own in (effects, weights))
-        grid = grid.along(axis, with_missing(factor, axis, edges[_best_ends(*along, most)]))
+        values, amounts = (np.moveaxis(own, at, 0)[: len(edges)].reshape(len(edges), -1) for own in (effects, weights))
+        grid = grid.along(axis, with_missing(factor, axis, edges[_best_ends(values, amounts, most)]))
 
     band, weights, effects = _bands_of(fine, grid), weights.ravel(), effects.ravel()
     shares = weights / np.bincount(band, weights)[band]
@@ -81,7 +81,8 @@ def _best_ends(effects: Array, weights: Array, most: int) -> list[int]:
     for first in range(count):
         total, linear, square = ((weights[first:] * effects[first:] ** power).cumsum(0) for power in range(3))
         costs[first, first:] = (square - linear * linear / total).sum(axis=1)
-    least, firsts = costs[0], []  # For the bins up to each one: the cost so far, and each further band's first bin.
+    # For the bins up to each one: the least cost so far, and each further band's first bin.
+    least, firsts = costs[0], list[Array]()
     while len(firsts) + 1 < min(most, count):
         options = least[:-1, None] + costs[1:]
         if options[:, -1].min() >= least[-1] - _LEAST_GAIN * costs[0, -1] - np.finfo(float).eps ** 2:
@@ -89,8 +90,8 @@ def _best_ends(effects: Array, weights: Array, most: int) -> list[int]:
         least = options.min(axis=0)
         firsts.append(options.argmin(axis=0) + 1)
     ends = [count - 1]
-    for first in reversed(firsts):
-        ends.append(int(first[ends[-1]]) - 1)
+    for by_last_bin in reversed(firsts):
+        ends.append(int(by_last_bin[ends[-1]]) - 1)
     return ends[::-1]
 
 

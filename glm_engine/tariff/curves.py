@@ -34,7 +34,8 @@ def grid_for(factor: RatingFactor, bins: dict[Axis, Bins]) -> Grid:
     scale = 1 if factor.file.spec.link == "log" else np.ptp(factor.effects(grid))
     # A surface is held less tightly than a curve, or it would fill many pages.
     tolerance, before = max(_TOLERANCE * scale * len(bins), _ROUNDING), 0
-    while before < (before := grid.size):
+    while grid.size > before:
+        before = grid.size
         for axis in factor.numbers:
             grid = grid.along(axis, _refined(factor, grid, axis, bins[axis], tolerance))
         factor.require_few(grid.size)

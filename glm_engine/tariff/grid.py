@@ -80,7 +80,7 @@ def reading(points: Array, values: Array) -> Array:
     """The matrix, values × points, that reads between the points on straight lines."""
     numbers = known(points)
     places = np.where(np.isnan(values), len(numbers), np.interp(values, numbers, np.arange(len(numbers))))
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(len(points))), 0)
+    return np.asarray(np.maximum(1 - np.abs(places[:, None] - np.arange(len(points))), 0))
 
 
 def times_along(matrix: Array, values: Array, axis: int) -> Array:

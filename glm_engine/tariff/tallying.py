@@ -172,8 +172,8 @@ def _counted(file: ModelFile, tallies: list[list[Margin]], tables: Shards[Table]
         bins, (weights, shortfalls) = _coarse(margin, fine)[:-1], moments[axis][:, :-1]
         # Summed as distances from the edge, so that a bin of one value has just that value as its mean.
         shortfall = np.bincount(bins, shortfalls + weights * (edges[bins] - fine), len(edges))
-        shortfall /= np.maximum(np.bincount(bins, weights, len(edges)), 1e-300)
-        return margin.replaced(means=_means(edges, shortfall).tolist())
+        exposure = np.maximum(np.bincount(bins, weights, len(edges)), 1e-300)
+        return margin.replaced(means=_means(edges, shortfall / exposure).tolist())
 
     unit = exposure_name(file.spec)
     return [
@@ -192,8 +192,8 @@ def _sums(
 ) -> tuple[Array, ...]:
     """Each tally's sums by cell. Then, for each number's bins, the exposure and how far short of the edge it lies."""
     exposure, codes, moments = row_exposures(table, spec), {}, []
-    for axis, (leaf, edges) in lines.items():
-        values = _values(encoding, table, encoding.leaves[leaf])
+    for axis, (position, edges) in lines.items():
+        values = _values(encoding, table, encoding.leaves[position])
         bins = codes[axis] = _bins(edges, values)
         shortfalls = exposure * (edges.take(bins, mode="clip") - values)
         moments.append(np.array([np.bincount(bins, amounts, len(edges) + 1) for amounts in (exposure, shortfalls)]))
