@@ -20,17 +20,17 @@ _CANCELLED = 1e-4
 
 def balanced(blocks: list[Block]) -> InMemory[Block]:
     """Text has far more entries in a row than its table has columns, so the blocks may be too few for the threads."""
-    count = thread_count() if len(blocks) % thread_count() else 1
-    return InMemory([part for block in blocks for part in _split(block, count)])
+    if len(blocks) % thread_count() == 0:
+        return InMemory(blocks)
+    pieces = ((block, span) for block in blocks for span in even_spans(block.design.dense.starts))
+    return InMemory([block.take(span)._replace(first=block.first + span.start) for block, span in pieces])
 
 
-def _split(block: Block, count: int) -> list[Block]:
-    rows: Any = block.design.dense
-    if rows.starts[-1] < _THREAD_ENTRIES:
-        return [block]
-    inner = rows.starts.searchsorted(np.arange(1, count) * rows.starts[-1] // count).tolist()
-    spans = [slice(*ends) for ends in pairwise(sorted({0, *inner, len(rows)}))]
-    return [block.take(span)._replace(first=block.first + span.start) for span in spans]
+def even_spans(starts: Array) -> list[slice]:
+    """Of a sparse matrix's rows: one for each thread that it can keep busy, with about as many entries in each."""
+    count = thread_count() if starts[-1] >= _THREAD_ENTRIES else 1
+    inner = starts.searchsorted(np.arange(1, count) * starts[-1] // count).tolist()
+    return [slice(*ends) for ends in pairwise(sorted({0, *inner, len(starts) - 1}))] or [slice(0)]
 
 
 def column_moments(blocks: Shards[Block], weight: float, width: int) -> tuple[Array, Array, Array]:

@@ -13,7 +13,7 @@ from glm_engine.blocks.sampling import drawn_from
 from glm_engine.blocks.sparse_rows import balanced, column_moments
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory, Shards, add_each
-from glm_engine.data.sparse import SparseRows, side_by_side
+from glm_engine.data.sparse import SparseRows, side_by_side, stacked
 from glm_engine.data.table import Table
 from glm_engine.design.coding import Coding, Remainders
 from glm_engine.design.encoder import Encoded, Encoder
@@ -55,8 +55,14 @@ class TrainingSet:
     @cached_property
     def by_column(self) -> SparseRows:
         """Xᵀ over all the blocks' columns, for coordinate descent."""
-        design = join(self.blocks.collect(lambda block: block)).design
-        return SparseRows.of(design.sparse(self.coding.shape.width).T)
+        design, shape = join(self.blocks.collect(lambda block: block)).design, self.coding.shape
+        others = SparseRows.of(design._replace(dense=design.dense[:, :0]).sparse(1 + shape.coded).T)
+        return stacked([others[:1], SparseRows.of(design.dense.csr.T), others[1:]])
+
+    @cached_property
+    def entries(self) -> int:
+        """Of the sparse columns."""
+        return self.blocks.sum(lambda block: len(block.design.dense.values))
 
     @property
     def width(self) -> int:

@@ -70,13 +70,14 @@ class Files:
     that is the folder which holds all the paths.
     """
 
-    paths: Sequence[str | Path]
+    paths: Sequence[str | Path] | Path
     scheduler: str | None = None
     root: str | Path | None = None
 
     @cached_property
     def parts(self) -> list[Part]:
-        given = [Path(path).absolute() for path in self.paths]
+        named = [self.paths] if isinstance(self.paths, str | Path) else self.paths
+        given = [Path(path).absolute() for path in named]
         paths = [str(file) for path in given for file in _discovered(path)]
         if not paths:
             raise InputError("There are no files to read.")

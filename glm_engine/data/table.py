@@ -172,6 +172,8 @@ class Table:
         return days
 
     def sparse(self, name: str) -> SparseRows:
+        if not self.rows:  # A column with no cells has no type either.
+            return replace(SparseRows.empty(0), is_open=True)
         if not isinstance(column := self[name], SparseRows):
             raise column_error(name, "must be a sparse matrix, as it was in training.")
         return column

@@ -1,6 +1,7 @@
 """Solving with a matrix of which only products are known."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,22 +11,27 @@ from glm_engine.linalg.compiling import kernel
 Operator = Callable[[Array], Array]
 
 
-def conjugate_gradients(times: Operator, precondition: Operator, target: Array, share: float, most: int) -> Array:
+class Solved(NamedTuple):
+    solution: Array
+    products: int
+
+
+def conjugate_gradients(times: Operator, precondition: Operator, target: Array, share: float, most: int) -> Solved:
     """x with A x ≈ target. It stops once `share` of the squared residual is left, as the preconditioner measures it."""
     solution, residual = np.zeros(len(target)), target.copy()
     direction = precondition(residual)
     left = first = float(residual @ direction)
-    for _ in range(most):
+    for products in range(most):
         if left <= share * first:
-            break
+            return Solved(solution, products)
         pushed = times(direction)
         if not (curvature := float(direction @ pushed)) > 0:
-            return solution if solution.any() else direction
+            return Solved(solution if products else direction, products)
         _advance(left / curvature, direction, pushed, solution, residual)
         downhill = precondition(residual)
         left, before = float(residual @ downhill), left
         _turn(left / before, downhill, direction)
-    return solution
+    return Solved(solution, most)
 
 
 @kernel

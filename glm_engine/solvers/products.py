@@ -1,9 +1,9 @@
 """The Hessian at one θ, known only by its products with vectors. It costs a number for each row, or a small square."""
 
 from collections.abc import Iterable
-from functools import cached_property, reduce
+from functools import reduce
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,11 +63,25 @@ class HessianProducts:
 
         self.vectors, self.parts = vectors, InMemory(problem.rows.blocks.collect(curved))
 
-    def times(self, vector: Array) -> Array:
-        return reduce(iadd, self.parts.each(lambda parts: self._times(parts, vector)))
+    def raise_to(self, share: float) -> None:
+        """Give each row at least this share of the mean curvature."""
+        weight = sum(block.weight.sum() for block, _ in self.parts.parts)
+        floor = share / weight * sum(np.einsum("kkn->k", curvature) for _, curvature in self.parts.parts)
+        for block, curvature in self.parts.parts:
+            own = np.einsum("kkn->kn", curvature)
+            np.maximum(own, np.outer(floor, block.weight), out=own)
 
-    def _times(self, parts: Iterable[Curved], vector: Array) -> Array:
-        vectors, total = self.vectors, np.zeros(len(vector))
+    def times(self, vector: Array, ridge: Array) -> Array:
+        """(H + diag(ridge)) vector"""
+        first = self.parts.parts[0]
+
+        def of_group(parts: Any) -> Array:
+            return self._add_times(parts, vector, ridge * vector if parts[0] is first else np.zeros(len(vector)))
+
+        return reduce(iadd, self.parts.each(of_group))
+
+    def _add_times(self, parts: Iterable[Curved], vector: Array, total: Array) -> Array:
+        vectors = self.vectors
         shapes = vector[vectors.first_shape :, None]
         for block, curvature in parts:
             if len(curvature) == 1 and not len(block.design.codes):
@@ -79,7 +93,6 @@ class HessianProducts:
             total[vectors.first_shape :] += pushed[vectors.linear :].sum(axis=1)
         return total
 
-    @cached_property
     def moments(self) -> Array:
         """Each entry's curvature against its own predictor's intercept, and against itself."""
         return reduce(iadd, self.parts.each(self._moments))

@@ -51,7 +51,7 @@ def starts_with_hessian(problem: Problem, control: Control) -> bool:
 
 def _descend(problem: Problem, point: Point, control: Control, is_fresh: bool) -> Solution:
     if control.method == "newton" and _is_hessian_free(problem):
-        return newton(problem, point, control, HessianFree(problem))
+        return newton(problem, point, control, HessianFree(problem, control))
     if _is_screened(problem):
         return _on_working_set(problem, point, control)
     if starts_with_hessian(problem, control):

@@ -59,11 +59,15 @@ class Stopping:
     """Follows the Newton decrement, −gᵀδ: twice what a step expects to gain."""
 
     def __init__(self, problem: Problem, control: Control, first_loss: float, tolerance: float) -> None:
-        self.control, self.tolerance, count = control, tolerance, problem.rows.count
+        self.control, self.tolerance, self.unit = control, tolerance, self.unit_for(problem, control)
         self.floor = min(problem.least_scale, abs(first_loss))
-        # The share of the loss that a move of one standard error costs.
-        self.unit = max(1 / count, min(count / _MANY_ROWS, 1) * control.loosens_with_rows)
         self.loss = self.decrement = self.rate = math.inf
+
+    @staticmethod
+    def unit_for(problem: Problem, control: Control) -> float:
+        """The share of the loss that a move of one standard error costs."""
+        count = problem.rows.count
+        return max(1 / count, min(count / _MANY_ROWS, 1) * control.loosens_with_rows)
 
     def observe(self, loss: float, decrement: float) -> None:
         self.control.record(loss)

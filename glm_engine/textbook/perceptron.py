@@ -94,9 +94,7 @@ def _self_tuning(rows: TrainingSet, columns: Array, theta: Array, solver: Solver
 def _values_in_epoch(rows: TrainingSet) -> int:
     """A row's own work counts as 20 values."""
     others, columns = rows.count * (20 + len(rows.coding.slot_sizes)), rows.coding.shape.dense
-    if rows.is_sparse:
-        return others + columns + rows.blocks.sum(lambda block: len(block.design.dense.values))
-    return others + rows.count * columns
+    return others + (columns + rows.entries if rows.is_sparse else rows.count * columns)
 
 
 def _result(rows: TrainingSet, theta: Array, updates: int) -> PerceptronFit:

@@ -175,7 +175,7 @@ def test_scipy_sums_repeats_and_keeps_its_own_matrix():
 def test_streamed_rows_give_the_same_model(tmp_path):
     (data, spec), _ = both_forms(columns=300)
     pq.write_table(Table.of(data).to_arrow(), tmp_path / "rows.parquet", row_group_size=40)
-    assert_same_model(*(fit(rows, **spec, penalty=NET) for rows in (Files([tmp_path]), data)), 1e-6)
+    assert_same_model(*(fit(rows, **spec, penalty=NET) for rows in (Files(str(tmp_path)), data)), 1e-6)
 
 
 GOOD = {"shape": [3, 4], "indptr": [0, 1, 3, 4], "indices": [0, 1, 3, 2], "values": [1, 2, 3, 4]}
