@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks.fitting import problems, term_problems
+from benchmarks.fitting import problems, sparse_problems, term_problems
 from benchmarks.fitting.checks import Agreement, AtMost, Lowest
 
 OBJECTIVE = Lowest(peer_excess=1e-6, our_excess=1e-8)
@@ -17,6 +17,9 @@ ESTIMATES_AND_ERRORS = Agreement("fixest", 1e-5)
 LBFGS, NEWTON = "scikit-learn (lbfgs)", "scikit-learn (newton-cholesky)"
 STATSMODELS = "statsmodels (bfgs)", "statsmodels (newton)"
 GPBOOST = "GPBoost (iterative)", "GPBoost (cholesky)"
+NEWTON_CG, LIBLINEAR = "scikit-learn (newton-cg)", ("LIBLINEAR (plain intercept)", "LIBLINEAR")
+# On sparse rows scikit-learn steps its intercept a hundredth as far, so the two perceptrons end at different θ.
+FEW_MISTAKES = AtMost(0.01)
 
 
 class Benchmark(NamedTuple):
@@ -93,5 +96,18 @@ _BENCHMARKS = [
     Benchmark(
         problems.negative_binomial, "Negative binomial, 100,000 × 10", 10, ("rustystats", *STATSMODELS, "glm.nb")
     ),
+    Benchmark(problems.wide_ridge, "Ridge, 5,000 × 2,000", 1, ("scikit-learn (cholesky)",)),
+    Benchmark(
+        sparse_problems.imdb_ridge,
+        "IMDB word pairs, 20,008 × 369,642, ridge",
+        2,
+        (*LIBLINEAR, "LIBLINEAR (dual, plain intercept)", NEWTON_CG),
+    ),
+    Benchmark(sparse_problems.imdb_lasso, "IMDB word pairs, lasso", 2, (*LIBLINEAR, "skglm")),
+    Benchmark(
+        sparse_problems.imdb_perceptron, "IMDB word pairs, perceptron, 5 epochs", 2, ("scikit-learn",), FEW_MISTAKES
+    ),
+    Benchmark(sparse_problems.imdb_text, "IMDB, raw text to a ridge", 2, (*LIBLINEAR, NEWTON_CG)),
+    Benchmark(sparse_problems.sparse_softmax, "Sparse softmax, 20,000 × 50,000, 20 classes", 2, (NEWTON_CG, LBFGS)),
 ]
 BENCHMARKS = {benchmark.build.__name__: benchmark for benchmark in _BENCHMARKS}

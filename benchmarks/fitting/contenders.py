@@ -197,6 +197,7 @@ CONTENDERS = {
     "scikit-learn": scikit_learn,
     "scikit-learn (lbfgs)": partial(scikit_learn, solver="lbfgs"),
     "scikit-learn (newton-cholesky)": partial(scikit_learn, solver="newton-cholesky"),
+    "scikit-learn (cholesky)": partial(scikit_learn, solver="cholesky"),
     "scikit-learn (lsqr)": partial(scikit_learn, solver="lsqr"),
     "scikit-learn (sparse_cg)": partial(scikit_learn, solver="sparse_cg"),
     "skglm": skglm,

@@ -132,6 +132,11 @@ def logistic(_, rows=1_000_000):
     return Problem("bernoulli", X, (2 * eta > random.logistic(size=rows)).astype(float))
 
 
+def wide_ridge(_):
+    X, eta, random = _correlated(5000, 2000)
+    return Problem("gaussian", X, eta + random.standard_normal(len(eta)), alpha=0.01)
+
+
 def softmax(_):
     X, eta, random = _correlated(200_000, 40, 8)
     return Problem("softmax", X, (eta + random.gumbel(size=eta.shape)).argmax(axis=1))

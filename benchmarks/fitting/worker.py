@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.environments import environment
-from benchmarks.fitting import contenders, term_contenders
+from benchmarks.fitting import contenders, sparse_contenders, term_contenders
 from benchmarks.fitting.catalogue import BENCHMARKS
 
 OURS = "glm-service"
@@ -33,6 +33,12 @@ class Unfinished(Exception):
 
 def _has_terms(problem_name):
     return BENCHMARKS[problem_name].build.__module__.endswith(".term_problems")
+
+
+def _contenders(problem_name):
+    if BENCHMARKS[problem_name].build.__module__.endswith(".sparse_problems"):
+        return sparse_contenders.CONTENDERS
+    return (term_contenders if _has_terms(problem_name) else contenders).CONTENDERS
 
 
 def _python(problem_name, name):
@@ -92,7 +98,7 @@ def _serve(folder, problem_name, name):
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     problem = BENCHMARKS[problem_name].build(Path(folder))
-    prepare = (term_contenders if _has_terms(problem_name) else contenders).CONTENDERS[name]
+    prepare = _contenders(problem_name)[name]
     warm_up, _ = prepare(problem.sample(), 1)
     _timed(warm_up, LONGEST_FIT_SECONDS)
 

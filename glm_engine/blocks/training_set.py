@@ -51,6 +51,7 @@ class TrainingSet:
     given: Scales
     """Of the model's own."""
     is_sparse: bool = False
+    has_words: bool = False
 
     @cached_property
     def by_column(self) -> SparseRows:
@@ -177,7 +178,7 @@ def _sparse_rows(profiled: list[tuple[Block, Profile]], encoder: Encoder, coding
     scales = _scales(profile, coding, np.where(np.square(mean) > variance, mean, 0), variance, reach)
     unscaled = [placed for placed in encoding.sparse_terms if encoding.sparse_variable(placed).is_text]
     given = scales._replace(spread=np.where(encoding.marks(unscaled), 1, scales.spread)) if unscaled else scales
-    return TrainingSet(blocks, profile.rows, coding, profile, scales, given, is_sparse=True)
+    return TrainingSet(blocks, profile.rows, coding, profile, scales, given, is_sparse=True, has_words=bool(unscaled))
 
 
 def _scales(profile: Profile, coding: Coding, means: Array, variances: Array, sizes: Array) -> Scales:

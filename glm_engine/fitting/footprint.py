@@ -39,10 +39,11 @@ def require_room(encoder: Encoder, slots: Slots, constraints: Constraints) -> No
 
 
 def require_room_for_products(encoder: Encoder, rows: int) -> None:
-    family, width = encoder.family, encoder.encoding.width
+    family, width, penalty = encoder.family, encoder.encoding.width, encoder.spec.penalty
     size = family.predictors + family.shapes
-    curvature = rows * size * size * (encoder.spec.penalty is not None)
-    if (needed := 8 * (_VECTORS * family.predictors * width + _CURVATURES * curvature)) > memory_bytes():
+    curvature = rows * size * size if penalty else 0
+    vectors = _VECTORS + (penalty.n_alphas if penalty and penalty.alpha == "cv" else 0)
+    if (needed := 8 * (vectors * family.predictors * width + _CURVATURES * curvature)) > memory_bytes():
         raise InputError(
             f"With {width} columns, {rows} rows and {size} predictors, the fit would need about {needed / _GIB:.1f} "
             f"GiB, and there are {memory_bytes() / _GIB:.1f} GiB. Use fewer of them."

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.linalg.compiling import kernel
+from glm_engine.linalg.compiling import inlined, kernel
 from glm_engine.linalg.cross import parts_of
 from glm_engine.linalg.hessian import Hessian
 
@@ -33,7 +33,7 @@ def lasso_step(hessian: Hessian, gradient: Array, theta: Array, lasso: Array) ->
     return beta - theta
 
 
-@kernel
+@inlined
 def best_coordinate(beta: float, slope: float, curvature: float, lasso: float) -> float:
     if not curvature > 0:  # No row has it, as can happen to a level in a fold. Only its own penalty may move it.
         return 0.0 if lasso else beta

@@ -120,7 +120,9 @@ class _Model:
             return np.asarray(transposed(push(change)) + ridge * change - means @ (change @ across))
 
         signs, is_bounded = np.sign(beta), lasso > 0
-        first = self.base[active] + ridge * beta + transposed(self.pushed) - means @ self.intercept_slope + lasso * signs
+        first = (
+            self.base[active] + ridge * beta + transposed(self.pushed) - means @ self.intercept_slope + lasso * signs
+        )
         slope, inverse, change, best, gain = first, 1 / diagonal, np.zeros(len(beta)), None, 0.0
         for _ in range(_TRIES):
             change = change + conjugate_gradients(times, inverse.__mul__, -slope, share, _PRODUCTS).solution

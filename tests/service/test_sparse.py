@@ -22,7 +22,10 @@ AS_JSON = {"shape": X.shape, "indptr": X.indptr.tolist(), "indices": X.indices.t
 
 
 def libsvm(first_index):
-    rows = (" ".join(f"{at + first_index}:{value!r}" for at, value in enumerate(row) if value) for row in X.toarray().tolist())
+    rows = (
+        " ".join(f"{at + first_index}:{value!r}" for at, value in enumerate(row) if value)
+        for row in X.toarray().tolist()
+    )
     return "".join(f"{label:+d} {row}\n" for label, row in zip(Y, rows, strict=True)).encode()
 
 
@@ -46,7 +49,9 @@ def test_json_gives_the_dense_model(client, from_json, dense):
     for rows in ({"X": AS_JSON}, {"X": X.toarray().tolist()}, {"data": {"X": AS_JSON}}):
         assert client.post(f"{path}/predict", json=rows).json()["mean"] == pytest.approx(expected)
     tensor = {"name": "X", "datatype": "FP64", "shape": X.shape, "data": X.toarray().ravel().tolist()}
-    assert client.post(f"/v2{path}/infer", json={"inputs": [tensor]}).json()["outputs"][0]["data"] == pytest.approx(expected)
+    assert client.post(f"/v2{path}/infer", json={"inputs": [tensor]}).json()["outputs"][0]["data"] == pytest.approx(
+        expected
+    )
     assert client.get(f"/v2{path}").json()["inputs"][0]["shape"] == [-1, 9]
     assert client.get(f"{path}/report").status_code == 200
 
@@ -105,7 +110,10 @@ def test_rows_without_targets_keep_their_places():
     assert read(b"1:1 2:2\n\n2:3\n").sparse("X").to_dense().tolist() == [[0, 1, 2], [0, 0, 0], [0, 0, 3]]
 
 
-@pytest.mark.parametrize("line", ["1 2", "1 a:1", "1 -2:1", "1 2:", "1 2:nan", "1 2:0,5", "1,2 3:1", "spam 1:1", "1 2:1 2:3", "1 4000000000:1"])
+@pytest.mark.parametrize(
+    "line",
+    ["1 2", "1 a:1", "1 -2:1", "1 2:", "1 2:nan", "1 2:0,5", "1,2 3:1", "spam 1:1", "1 2:1 2:3", "1 4000000000:1"],
+)
 def test_a_malformed_line_is_refused_by_its_row(line, monkeypatch):
     monkeypatch.setattr("service.formats.readers.libsvm._BLOCK", 3)
     with pytest.raises(InputError) as refusal:
@@ -125,7 +133,9 @@ def test_text_through_the_command_and_http(server, client, tmp_path):
     options = "--family", "bernoulli", "--formula", "label ~ words(text)", "--alpha", "0.01", "--name", "words"
     assert "words(text)[great]" in run("train", str(path), *options)
     rows = list(csv.DictReader(io.StringIO(run("predict", "words", str(path), "--include", "contributions"))))
-    assert [row["leading[words(text)]"].split(",")[0] for row in rows[:3]] == [("awful", "great")[good] for good in data["label"][:3]]
+    assert [row["leading[words(text)]"].split(",")[0] for row in rows[:3]] == [
+        ("awful", "great")[good] for good in data["label"][:3]
+    ]
     request = {"data": [{"text": "Simply GREAT."}], "include": ["contributions"]}
     reply = client.post("/models/words/predict", json=request).json()
     assert reply["label"] == [1]
