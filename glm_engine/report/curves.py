@@ -133,4 +133,4 @@ def _joined(parts: tuple[Slice, ...]) -> Slice:
 
 
 def _spread(values: Array, count: int) -> Array:
-    return values[np.linspace(0, len(values) - 1, count).round().astype(int)]
+    return values.take(np.linspace(0, len(values) - 1, count).round().astype(int))

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.prediction import Predictor
 from glm_engine.model.summary import Summary
+from glm_engine.model.validation.documents import Histograms
 from glm_engine.plan import Needs
 from glm_engine.spec import Spec
 
@@ -23,6 +24,9 @@ class Drawable(Protocol):
 
     @property
     def curvature(self) -> Curvature | None: ...
+
+    @property
+    def histograms(self) -> Histograms | None: ...
 
     @property
     def abridged(self) -> "Drawable": ...

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from glm_engine.data.columns import Labels
 from glm_engine.data.table import Table
 from glm_engine.data.times import from_days
+from glm_engine.model.validation.documents import Histogram
 from glm_engine.report.drawable import Drawable
 from glm_engine.report.features import Feature, features_of
 from glm_engine.report.names import labels, reading_order
@@ -21,6 +22,7 @@ Array = NDArray[Any]
 
 _MOST_LEVELS = 30
 _TAIL = 0.002
+_STAND_INS = 900
 _QUANTILES = [0.1, 0.5, 0.9]
 _PLACE = {180: re.compile(r"(?i)(.*[_. ])?(lon|long|lng|longitude)"), 90: re.compile(r"(?i)(.*[_. ])?(lat|latitude)")}
 """By their largest size in degrees, the names of a place's two columns."""
@@ -139,7 +141,12 @@ class Space:
     @staticmethod
     def of(model: Drawable, scales: dict[str, Scale]) -> "Space":
         features = features_of(model)
-        return Space(model, features, {name: scales.get(name) or Scale.of(found) for name, found in features.items()})
+        histograms = model.histograms.columns if not scales and model.histograms else {}
+        own = {
+            name: scales.get(name) or Scale.of(feature, _stand_ins(feature, histograms.get(name)))
+            for name, feature in features.items()
+        }
+        return Space(model, features, own)
 
     def grid(self, name: str) -> Array:
         return self.scales[name].grid(self.features[name])
@@ -197,6 +204,16 @@ def place_of(features: dict[str, Feature]) -> tuple[str, ...]:
         for most, pattern in _PLACE.items()
     ]
     return tuple(found) if all(found) else ()
+
+
+def _stand_ins(feature: Feature, histogram: Histogram | None) -> Array | None:
+    """Where there are no rows, values that are spread as the training rows were."""
+    if feature.levels or not (histogram and histogram.edges and sum(shares := histogram.shares[1:-2]) > 0):
+        return None
+    levels = (np.arange(_STAND_INS) + 0.5) / _STAND_INS
+    values = np.interp(levels * sum(shares), np.cumsum([0, *shares]), histogram.edges).clip(feature.low, feature.high)
+    has_bin_for_each = feature.low % 1 == 0 and feature.high - feature.low + 1 == len(shares)
+    return np.asarray(np.rint(values) if has_bin_for_each else values)
 
 
 def _column(feature: Feature, values: Array) -> Array | Labels:

@@ -36,21 +36,21 @@ class Row(NamedTuple):
 def coefficient_rows(model: Drawable, most: int | None = None) -> list[Row]:
     """The summary's, with each factor's levels in reading order and its base level among them."""
     encoding, summary = model.file.encoding, model.summary
-    factors, terms, levels = [], {}, {}
+    bases, terms, levels = list[list[str]](), dict[str, int](), dict[str, Any]()
     owners = [f"{part.name}: " for part in summary.parts for _ in range(part.terms)]
     for placed, owner in zip(encoding.placed, chain(owners, repeat("")), strict=False):
         factor, *others = (encoding.variables[at] for at in placed.term.variables)
         is_shown = placed.term.is_listed and factor.size <= len(summary.coefficients) + 1
         if is_shown and isinstance(factor, Factor) and not others:
             names = [owner + factor.name + suffix for suffix in factor.suffixes]
-            terms |= dict.fromkeys(names, len(factors))
+            terms |= dict.fromkeys(names, len(bases))
             levels |= dict(zip(names, factor.levels, strict=True))
-            factors.append(names[: len(placed.term.contrasts)])
+            bases.append(names[: len(placed.term.contrasts)])
     rows, listed = [], list(map(Row, summary.coefficients, infinite_estimates(summary)))[:most]
     for (class_, term), group in groupby(listed, lambda row: (row.entry.class_, terms.get(row.entry.name))):
         own = list(group)
         if term is not None:
-            own[:0] = [_base_row(name, class_) for name in factors[term]]
+            own[:0] = [_base_row(name, class_) for name in bases[term]]
             own = [own[at] for at in reading_order([levels[row.entry.name] for row in own])]
         rows += own
     return rows

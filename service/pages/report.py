@@ -1,13 +1,11 @@
 """A stored model's report: the sums that are kept after its fit, and the page that is drawn from them."""
 
-from contextlib import suppress
 from urllib.parse import urlencode
 
 from glm_engine import Files, Model, Table
 from glm_engine.report.aggregates import Aggregates
 from service import logs
 from service.pages.standing import remark, standing
-from service.problems import NotFound
 from service.store import Store
 from service.store.models import ModelRecord
 
@@ -37,18 +35,17 @@ def stored_report(model: Model, store: Store, model_id: str, is_live: bool) -> s
     origin = page.Origin(record.name, record.version, record.id, record.parent, record.finished_at)
     origin = origin._replace(tags=record.spec.get("tags") or {})
     if is_live:
-        origin = origin._replace(standing=standing(record), remark=remark(record), links=_links(store, record))
+        origin = origin._replace(standing=standing(record), remark=remark(record), links=_links(record))
     return page.report_page(model, Aggregates.from_bytes(kept) if kept else None, origin)
 
 
-def _links(store: Store, record: ModelRecord) -> dict[str, str]:
+def _links(record: ModelRecord) -> dict[str, str]:
     """They are relative to /models/{id}/report, so that they hold under a proxy's prefix."""
     links = {"All models": "../../"}
     if record.name:
         links["All versions"] = f"../../?name={record.name}"
     if record.served not in (None, record.version):
-        query = {"models": f"{record.name}@{record.served},{record.name}@{record.version}"}
-        with suppress(NotFound):  # Without it, the comparison asks for rows.
-            query |= {"dataset": store.datasets.get(record.dataset).id} if record.dataset else {}
-        links[f"Compare with version {record.served}"] = f"../../compare?{urlencode(query)}"
+        # The page asks for rows. This version's own would flatter it.
+        query = urlencode({"models": f"{record.name}@{record.served},{record.name}@{record.version}"})
+        links[f"Compare with version {record.served}"] = f"../../compare?{query}"
     return links | {name: f"../{record.id}/{path}" for name, path in _FILES.items()}

@@ -65,7 +65,7 @@ def _conditions(filters: Filters) -> list[Any]:
     if filters.status == "served":
         conditions.append(models.c.version == RECORDS.selected_columns.served)
     elif filters.status:
-        conditions.append(filters.status == STATUS)
+        conditions.append(STATUS.in_([filters.status]))
     if filters.family:
         conditions.append(_spec_holds("family", f'{_in_json(filters.family)}"'))
     if filters.tag:

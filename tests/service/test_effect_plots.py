@@ -128,6 +128,13 @@ def test_a_banded_number_has_one_curve_for_each_band_and_another_is_sliced_at_it
     assert keys("z", "malus") == [[], [f"malus = {value}" for value in quantiles]]
 
 
+def test_without_rows_a_number_is_still_measured_from_where_its_rows_lay():
+    data = {"y": DATA["y"], "size": DATA["skewed"], "flag": DATA["event"]}
+    model = Model.from_json(fit(data, family="poisson", formula="y ~ log(size) + flag").to_json())
+    assert "Relative to size = 1." in model.plot("size")._repr_svg_()
+    assert model.plot("flag").axes[0].lines[1].get_xdata().tolist() == [0, 1]
+
+
 def test_a_map_lies_the_right_way_round_and_its_contours_are_predictions():
     data = {"y": DATA["y"], "lat": 60 + DATA["x"] / 5, "lon": 10 + DATA["z"]}
     model = fit(data, family="poisson", formula="y ~ lat + lon")

@@ -116,7 +116,10 @@ def holdout_chart(model: Drawable) -> Chart | None:
     axes.plot(groups, actual, "o", color=DATA, markeredgecolor="white", markersize=5.5)
     axes.set_xticks(groups, list(map(number, groups)))
     keys = [Key("Actual", DATA, "dot"), Key("Expected", MODEL)]
-    return chart(axes, "Held out: actual against expected", "If the model is right, the dots follow the line.", keys)
+    note = "If the model is right, the dots scatter about the line."
+    if np.isclose(expected[1:], expected[:-1], rtol=1e-9, atol=0).any():
+        note += " Tenths with the same prediction share their rows, and so count as one dot."
+    return chart(axes, "Held out: actual against expected", note, keys)
 
 
 def training_charts(model: Drawable) -> Iterator[Chart]:
