@@ -278,6 +278,8 @@ def _is_learned(variable: Variable, limits: Limits) -> bool:
 
 
 def _is_parameter(name: str, value: Any) -> bool:
+    if name == "loading":
+        return isinstance(value, int | float) and 0 < value < 1e308
     if name in ("alpha", "updates", "mistakes", "margin"):
         return (name == "margin" and value is None) or (isinstance(value, int | float) and abs(value) < 1e300)
     values = value if isinstance(value, list) else [value]

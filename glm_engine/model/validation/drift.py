@@ -24,6 +24,7 @@ from glm_engine.model.validation.scorer import Scorer
 from glm_engine.model.validation.totals import calibration_findings, totals_of
 from glm_engine.plan import Needs
 from glm_engine.spec import PredictOptions
+from glm_engine.terms.calculation import evaluate
 
 # The usual mark of a moderate shift. A normal column reaches it when its mean moves by a third of its spread.
 _LARGE_PSI = 0.1
@@ -96,7 +97,12 @@ def _has_target(file: ModelFile, names: Sequence[str]) -> bool:
 
 def _outcome_sums(scorer: Scorer, block: Table) -> Sums:
     """Of the rows whose outcome is known by now."""
-    unknown = np.logical_or.reduce([is_missing(block[name]) for name in _target_columns(scorer.file)])
+    file = scorer.file
+    unknown = np.logical_or.reduce([is_missing(block[name]) for name in _target_columns(file)])
+    calculated = file.encoding.calculations.by_name.get(file.target[0])
+    if calculated and len(file.target) == 1 and not counts_of(file.spec):
+        # With no claims their mean cost is missing, and yet a product's target is known to be 0.
+        unknown &= np.isnan(evaluate(calculated.expression, block))
     block = scorer.counted(block.take(~unknown & is_predictable(scorer.predictor, block)))
     return scorer.score(block).totals() if block.rows else Sums()
 

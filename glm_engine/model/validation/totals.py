@@ -39,6 +39,9 @@ def _bounds(actual: Array, expected: Array, variance: Array, level: float, is_si
 def calibration_findings(file: ModelFile, sums: Array, squared_misses: Array, rows: str) -> list[Finding]:
     """If a total lies further from what was expected than chance explains. `rows` says which rows these are."""
     actual, expected, variance = np.split(sums[2:], 3)
+    # A product's loading may be for claims that the target holds, or for expenses that it does not.
+    unloaded = expected / file.summary.parameters.get("loading", 1)
+    expected = np.clip(actual, np.minimum(expected, unloaded), np.maximum(expected, unloaded))
     # The rows may vary more than the model says; and the model's own level was estimated from so many rows.
     variance = np.fmax(variance, squared_misses) * (1 + sums[0] / file.summary.rows)
     gaps = (actual - expected) / np.abs(expected)
