@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from glm_engine.design.size import LARGE_LEVELS
 from glm_engine.families.rowwise import LONG
@@ -34,6 +35,16 @@ def small_fits() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     yield from in_each_layout("perceptron", solver={"learning_rate": 1, "epochs": 1})
     yield from in_each_layout(solver={"method": "sgd", "epochs": 1})
     yield from _with_large_factors()
+    yield from _with_sparse_columns()
+
+
+def _with_sparse_columns() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
+    matrix, y = sparse.csr_array(np.random.default_rng(0).poisson(0.1, (60, 250))), np.arange(60)
+    for family, classes in (("bernoulli", 2), ("softmax", 3)):
+        for l1_ratio in (0, 1):
+            yield matrix, y % classes, {"family": family, "penalty": {"alpha": 0.01, "l1_ratio": l1_ratio}}
+    for family in ("perceptron", "bernoulli"):
+        yield matrix[:, :9], y % 2, {"family": family, "solver": {"method": "sgd", "learning_rate": 0.1, "epochs": 1}}
 
 
 def _with_large_factors() -> Iterator[tuple[Any, Any, dict[str, Any]]]:

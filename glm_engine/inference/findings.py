@@ -198,6 +198,9 @@ def perceptron(result: PerceptronFit, epochs: int, rows: int, columns: list[str]
             f"with {wrong}. {either(bernoulli, 'add terms such as interactions')}",
             columns=columns,
         )
+    elif result.mistakes and spec.solver.learning_rate is None:  # Too many sparse columns for the linear programme.
+        message = f"After {epochs} epochs the best θ that the rule met gets {wrong}. Raise `solver.epochs`."
+        yield Finding(code="not_converged", message=message)
     elif result.mistakes:
         yield Finding(
             code="not_converged",

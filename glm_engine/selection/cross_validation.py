@@ -55,7 +55,7 @@ def cross_validate(problem: Problem, start: Array, net: ElasticNet, alphas: Arra
     rows, family, asked = problem.rows, problem.family, net.asked
     folded = with_folds(rows, family, asked.folds, control.seed)
     shares, losses = np.zeros(asked.folds), np.full((asked.folds, len(alphas)), np.inf)
-    thetas = np.zeros((asked.folds, len(alphas), problem.size))
+    thetas, nonzero = np.zeros((len(alphas), problem.size)), np.zeros(len(alphas))
     for fold in range(asked.folds):
         inside, outside = (folded.expand(partial(_part, fold, own)) for own in (True, False))
         held, kept = (problem.on(rows.of_blocks(part)) for part in (inside.compact(asked.folds + 1, join), outside))
@@ -64,9 +64,10 @@ def cross_validate(problem: Problem, start: Array, net: ElasticNet, alphas: Arra
         strengths = alphas * rows.profile.prior_weight * (1 - shares[fold])
         for at, theta in enumerate(_path(kept, start, strengths, net, control)):
             losses[fold, at] = 2 * held.loss(theta) / (rows.profile.prior_weight * shares[fold])
-            thetas[fold, at] = theta
+            thetas[at] += theta
+            nonzero[at] += np.count_nonzero(theta[net.units > 0])
             control.tick(fold=fold + 1, alpha=float(alphas[at]))
-            if _overfits(losses[fold, : at + 1]):
+            if _overfits(losses[fold, : at + 1], rows.is_sparse):
                 break
         del inside, outside, held, kept  # Or two folds' copies of the rows would be held at once.
     mean = shares @ losses
@@ -76,14 +77,14 @@ def cross_validate(problem: Problem, start: Array, net: ElasticNet, alphas: Arra
             "Set `penalty.alpha` to a number."
         )
     errors, best = np.sqrt(shares @ np.square(losses - mean) / (asked.folds - 1)), int(mean.argmin())
-    nonzero = np.count_nonzero(thetas[:, :, net.units > 0], axis=2).mean(axis=0)
-    return AlphaPath(alphas, mean, errors, nonzero, best, thetas[:, best].mean(axis=0))
+    return AlphaPath(alphas, mean, errors, nonzero / asked.folds, best, thetas[best] / asked.folds)
 
 
 def alpha_grid(problem: Problem, null: Array, net: ElasticNet) -> Array:
     """From where the penalty flattens every coefficient, down to where it hardly matters."""
     family, rows, asked = problem.family, problem.rows, net.asked
-    penalised, depth = net.units > 0, 1e-4 if rows.count > problem.size else 1e-2
+    # Words are not scaled, so the rare ones need a far weaker penalty than the commonest.
+    penalised, depth = net.units > 0, 1e-4 if rows.count > problem.size or rows.has_words else 1e-2
     if not penalised.any():
         return np.ones(1)
     if asked.l1_ratio > 0:
@@ -113,10 +114,13 @@ def _path(problem: Problem, start: Array, strengths: Array, net: ElasticNet, con
         point = found.point
 
 
-def _overfits(losses: Array) -> bool:
+def _overfits(losses: Array, is_sparse: bool) -> bool:
     """Whether the held-out loss has long been rising, and is far above even the flat model's. Going on costs most."""
     rising = len(losses) > 4 and (np.diff(losses[-5:]) > 0).all()
-    return bool(rising and losses[-1] > losses[0] + abs(losses[0]) + abs(losses.min()))
+    gain = losses[0] - losses.min()
+    # Sparse fits slow down most as the penalty fades, so for them it is enough to have lost a tenth of a clear gain.
+    has_turned = is_sparse and gain > 0.05 * abs(losses[0]) and losses[-1] - losses.min() > 0.1 * gain
+    return bool(rising and (has_turned or losses[-1] > losses[0] + abs(losses[0]) + abs(losses.min())))
 
 
 def _part(fold: int, own: bool, folded: tuple[Block, Array]) -> Iterator[Block]:

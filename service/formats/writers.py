@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from glm_engine.data.arrow import is_time, times_as_text
+from glm_engine.data.sparse_input import is_sparse_type
 from glm_engine.data.text.writing import write_csv
 from service.formats import media
 from service.formats.readers.contents import gathered
@@ -41,6 +42,11 @@ def encoded(batches: Iterable[Batch], media_type: str, separator: str = ",") -> 
 def as_text(cells: pa.Array) -> pa.Array:
     if is_time(cells.type):
         return times_as_text(cells)
+    if is_sparse_type(cells.type):
+        rows = (
+            zip(row["indices"] or (), row["values"] or (), strict=False) if row else () for row in cells.to_pylist()
+        )
+        return pa.array([" ".join(f"{index}:{value}" for index, value in row) for row in rows], pa.string())
     try:
         return cells.cast(pa.string())
     except pa.ArrowException:

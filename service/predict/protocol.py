@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glm_engine import InputError, Labels, Model, Prediction, PredictOptions, Table, listing, quote, suggestion
-from glm_engine.data.sparse import SparseRows
 from service.formats.json_decoding import as_floats, as_matrix, decode
 from service.predict.cache import Served
 from service.predict.messages import InferRequest, InputTensor, RequestedOutput
@@ -217,9 +216,6 @@ def describe(model: Model) -> dict[str, Any]:
             _metadata(c.name, as_tensor(c.levels or ["2024-01-31" if c.name in times else 0.0]), [-1]) for c in inputs
         ]
     no_rows = Table.of({c.name: Labels(np.empty(0, np.int32), c.levels) if c.levels else np.empty(0) for c in inputs})
-    no_rows = no_rows.with_columns(
-        {name: SparseRows.empty(own.size) for name, own in sparse.items() if not own.is_text}
-    )
     made = [
         _metadata(name, values, [len(values) or -1, *values.shape[1:]])
         for name, values in _outputs(model.predict(no_rows)).items()
