@@ -74,6 +74,12 @@ def test_its_columns_drift_against_the_frequencys_rows():
     }
 
 
+def test_neither_a_loading_nor_the_rows_without_claims_count_as_drift():
+    outcome = combine(pair(0), loading=1.5).drift(policies())["outcome"]
+    assert (outcome["rows"], outcome["drifted"]) == (3000, False)
+    assert outcome["ratio"] == pytest.approx(1 / 1.5, rel=0.01)
+
+
 def test_its_table_has_the_frequencys_exposure_or_says_whose():
     document = tariff(combine({"cost": severity("zone + east"), "count": frequency("zone + fuel + young")}))
     assert [table["exposure_unit"] for table in document["tables"]] == ["years", "years", "years", "claims"]
