@@ -5,6 +5,8 @@ To add a model of `samples.SPECS` under today's format: python -m tests.export.t
 
 import json
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +27,29 @@ def answers(model, rows):
     return found
 
 
+def stored_answers(stored):
+    return answers(Model.from_json(json.dumps(stored["model"])), stored["rows"])
+
+
+@pytest.fixture(scope="module")
+def without_avx512():
+    """A process with the arithmetic that wrote the answers.
+
+    NumPy's AVX-512 `exp` rounds its last bit otherwise, and a class's interval magnifies that by differencing.
+    """
+    with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, get_context("spawn")) as process:
+        patch.setenv("NPY_DISABLE_CPU_FEATURES", "X86_V4 AVX512_ICL AVX512_SPR")
+        yield process
+
+
 def test_there_are_files_of_the_current_version():
     assert list(FOLDER.glob(f"v{samples.model('poisson-log').file.format_version}-*.json"))
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
-def test_a_stored_model_keeps_its_answers(path):
+def test_a_stored_model_keeps_its_answers(path, without_avx512):
     stored = json.loads(path.read_text())
-    found = answers(Model.from_json(json.dumps(stored["model"])), stored["rows"])
+    found = without_avx512.submit(stored_answers, stored).result()
     assert found.keys() == stored["answers"].keys()
     for name, expected in stored["answers"].items():
         # An update is a fit, and stops within its tolerance of the optimum.
