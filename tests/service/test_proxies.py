@@ -128,7 +128,8 @@ def test_the_next_page_is_behind_the_proxy(proxied):
 def test_the_pages_link_through_the_proxy(proxied):
     home = proxied.get("/", headers=PAGE)
     links = re.findall(r'<a href="([^"]+)"', home.text)
-    docs, report = follow(proxied, home, links[0]), follow(proxied, home, links[-1])
+    docs = follow(proxied, home, links[0])
+    report = follow(proxied, home, re.search(r'href="([^"]+/report)"', home.text)[1])
     assert "model report" in report.text
     for asset in re.findall(r'(?:src|href)="([^"]+)"', docs.text):
         follow(proxied, docs, asset)
