@@ -50,8 +50,8 @@ def rows_of(output, **dialect):
 
 def test_train_prints_the_summary_that_r_prints(run, motor):
     lines = [line.split() for line in motor.splitlines()]
-    assert ["Coefficient", "Estimate", "Std.", "Error", "z", "value", "Pr(>|z|)"] in lines
-    assert ["district[4]", "0.234205", "0.0616733", "3.798", "0.000146", "***"] in lines
+    assert ["Coefficient", "Estimate", "Std.", "Error", "z", "value", "Pr(>|z|)", "Relativity"] in lines
+    assert ["district[4]", "0.234205", "0.0616733", "3.798", "0.000146", "***", "1.264"] in lines
     assert "Residual deviance: 51.42 on 54 degrees of freedom" in motor
     assert run("show command-motor").stdout == motor
 
