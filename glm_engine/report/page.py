@@ -27,6 +27,7 @@ _HEADLINES = {
     "aliased": "Redundant columns",
     "boundary": "The fit lies on a boundary",
     "concurvity": "Smooths that stand in for other terms",
+    "empty_rows": "Empty rows were skipped",
     "few_clusters": "Few clusters",
     "many_levels": "Many absorbed levels: the standard errors are too small",
     "largest_listed": "Only the largest coefficients are listed",
