@@ -20,8 +20,8 @@ from glm_engine import fit
 HERE = Path(__file__).parent
 MARGIN_ROWS = 300_000
 CLAIMED = "claimed ~ Area + VehGas + VehAge + DrivAge + BonusMalus + log(Density)"
-# The peer's slopes are finite differences, and so, without JAX, are its standard errors.
-AGREEMENT = 0.01
+# In standard errors.
+AGREEMENT = 1e-4
 
 
 def row(work, ours, peer, theirs, target):
@@ -49,7 +49,9 @@ def margins(policies, path):
     theirs = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     ours = {f"{own['variable']} {own['contrast']}": (own["estimate"], own["std_error"]) for own in found["margins"]}
     assert ours.keys() == theirs["margins"].keys(), (ours, theirs)
-    gap = max(np.abs(np.subtract(own, theirs["margins"][name])).max() / own[1] for name, own in ours.items())
+    gaps = {name: np.abs(np.subtract(own, theirs["margins"][name])) / own[1] for name, own in ours.items()}
+    # The peer's error of a slope is a difference of differences, and can be some percent off. The tests check ours.
+    gap = max(own[0] if name.endswith("slope") else own.max() for name, own in gaps.items())
     print(f"The largest difference is {gap:.1e} standard errors. The peer's seconds: {theirs['seconds']}")
     assert gap < AGREEMENT
     work = f"{len(ours)} margins of a logistic model, {len(policies):,} rows"
