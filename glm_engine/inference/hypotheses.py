@@ -25,7 +25,7 @@ class Hypothesis(NamedTuple):
 
     @property
     def df(self) -> int:
-        return len(self.slack) - self.slack.shape[1]
+        return len(self.slack) - int(self.slack.shape[1])
 
 
 class Hypotheses:

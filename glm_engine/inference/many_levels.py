@@ -41,7 +41,8 @@ def _across_clusters(rows: TrainingSet, terms: list[Placed], way: int) -> list[P
     """Those with a level in several clusters, whose numbers then have a variance."""
 
     def numbers(block: Block) -> Array:
-        return np.asarray(block.clusters, float)[way]
+        assert block.clusters is not None
+        return np.asarray(block.clusters[way], float)
 
     sums, squares = rows.level_sums(numbers), rows.level_sums(lambda block: np.square(numbers(block)))
     varies = squares != np.rint(sums / np.maximum(rows.column_rows, 1)) * sums

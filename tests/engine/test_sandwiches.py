@@ -1,9 +1,11 @@
 """HC1, HC3 and two-way clusters beside large factors, and the covariance as a matrix."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from glm_engine import InputError, fit
+from glm_engine import Files, InputError, fit
 from glm_engine.design import size
 from tests.engine.samples import column, simulate
 
@@ -82,3 +84,20 @@ def test_a_part_of_the_matrix_and_its_refusals():
         model.covariance(["c"])
     with pytest.raises(InputError, match="lasso"):
         fit(sample(), family="poisson", formula="y ~ a", penalty={"alpha": 0.01, "l1_ratio": 1}).covariance()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"covariance": "HC3"},
+        {"covariance": {"cluster": ["firm", "year"]}},
+        {"tests": "likelihood"},
+        {"penalty": {"alpha": "cv", "n_alphas": 3, "group": "firm"}},
+    ],
+    ids=str,
+)
+def test_streamed_rows_give_the_same_bounds(options, tmp_path):
+    pq.write_table(pa.table(sample()), tmp_path / "rows.parquet", row_group_size=250)
+    sources = sample(), Files([tmp_path / "rows.parquet"])
+    held, streamed = (fit(rows, family="poisson", formula="y ~ a + g", **options) for rows in sources)
+    assert column(streamed, "upper") == pytest.approx(column(held, "upper"), 1e-5)
