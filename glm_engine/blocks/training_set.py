@@ -19,6 +19,7 @@ from glm_engine.design.coding import Coding, Remainders
 from glm_engine.design.encoder import Encoded, Encoder
 from glm_engine.design.matrix import Design
 from glm_engine.design.outcome import as_rate, is_rate
+from glm_engine.design.size import is_wide_walk
 from glm_engine.design.slots import Slots
 from glm_engine.errors import InputError
 from glm_engine.families.base import Family
@@ -173,6 +174,10 @@ def _sparse_rows(profiled: list[tuple[Block, Profile]], encoder: Encoder, coding
     """They are held here, whatever their source: a step takes hundreds of products with them."""
     blocks, encoding = balanced([block for block, _ in profiled]), encoder.encoding
     profile = Profile(*reduce(add_each, (own for _, own in profiled)))
+    if is_wide_walk(encoding, encoder.spec, encoder.family.predictors) and encoder.spec.solver.learning_rate:
+        # The literal rules read no scale, and finding them would take as long as several epochs.
+        scales = Scales(np.zeros(coding.width), *np.ones((2, coding.width)))
+        return TrainingSet(blocks, profile.rows, coding, profile, scales, scales, is_sparse=True)
     mean, variance, reach = column_moments(blocks, profile.target.weight, coding.shape.dense)
     # Only a column that is more than half full has a mean above its spread, and may be centred.
     scales = _scales(profile, coding, np.where(np.square(mean) > variance, mean, 0), variance, reach)

@@ -120,6 +120,8 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         """What a column is, where neither a model nor the request says."""
+        if self._matrix is not None and name in self._matrix and name in self._sources:
+            return "number"
         column = self[name]
         if isinstance(column, SparseRows):
             return "sparse"

@@ -89,6 +89,8 @@ class Factorization:
 
     def inverse_at(self, first: Array, second: Array) -> Array:
         """Entries of H⁻¹. Each pair lies in the dense block, or within one level."""
+        if self.elimination is None and "dense_inverse" not in vars(self) and np.array_equal(first, second):
+            return np.asarray(np.einsum("ij,ij->i", self.dense_root, self.dense_root)[first])
         entries, inside = np.empty(len(first)), first < self.dense_size
         entries[inside] = self.dense_inverse[first[inside], second[inside]]
         if not inside.all():
