@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from glm_engine import InputError, Needs
 from glm_engine.data.columns import LONG
@@ -14,6 +15,8 @@ from glm_engine.data.text.conversion import Converter
 from service.formats.datasets import opened
 from service.formats.readers import parquet
 
+# Without a buffer, pyarrow reads a row group's whole column at once.
+_BUFFER_BYTES = 2**20
 # With a leading zero, or too long for a float.
 _CODE = r"^\s*[+-]?(?:0[0-9]+|[0-9]{16,})\s*$"
 
@@ -38,8 +41,8 @@ def as_values(batch: pa.RecordBatch, columns: Mapping[str, Converter | None]) ->
 
 def rows_of(stored: Path, names: list[str], as_typed: bool) -> Iterator[pa.RecordBatch]:
     columns = dict.fromkeys(names) if as_typed else converters(stored, names)
-    with pa.OSFile(str(stored)) as native:
-        for batch in parquet.batches(parquet.open_parquet(native, plain=names), names):
+    with pq.ParquetFile(stored, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+        for batch in parquet.batches(file, names):
             yield as_values(batch, columns)
 
 

@@ -15,7 +15,6 @@ from service.formats import media
 from service.formats.readers.contents import gathered
 from service.formats.values import plain
 
-Batch = pa.RecordBatch | pa.Table
 _GROUP_ROWS = 2**18
 # Making these into objects holds the interpreter's lock for about a millisecond.
 _JSON_VALUES = 2**12
@@ -26,7 +25,7 @@ _BINARY_WRITERS = {
 }
 
 
-def encoded(batches: Iterable[Batch], media_type: str, separator: str = ",") -> Iterator[bytes]:
+def encoded(batches: Iterable[pa.RecordBatch | pa.Table], media_type: str, separator: str = ",") -> Iterator[bytes]:
     """There must be at least one batch, and all have the same columns."""
     tables = (pa.table(list(map(plain, batch.columns)), batch.schema.names) for batch in batches)
     if media_type in _BINARY_WRITERS:

@@ -6,19 +6,18 @@ leaves a copy where the others can read it.
 
 import asyncio
 import contextlib
+import json
 import os
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-import orjson
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
 from service.jobs.usage import Usage
 from service.predict.cache import Served
-from service.store.models import Entry
 
 _OTHER = "(other)"
 _LABELS = ["name", "version"]
@@ -32,7 +31,7 @@ _COUNTERS = {
 }
 
 
-@dataclass(slots=True)
+@dataclass
 class _Counts:
     name: str
     version: str
@@ -61,7 +60,7 @@ class ModelMetrics(Collector):
         self._other = _Counts(_OTHER, "")
         self._unshared = False
 
-    def count(self, model: Served | Entry, usage: Usage | None, refused: bool) -> None:
+    def count(self, model: Served, usage: Usage | None, refused: bool) -> None:
         counts = self._counts.get(model.id) or self._admit(model)
         counts.used_at = time.time()
         counts.requests += 1
@@ -92,7 +91,7 @@ class ModelMetrics(Collector):
                 means.add_metric([counts.name, counts.version], counts.total / counts.summed)
         yield from (sums, means)
 
-    def _admit(self, model: Served | Entry) -> _Counts:
+    def _admit(self, model: Served) -> _Counts:
         if len(self._counts) >= self._most:
             self._other.add(self._counts.pop(min(self._counts, key=lambda key: self._counts[key].used_at)))
         return self._counts.setdefault(model.id, _Counts(model.name or model.id, str(model.version or "")))
@@ -103,13 +102,13 @@ class ModelMetrics(Collector):
     def _share(self, file: Path) -> None:
         self._unshared, draft = False, file.with_suffix(".draft")
         with contextlib.suppress(OSError):  # On a full disk, the others go on with the last copy.
-            draft.write_bytes(orjson.dumps(list(map(astuple, self._own()))))
+            draft.write_text(json.dumps(self._own(), default=vars))
             draft.replace(file)
 
     def _of_siblings(self) -> Iterator[_Counts]:
         for file in self._file.parent.glob("models-*.json") if self._file else ():
             if file != self._file:
-                yield from (_Counts(*values[:-1], values[-1] or 0) for values in orjson.loads(file.read_bytes()))
+                yield from (_Counts(**fields) for fields in json.loads(file.read_text()))
 
     def _bounded(self, found: Iterable[_Counts]) -> list[_Counts]:
         joined: dict[tuple[str, str], _Counts] = {}

@@ -48,8 +48,9 @@ def judge(settings: Settings, folders: Folders, job: Message, _progress: object)
     served, title = Model.from_json(job["served"], limits=None), f"{job['name']}@{job['served_version']}"
     try:
         comparison = compare(served, new, _rows(settings, folders, job, served), held_out_by=new.spec)
-        scores["served_score"], scores["score"] = _scores(rule.metric, comparison)
-        passed, reason = _weigh(rule, scores["score"], scores["served_score"], title)
+        served_score, score = _scores(rule.metric, comparison)
+        scores |= {"score": score, "served_score": served_score}
+        passed, reason = _weigh(rule, score, served_score, title)
     except InputError as error:
         passed, reason = False, f"It cannot be compared with {title} on the held-out rows. {error.detail}"
     if added := [name for name in new.needs.columns if name not in served.needs.columns]:

@@ -90,14 +90,18 @@ class Tasks:
         task = {"kind": "score", "model": model_id, "request": request.model_dump(mode="json")}
         return {"spec": None, "task": task | {"source": origin._asdict(), "dataset": origin.dataset}}
 
-    def predict_file(self, model_id: str, reading: dict[str, str], fields: dict[str, Any], media_type: str) -> Message:
+    def predict_file(
+        self, document: bytes, reading: dict[str, str], fields: dict[str, Any], media_type: str
+    ) -> Message:
         from service.jobs.scoring.whole_file import WholeFile
 
         def require_wanted(_progress: object) -> None:
             if not self.folder.exists():
                 raise Conflict("The client has left.")
 
-        model, request, result = self._model(model_id), BulkOptions.parse(fields), self.folder / "result"
+        self._weigh(len(document))
+        model = Model.from_json(document, limits=None)
+        request, result = BulkOptions.parse(fields), self.folder / "result"
         with self._file_limits(self.settings.max_decompressed_bytes) as limits:
             file = WholeFile(self.folder / rows.BODY, formats.ReadOptions.parse(reading), limits, model)
         self._weigh(file.description.rows * model.predictor.costs.of(request.options).row_values)

@@ -12,13 +12,12 @@ from service.http.openapi import file_body, json_body, problems, query_parameter
 from service.http.routes.documents import Reference, Shared, Wait
 from service.http.routes.jobs import Job, read_job
 from service.http.routes.predict import while_wanted
-from service.http.routes.references import on_model, on_ready_model
+from service.http.routes.references import on_ready_model
 from service.http.routes.training import IdempotencyKey, submit
 from service.jobs.process import Message
 from service.jobs.requests import BulkOptions, Scoring
 from service.jobs.usage import Usage
 from service.predict.question import option_fields
-from service.store.models import Entry
 
 router = APIRouter(tags=["Scoring"])
 
@@ -61,16 +60,13 @@ async def predict_file(request: Request, shared: Shared, reference: Reference) -
     reading = {name: query.pop(name) for name in query.keys() & ReadOptions.model_fields}
     reading = with_charset(reading, request.headers.get("content-type", ""))
     # A wrong option or model should not have to wait for the upload.
-    ReadOptions.parse(reading), BulkOptions.parse(query)
-    (await asyncio.to_thread(shared.store.models.resolve, reference)).require_ready()
-
-    async def predict(model: Entry) -> Response:
-        model.require_ready()
-        request.scope["model"] = model
-        work = body.run("predict_file", model_id=model.id, reading=reading, fields=query, media_type=media_type)
+    ReadOptions.parse(reading)
+    with_curvature = "interval" in BulkOptions.parse(query).include
+    served = request.scope["model"] = await shared.cache.get(reference)
+    # The model comes from our memory, so that it makes no difference if it is deleted or the database is down.
+    document = await asyncio.to_thread(served.model.to_json, with_curvature)
+    async with receive(request) as body:
+        work = body.run("predict_file", document=document, reading=reading, fields=query, media_type=media_type)
         result = await while_wanted(work, request.receive, shared)
         request.scope["usage"] = Usage(*result["usage"])
-        return await asyncio.to_thread(send_file, Path(result["file"]), media_type, {"x-model-id": model.id})
-
-    async with receive(request) as body:
-        return await on_model(shared, reference, predict)
+        return await asyncio.to_thread(send_file, Path(result["file"]), media_type, {"x-model-id": served.id})

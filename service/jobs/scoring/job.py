@@ -1,5 +1,6 @@
 """A scoring job: checked before it is queued, and run by a worker."""
 
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -55,10 +56,11 @@ def run(settings: Settings, folders: Folders, job: Message, progress: Progress) 
         files = Files([stored], settings.dask_scheduler if origin.streamed else None)
     else:
         files = rows.find_files(settings, origin.files or "", model)
-    # An attempt that has lost its claim may still be writing, so each has a file of its own.
-    for stale in folder.glob("scores-*"):
-        stale.unlink(missing_ok=True)
-    written, result = (folder / f"scores-{job['attempt']}{ending}" for ending in (".part", ".parquet"))
+    # An attempt that has lost its claim may still be writing, so each has a folder of its own.
+    for earlier in range(job["attempt"]):
+        shutil.rmtree(folder / f"attempt-{earlier}", ignore_errors=True)
+    (own := folder / f"attempt-{job['attempt']}").mkdir()
+    written, result = own / "scores.part", own / "scores.parquet"
     count, usage = write_scores(predictor, files, written, progress)
     description = formats.ingest(written, result, formats.ReadOptions(), _NO_LIMITS)
     sync(result)
