@@ -33,7 +33,7 @@ openapi: $(VENV)/.dev
 # DATA is the folder that holds fremtpl2.parquet, housing.parquet and nist/: see docs/performance.md.
 bench: $(VENV)/.dev
 	@test -d "$(DATA)" || { echo "Name the data folder: make bench DATA=path" >&2; exit 2; }
-	for part in fitting serving scale scoring report accuracy validation; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
+	for part in fitting serving scale scoring after_the_fit report accuracy validation; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
 	for part in reading operations publish; do $(BIN)/python -m benchmarks.$$part || exit; done
 
 $(BIN)/python:

@@ -76,7 +76,7 @@ def chart():
 
 
 def main():
-    tables = {name: comparison(name) for name in ("fitting", "serving", "scale", "scoring")}
+    tables = {name: comparison(name) for name in ("fitting", "serving", "scale", "after_the_fit", "scoring")}
     tables |= {make.__name__: make() for make in (operations, reading, report)}
     marked = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
     PAGE.write_text(marked.sub(lambda at: f"<!-- {at[1]} -->\n{tables[at[1]]}\n<!-- end -->", PAGE.read_text()))

@@ -9,7 +9,7 @@ from .families import FamilyDescription, describe_families
 from .machine import memory_bytes, thread_count
 from .model.batch import predict_together
 from .model.model import Input, Model
-from .model.prediction import Prediction
+from .model.predicted import Prediction
 from .model.summary import Finding, Summary
 from .model.validation.comparison import compare, comparison_needs
 from .model.voiding import FitWarning

@@ -19,7 +19,7 @@ from glm_engine.data.table import Table, default_names
 from glm_engine.errors import InputError, listing, quote
 from glm_engine.families import FAMILIES
 from glm_engine.model.model import Model
-from glm_engine.model.prediction import Prediction
+from glm_engine.model.predicted import Prediction
 from glm_engine.model.voiding import VOIDING, FitWarning
 from glm_engine.spec import Spec
 

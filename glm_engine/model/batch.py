@@ -8,7 +8,7 @@ import numpy as np
 from glm_engine.data.table import Table
 from glm_engine.errors import InputError
 from glm_engine.model.model import Model
-from glm_engine.model.prediction import Prediction
+from glm_engine.model.predicted import Prediction
 from glm_engine.plan import Needs
 from glm_engine.spec import PredictOptions
 

@@ -23,7 +23,8 @@ from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.model.frames import Captions
 from glm_engine.model.margins.averages import MarginOptions, margins
 from glm_engine.model.migration import migrated
-from glm_engine.model.prediction import Prediction, Predictor
+from glm_engine.model.predicted import Prediction
+from glm_engine.model.prediction import Predictor
 from glm_engine.model.residuals import residuals
 from glm_engine.model.summary import Coefficient, Summary
 from glm_engine.model.validation.documents import Histograms
