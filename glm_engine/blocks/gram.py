@@ -82,18 +82,21 @@ class Gram:
     def square(self, at: int) -> Array:
         """Among the small columns."""
         first, small = self.shape.first_coded, self.shape.small
-        half, diagonal = self.top[at], self.top[at].diagonal()
+        square, top, own = np.empty((small, small)), self.top[at], slice(small - first)
+        np.add(top, top.T, out=square[:first, :first])
         if small > first:
-            half = np.vstack([np.pad(half, ((0, 0), (0, small - first))), self.rows(at, slice(small - first))])
-            diagonal = np.append(diagonal, self.diagonal[at, : small - first])
-        square: Array = half + half.T
-        square.flat[:: small + 1] = diagonal
+            np.add(self.by_small[at, own], self.by_small[at, own].T, out=square[first:, first:])
+            square[first:, :first] = self._against_top(at, own)
+            square[:first, first:] = square[first:, :first].T
+        square.flat[:: small + 1] = np.append(top.diagonal(), self.diagonal[at, own])
         return square
 
     def rows(self, at: int, chosen: slice) -> Array:
         """Some coded columns against the small columns."""
-        by_dense = np.hstack([self.totals[at, chosen, None], *self.by_dense[at, :, chosen]])
-        return np.hstack([by_dense[:, : self.shape.first_coded], self.by_small[at, chosen]])
+        return np.hstack([self._against_top(at, chosen), self.by_small[at, chosen]])
+
+    def _against_top(self, at: int, chosen: slice) -> Array:
+        return np.hstack([self.totals[at, chosen, None], *self.by_dense[at, :, chosen]])[:, : self.shape.first_coded]
 
     def _add_coded(self, at: int, design: Design, weight: Array) -> None:
         numbers, codes, values = design

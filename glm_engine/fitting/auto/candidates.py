@@ -20,7 +20,7 @@ _THIRDS, _BEST_PAIRS = 8, 5
 # The prior variances that are tried, times the largest information of a coefficient.
 _SCALES = 4.0 ** np.arange(-1, 8)
 # Finer knots must add this much log likelihood for each column, and in all this share of what the finest gain.
-_COLUMN_PRICE, _SHARE_GIVEN_UP = 0.01, 0.05
+_COLUMN_PRICE, _SHARE_GIVEN_UP = 0.03, 0.05
 START = 0.5
 _THREAD_ROWS = 30_000
 
@@ -60,7 +60,7 @@ class Grid:
         Each is weighed against its own rows' squared residuals where those are larger than the family expects. One
         outlier can then never make a candidate.
         """
-        tables = [margin.at(own.points) for margin, own in zip(margins, self.bins, strict=True)]
+        tables, kept = zip(*(margin.contrasts(own.points) for margin, own in zip(margins, self.bins, strict=True)), strict=True)
         scores = along_axes(self.scores, tables)
         information, squares = np.split(along_axes(self.spreads, [table * table for table in tables]), 2)
         z_squared = scores * scores / (np.maximum(self.dispersion * information, squares) + 1e-300)
@@ -69,7 +69,7 @@ class Grid:
         _best_variances(spectra, information, z_squared, _SCALES, gains, variances)
         # The spectra overlap, so those that gain about as much share the variance among them.
         shares = np.square(np.maximum(gains / max(gains.max(), 1e-300), 0.1))
-        return Candidate(margins, float(gains.max()), START * variances * shares / max(shares.sum(), 1))
+        return Candidate(margins, float(gains.max()) * math.prod(kept), START * variances * shares / max(shares.sum(), 1))
 
     def cheapest(self, finest: Candidate, least: tuple[Margin, ...]) -> Candidate:
         """With the knots that pay, and no fewer than the `least` have."""

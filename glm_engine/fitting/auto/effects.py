@@ -14,7 +14,7 @@ from glm_engine.stored import finite
 from glm_engine.terms.auto import Auto, name_of
 
 # A column whose prior variance is this share of its estimate's would save about 0.01 of deviance, so it is held at 0.
-FAINT = 0.1
+FAINT = 0.05
 
 
 @dataclass(eq=False)

@@ -52,6 +52,12 @@ class Margin:
         support = feature.distinct.values.tolist() if is_at_knots and self.size > 1 else None
         return Number(name=feature.name, expression=feature.plain.expression, basis=basis, support=support)
 
+    def contrasts(self, points: Array) -> tuple[Array, float]:
+        """As `at`, but with levels centred too; and the share of those columns that is then not redundant."""
+        if not isinstance(group := self.feature.plain, Group):
+            return self.at(points), 1.0
+        return self.at(points) - np.append(group.counts, 0) / sum(group.counts), 1 - 1 / len(group.counts)
+
     def at(self, points: Array) -> Array:
         """Points × columns"""
         if self.knots is None or self.table is None:

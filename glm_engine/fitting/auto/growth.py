@@ -9,7 +9,8 @@ from glm_engine.fitting.auto.hurdles import Hurdles
 
 # The share of its hurdle that earns a candidate a fit. It is less than the whole, because a score takes no
 # account of how the other terms would make room.
-SCORED_SHARE = 0.6
+SCORED_SHARE = 0.5
+CURVE_GAIN = 0.0
 # One that was fitted and dropped is tried again only if it promises this many times as much.
 _AGAIN = 2.0
 BATCH = 8
@@ -28,14 +29,16 @@ class Growth:
         self.features, self.hurdles, self.most_interactions = features, hurdles, most_interactions
         self.budget = int(min(BUDGET * hurdles.rows ** (1 / 3), _MOST_COEFFICIENTS) / predictors)
         self.scored: set[tuple[Feature, ...]] = set()
+        self.promised = 0.0
+        """What the candidates that were last added are expected to gain."""
         self._tried: dict[tuple[Feature, ...], float] = {}
 
     def grown(self, effects: list[Effect], residuals: Residuals, with_interactions: bool) -> list[Effect]:
-        by_features = {effect.features: effect for effect in effects}
+        by_features, self.promised = {effect.features: effect for effect in effects}, 0.0
         # The main effects may have the whole budget again, for there may be many that all need their curves.
         room = self.budget - sum(effect.size for effect in effects if effect.is_curve)
         for candidate in sorted(curves(effects, residuals), key=lambda own: -own.gain):
-            needed = SCORED_SHARE * self.hurdles.needed(1, 1 + sum(own.is_curve for own in by_features.values()))
+            needed = CURVE_GAIN
             if size_of(candidate.margins) <= room and self._is_worth_trying(candidate, needed):
                 room -= self._add(candidate, by_features)
         if with_interactions and self.most_interactions != 0:
@@ -70,7 +73,7 @@ class Growth:
 
     def _is_worth_trying(self, candidate: Candidate, needed: float) -> bool:
         features = _features(candidate)
-        if candidate.gain < max(needed, _AGAIN * self._tried.get(features, 0)):
+        if candidate.gain < (_AGAIN * self._tried[features] + 0.5 if features in self._tried else needed):
             return False
         self._tried[features] = candidate.gain
         return True
@@ -84,6 +87,7 @@ class Growth:
         else:
             effect = Effect(candidate.margins, candidate.mix, np.zeros((1, size)))
         by_features[features] = effect
+        self.promised += candidate.gain
         return size - (old.size if old else 0)
 
 

@@ -8,7 +8,9 @@ import math
 from typing import NamedTuple
 
 # The evidence is taken at fitted variances, which flatters it by about this much.
-CURVE, INTERACTION = 1.0, 2.0
+CURVE, INTERACTION = 0.0, 1.0
+CAUTION=0.5
+LEAST=0.3
 # A false term costs about twice its evidence in deviance. Below this many rows that would show, so more is asked.
 FEW_ROWS = 2000
 
@@ -23,5 +25,5 @@ class Hurdles(NamedTuple):
         """For a term of so many features, where it would be one of `found` curves or interactions."""
         caution = max(math.log(FEW_ROWS / self.rows), 0)
         if order == 1:
-            return CURVE + caution / 2 + math.log(max(self.numbers / found, 1))
+            return max(CURVE + caution * CAUTION + math.log(max(self.numbers - found + 1, 1) / found), LEAST)
         return INTERACTION + caution + math.log(max(math.comb(self.features, 2) / found, 1)) + order - 2

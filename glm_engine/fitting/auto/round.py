@@ -22,7 +22,7 @@ from glm_engine.solvers.strengths import Strengths
 
 # The share of the information that is taken from the squared scores, and not from the family. On average the two are
 # the same. But one row that is badly mispredicted can then promise a gain of at most half this number's inverse.
-EMPIRICAL = 0.1
+EMPIRICAL = 0.05
 # A column with less than this is dropped, as long as all that are dropped are expected to cost under this share of the
 # deviance. So many slight effects are kept together, where none would be kept alone.
 _COLUMN_EVIDENCE, _NEGLIGIBLE = 1.0, 0.002

@@ -33,6 +33,7 @@ from glm_engine.terms.auto import Auto
 ROUNDS = 7
 INVERSIONS = 3
 LITTLE = 0.03
+PROMISE = 0.01
 # If a round took more than this share off the loss, its weights and dispersion were off, and it is done again.
 _MOVED = 0.05
 # The plain model is only a start, so it is fitted to within this many standard errors.
@@ -65,7 +66,8 @@ def search(
     plain_loss = fitter.last.loss
     for number in range(ROUNDS):
         grown = growth.grown(effects, fitter.last.residuals(), with_interactions=number > 0)
-        if grown == effects and number > 0:
+        gained = (plain_loss - fitter.last.loss) / fitter.last.dispersion
+        if number and growth.promised <= PROMISE * max(gained, 0):
             break
         effects = fitter.fit(grown) if grown != effects else effects
         if number and fitter.last.first_loss - fitter.last.loss < LITTLE * (plain_loss - fitter.last.loss):
