@@ -5,15 +5,13 @@ from typing import Literal
 import numpy as np
 
 from glm_engine.fitting.auto.effects import Effect
+from glm_engine.fitting.auto.round import CLEAR
+from glm_engine.fitting.auto.state import State
 from glm_engine.model.search import Chosen, LeftOut, Search
 
-# Below this log Bayes factor a main effect did not earn its place alone.
-_CLEAR = 1.0
 
-
-def account_of(
-    effects: list[Effect], dropped: list[Effect], left_out: list[LeftOut], rows: int, dispersion: float, tried: int
-) -> Search:
+def account_of(state: State, dropped: list[Effect], left_out: list[LeftOut], rows: int, tried: int) -> Search:
+    effects, dispersion = state.effects, state.dispersion
     terms = [_chosen(effect, effects) for effect in sorted(effects, key=lambda effect: -effect.importance)]
     needless = [
         LeftOut(name=effect.features[0].name, reason="Beside the other terms, it has no effect beyond chance.")
@@ -24,7 +22,7 @@ def account_of(
 
 def _chosen(effect: Effect, effects: list[Effect]) -> Chosen:
     shape, reason = _shape(effect)
-    if not effect.is_interaction and effect.evidence < _CLEAR:
+    if not effect.is_interaction and effect.evidence < CLEAR:
         feature = effect.features[0]
         if any(other.is_interaction and feature in other.features for other in effects):
             reason = "It does little alone, but is part of an interaction."

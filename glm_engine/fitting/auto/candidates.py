@@ -11,6 +11,7 @@ from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory
 from glm_engine.fitting.auto.effects import Effect, along_axes, size_of, spectra_of
 from glm_engine.fitting.auto.features import Binned, Feature, Margin
+from glm_engine.fitting.auto.noise import Residuals
 from glm_engine.linalg.compiling import add_four, kernel
 
 # Every pair of so many of the most important features is scored, and so many other pairs whose product stands out.
@@ -21,16 +22,9 @@ _THIRDS, _BEST_PAIRS = 8, 5
 _SCALES = 4.0 ** np.arange(-1, 8)
 # Finer knots must add this much log likelihood for each column, and in all this share of what the finest gain.
 _COLUMN_PRICE, _SHARE_GIVEN_UP = 0.03, 0.05
-START = 0.5
+# The other terms take up some of what a candidate is scored for, so it starts with this share of its best variance.
+_START = 0.5
 _THREAD_ROWS = 30_000
-
-
-class Residuals(NamedTuple):
-    """Predictors × rows"""
-
-    score: Array
-    information: Array
-    dispersion: float
 
 
 class Candidate(NamedTuple):
@@ -39,6 +33,10 @@ class Candidate(NamedTuple):
     """In log marginal likelihood, if the other terms stayed as they are."""
     mix: Array
 
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(margin.feature for margin in self.margins)
+
 
 class Grid:
     """The residuals, summed by the bins of some features."""
@@ -46,12 +44,12 @@ class Grid:
     def __init__(self, bins: Sequence[Binned], residuals: Residuals) -> None:
         self.bins, self.dispersion = bins, residuals.dispersion
         sizes = [len(own.points) for own in bins]
-        sums = np.zeros((len(residuals.score), math.prod(sizes), 4))
+        sums = np.zeros((len(residuals.scores), math.prod(sizes), 4))
         # The loop takes three features. Those that are not there repeat the first, and count for nothing.
         codes, strides = [own.codes for own in (*bins, bins[0], bins[0])[:3]], np.zeros(3, np.intp)
         strides[: len(bins)] = np.cumprod([1, *sizes[:-1]])
-        for score, information, into in zip(residuals.score, residuals.information, sums, strict=True):
-            _sum_by_cell(*codes, strides, score, information, into)
+        for scores, squares, information, into in zip(*residuals[:3], sums, strict=True):
+            _sum_by_cell(codes[0], codes[1], codes[2], strides, scores, squares, information, into)
         self.scores, self.spreads = sums[:, :, 0], np.vstack([sums[:, :, 1], sums[:, :, 2]])
 
     def scored(self, margins: tuple[Margin, ...]) -> Candidate:
@@ -60,7 +58,8 @@ class Grid:
         Each is weighed against its own rows' squared residuals where those are larger than the family expects. One
         outlier can then never make a candidate.
         """
-        tables, kept = zip(*(margin.contrasts(own.points) for margin, own in zip(margins, self.bins, strict=True)), strict=True)
+        pairs = zip(margins, self.bins, strict=True)
+        tables, kept = zip(*(margin.contrasts(own.points) for margin, own in pairs), strict=True)
         scores = along_axes(self.scores, tables)
         information, squares = np.split(along_axes(self.spreads, [table * table for table in tables]), 2)
         z_squared = scores * scores / (np.maximum(self.dispersion * information, squares) + 1e-300)
@@ -69,7 +68,9 @@ class Grid:
         _best_variances(spectra, information, z_squared, _SCALES, gains, variances)
         # The spectra overlap, so those that gain about as much share the variance among them.
         shares = np.square(np.maximum(gains / max(gains.max(), 1e-300), 0.1))
-        return Candidate(margins, float(gains.max()) * math.prod(kept), START * variances * shares / max(shares.sum(), 1))
+        return Candidate(
+            margins, float(gains.max()) * math.prod(kept), _START * variances * shares / max(shares.sum(), 1)
+        )
 
     def cheapest(self, finest: Candidate, least: tuple[Margin, ...]) -> Candidate:
         """With the knots that pay, and no fewer than the `least` have."""
@@ -99,11 +100,11 @@ def interactions(sets: list[tuple[Feature, ...]], residuals: Residuals, columns:
         if size_of(least) > columns:
             return []
         while size_of(margins) > columns:
-            margins = min(_coarser(margins, least), key=lambda own: sorted((part.size for part in own), reverse=True))
+            margins = min(_coarser(margins, least), key=_coarseness)
         grid = Grid([own.coarse for own in features], residuals)
         return [(grid.scored(margins), grid)]
 
-    each = InMemory(sets).collect(scored) if sets and residuals.score.size > _THREAD_ROWS else map(scored, sets)
+    each = InMemory(sets).collect(scored) if sets and residuals.scores.size > _THREAD_ROWS else map(scored, sets)
     return sorted((pair for found in each for pair in found), key=lambda pair: -pair[0].gain)
 
 
@@ -130,12 +131,17 @@ def _standing_out(features: list[Feature], residuals: Residuals) -> list[tuple[F
     ranks = np.array([feature.coarse.codes for feature in features], np.float32)
     ranks -= ranks.mean(axis=1, keepdims=True)
     z_squared, squares = np.zeros((len(ranks), len(ranks))), ranks * ranks
-    for score in residuals.score:
+    for score in residuals.scores:
         scaled = (score / (np.abs(score).max() or 1)).astype(np.float32)
         z_squared += np.square((ranks * scaled) @ ranks.T) / ((squares * scaled * scaled) @ squares.T + 1e-30)
     first, second = np.triu_indices(len(ranks), 1)
     best = np.argsort(-z_squared[first, second], kind="stable")[:_STANDING_OUT]
     return [(features[first[at]], features[second[at]]) for at in best]
+
+
+def _coarseness(margins: tuple[Margin, ...]) -> tuple[int, list[int]]:
+    """A knot at every value is given up last, since only that can tell one day from the next. Else the finest go."""
+    return -sum(len(margin.spectra) for margin in margins), sorted((margin.size for margin in margins), reverse=True)
 
 
 def _coarser(margins: tuple[Margin, ...], least: tuple[Margin, ...]) -> Iterator[tuple[Margin, ...]]:
@@ -147,10 +153,12 @@ def _coarser(margins: tuple[Margin, ...], least: tuple[Margin, ...]) -> Iterator
 
 
 @kernel
-def _sum_by_cell(a: Array, b: Array, c: Array, strides: Array, score: Array, information: Array, sums: Array) -> None:
-    for row in range(len(score)):
+def _sum_by_cell(
+    a: Array, b: Array, c: Array, strides: Array, scores: Array, squares: Array, information: Array, sums: Array
+) -> None:
+    for row in range(len(scores)):
         cell = a[row] * strides[0] + b[row] * strides[1] + c[row] * strides[2]
-        add_four(sums, cell, (score[row], information[row], score[row] * score[row], 0.0))
+        add_four(sums, cell, (scores[row], information[row], squares[row], 0.0))
 
 
 @kernel

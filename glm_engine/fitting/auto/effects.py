@@ -8,13 +8,11 @@ from functools import cached_property, reduce
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.design.encoding import Encoding
 from glm_engine.fitting.auto.features import Feature, Margin
-from glm_engine.stored import finite
-from glm_engine.terms.auto import Auto, name_of
+from glm_engine.terms.auto import name_of
 
-# A column whose prior variance is this share of its estimate's would save about 0.01 of deviance, so it is held at 0.
-FAINT = 0.05
+# A column whose prior variance is this share of its estimate's would save about 0.002 of deviance, so it is held at 0.
+_FAINT = 0.05
 
 
 @dataclass(eq=False)
@@ -61,7 +59,7 @@ class Effect:
     def live(self, information: float) -> Array:
         """Marks the columns that are worth estimating, given the information of a constant."""
         odds = information * self.variances * reduce(np.kron, (margin.squares for margin in reversed(self.margins)))
-        live: Array = odds >= min(FAINT, odds.max())
+        live: Array = odds >= min(_FAINT, odds.max())
         live[:2] |= self.is_curve  # Its line, and something to test against that.
         return live
 
@@ -94,17 +92,3 @@ def along_axes(tables: Array, matrices: Sequence[Array]) -> Array:
     for matrix in matrices:
         tables = (tables.reshape(len(tables), -1, len(matrix)) @ matrix).swapaxes(1, 2)
     return tables.reshape(len(tables), -1)
-
-
-def encoding_of(written: Encoding, effects: Iterable[Effect], information: float) -> Encoding:
-    """The terms that were written by hand, and then one for each effect."""
-    variables, terms = list(written.variables), list(written.terms)
-    positions: dict[Margin, int] = {}
-    for effect in effects:
-        for margin in effect.margins:
-            if positions.setdefault(margin, len(variables)) == len(variables):
-                variables.append(margin.variable)
-        cells = size_of(margin for margin in effect.margins if margin.knots is None)
-        strengths = finite(np.where(effect.live(information), 1 / effect.variances, np.inf)[::cells])
-        terms.append(Auto(variables=[positions[own] for own in effect.margins], name=effect.name, strengths=strengths))
-    return written.replaced(variables=variables, terms=terms)

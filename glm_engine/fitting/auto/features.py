@@ -19,7 +19,7 @@ _RESOLUTIONS = (4, 7, 12, 20, 32)
 _MOST_LEVELS = 150
 # Past the training range a number's trend goes on for this share of the range, and then stops. New rows that lie just
 # outside need the trend, and a wild value must not get a wild price.
-_REACH = 0.25
+_LINE_REACH, _CURVE_REACH = 1.0, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +110,10 @@ class NumberFeature(Feature):
         has_every_value = count <= min(_EVERY_VALUE, len(x) / _ROWS_PER_VALUE) and not is_monotone
         # The detail that rows can support grows with about this power of their number.
         self.knots = self.distinct.thinned(count if has_every_value else min(4 + int(len(x) ** 0.4), _MOST_KNOTS))
-        reach = _REACH * (count > 2 and not is_monotone)
-        self.first = self._margin(self.knots.thinned(2), 4 * reach)
+        goes_on = count > 2 and not is_monotone
+        self.first = self._margin(self.knots.thinned(2), _LINE_REACH * goes_on)
         if len(self.knots.values) > 2:
-            self.curve = self._margin(self.knots, reach)
+            self.curve = self._margin(self.knots, _CURVE_REACH * goes_on)
 
         coarse = [self.knots.thinned(size) for size in _RESOLUTIONS if size <= max(len(x) ** 0.3 * 1.7, 7)]
         coarse = list({len(knots.values): knots for knots in coarse}.values())

@@ -1,95 +1,95 @@
 """Which of the candidates are added in a round."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from glm_engine.fitting.auto.candidates import Candidate, Residuals, curves, interactions, promising_sets
+from glm_engine.fitting.auto.candidates import Candidate, curves, interactions, promising_sets
 from glm_engine.fitting.auto.effects import Effect, size_of
+from glm_engine.fitting.auto.evidence import Hurdles
 from glm_engine.fitting.auto.features import Feature
-from glm_engine.fitting.auto.hurdles import Hurdles
+from glm_engine.fitting.auto.noise import Residuals
 
-# The share of its hurdle that earns a candidate a fit. It is less than the whole, because a score takes no
-# account of how the other terms would make room.
-SCORED_SHARE = 0.5
-CURVE_GAIN = 0.0
-# One that was fitted and dropped is tried again only if it promises this many times as much.
-_AGAIN = 2.0
-BATCH = 8
-# A round's factoring grows with the cube of the coefficients. So their budget grows with the cube root of the rows.
-BUDGET, _MOST_COEFFICIENTS = 70, 4000
+# The share of its hurdle that earns an interaction a fit. It is less than the whole, because a score takes no account
+# of how the other terms would make room.
+_SCORED_SHARE = 0.5
+# A candidate that was fitted and dropped is tried again only if it promises this many times as much, and some more.
+_AGAIN, _MORE = 2.0, 0.5
+_INTERACTIONS_AT_ONCE = 8
+# An interaction waits while another promises this many times as much, since it may be no more than that one's shadow.
+_OUTSHONE = 30
+# A round's factoring grows with the cube of the columns. So their budget is this times the cube root of the rows.
+# The curves have it, and the interactions have it again.
+_BUDGET, _MOST_COLUMNS = 70, 4000
 # Of the budget, for one interaction.
-LARGEST = 0.35
-# A candidate waits while another promises this many times as much, since it may be no more than that one's shadow.
-OUTSHONE = 30
+_LARGEST = 0.4
 
 
-class Growth:
-    def __init__(
-        self, features: list[Feature], hurdles: Hurdles, predictors: int, most_interactions: int | None
-    ) -> None:
-        self.features, self.hurdles, self.most_interactions = features, hurdles, most_interactions
-        self.budget = int(min(BUDGET * hurdles.rows ** (1 / 3), _MOST_COEFFICIENTS) / predictors)
-        self.scored: set[tuple[Feature, ...]] = set()
-        self.promised = 0.0
-        """What the candidates that were last added are expected to gain."""
-        self._tried: dict[tuple[Feature, ...], float] = {}
+@dataclass
+class Grown:
+    by_features: dict[tuple[Feature, ...], Effect]
+    promise: float = 0.0
+    """What the candidates that were added are expected to gain. Above 0 if there are any."""
 
-    def grown(self, effects: list[Effect], residuals: Residuals, with_interactions: bool) -> list[Effect]:
-        by_features, self.promised = {effect.features: effect for effect in effects}, 0.0
-        # The main effects may have the whole budget again, for there may be many that all need their curves.
-        room = self.budget - sum(effect.size for effect in effects if effect.is_curve)
-        for candidate in sorted(curves(effects, residuals), key=lambda own: -own.gain):
-            needed = CURVE_GAIN
-            if size_of(candidate.margins) <= room and self._is_worth_trying(candidate, needed):
-                room -= self._add(candidate, by_features)
-        if with_interactions and self.most_interactions != 0:
-            self._add_interactions(by_features, residuals)
-        return list(by_features.values())
+    @property
+    def effects(self) -> list[Effect]:
+        return list(self.by_features.values())
 
-    def _add_interactions(self, by_features: dict[tuple[Feature, ...], Effect], residuals: Residuals) -> None:
-        effects = list(by_features.values())
-        room = self.budget - sum(effect.size for effect in effects if effect.is_interaction)
-        self.scored.update(sets := promising_sets(self.features, effects, residuals))
-        added: list[Candidate] = []
-        for finest, grid in interactions(sets, residuals, int(LARGEST * self.budget)):
-            if len(added) == BATCH or finest.gain < (added[0].gain / OUTSHONE if added else 0):
-                break
-            features = _features(finest)
-            old, count = by_features.get(features), sum(len(own) > 1 for own in by_features)
-            if finest.gain < SCORED_SHARE * self.hurdles.needed(len(features), count + 1):
-                continue
-            if not old and count == self.most_interactions:
-                continue
-            least = old.margins if old else tuple(feature.margins[0] for feature in features)
-            if any(new.size < own.size for new, own in zip(finest.margins, least, strict=True)):
-                continue
-            if finest.gain < _AGAIN * self._tried.get(features, 0) and not old:
-                continue
-            candidate = grid.cheapest(finest, least)
-            is_new = candidate.margins != least or not old
-            if is_new and size_of(candidate.margins) - (old.size if old else 0) <= room:
-                self._tried[features] = finest.gain
-                room -= self._add(candidate, by_features)
-                added.append(candidate)
-
-    def _is_worth_trying(self, candidate: Candidate, needed: float) -> bool:
-        features = _features(candidate)
-        if candidate.gain < (_AGAIN * self._tried[features] + 0.5 if features in self._tried else needed):
-            return False
-        self._tried[features] = candidate.gain
-        return True
-
-    def _add(self, candidate: Candidate, by_features: dict[tuple[Feature, ...], Effect]) -> int:
-        """In place of any effect of the same features, from which it starts. Returns the columns that this adds."""
-        features, size = _features(candidate), size_of(candidate.margins)
-        if old := by_features.get(features):
+    def add(self, candidate: Candidate) -> None:
+        """In place of any effect of the same features, from which it starts."""
+        if old := self.by_features.get(candidate.features):
             effect = old.on(candidate.margins)
             effect.mix = effect.mix + candidate.mix
         else:
-            effect = Effect(candidate.margins, candidate.mix, np.zeros((1, size)))
-        by_features[features] = effect
-        self.promised += candidate.gain
-        return size - (old.size if old else 0)
+            effect = Effect(candidate.margins, candidate.mix, np.zeros((1, size_of(candidate.margins))))
+        self.by_features[candidate.features] = effect
+        self.promise += max(candidate.gain, 1e-9)
 
 
-def _features(candidate: Candidate) -> tuple[Feature, ...]:
-    return tuple(margin.feature for margin in candidate.margins)
+class Growth:
+    def __init__(self, features: list[Feature], hurdles: Hurdles, predictors: int, most: int | None) -> None:
+        """There may be at `most` so many interactions."""
+        self.features, self.hurdles, self.most = features, hurdles, most
+        self.budget = int(min(_BUDGET * hurdles.rows ** (1 / 3), _MOST_COLUMNS) / predictors)
+        self.scored: set[tuple[Feature, ...]] = set()
+        self._needed_again: dict[tuple[Feature, ...], float] = {}
+
+    def with_curves(self, effects: list[Effect], residuals: Residuals) -> Grown:
+        """Every curve gets one fit if there is room, since among related columns a score misses much."""
+        grown = Grown({effect.features: effect for effect in effects})
+        room = self.budget - sum(effect.size for effect in effects if effect.is_curve)
+        for candidate in sorted(curves(effects, residuals), key=lambda own: -own.gain):
+            if size_of(candidate.margins) <= room and candidate.gain >= self._needed_again.get(candidate.features, 0):
+                self._needed_again[candidate.features] = _AGAIN * candidate.gain + _MORE
+                room -= size_of(candidate.margins)
+                grown.add(candidate)
+            self._needed_again.setdefault(candidate.features, _MORE)
+        return grown
+
+    def with_interactions(self, effects: list[Effect], residuals: Residuals) -> Grown:
+        """New ones, and finer knots for those that there are; and any curves that now look better."""
+        grown = self.with_curves(effects, residuals)
+        sets = [] if self.most == 0 else promising_sets(self.features, effects, residuals)
+        self.scored.update(sets)
+        gains: list[float] = []
+        for finest, grid in interactions(sets, residuals, int(_LARGEST * self.budget)):
+            if len(gains) == _INTERACTIONS_AT_ONCE or finest.gain < max(gains, default=0) / _OUTSHONE:
+                break
+            old = grown.by_features.get(finest.features)
+            others = [effect for effect in grown.effects if effect.is_interaction and effect is not old]
+            if len(others) == self.most or not self._is_promising(finest, old, len(others)):
+                continue
+            candidate = grid.cheapest(finest, old.margins if old else tuple(own.margins[0] for own in finest.features))
+            has_room = size_of(candidate.margins) + sum(effect.size for effect in others) <= self.budget
+            if has_room and not (old and candidate.margins == old.margins):
+                self._needed_again[finest.features] = _AGAIN * finest.gain + _MORE
+                gains.append(finest.gain)
+                grown.add(candidate)
+        return grown
+
+    def _is_promising(self, finest: Candidate, old: Effect | None, others: int) -> bool:
+        if finest.gain < _SCORED_SHARE * self.hurdles.needed(len(finest.margins), others + 1):
+            return False
+        if old:
+            return all(new.size >= own.size for new, own in zip(finest.margins, old.margins, strict=True))
+        return finest.gain >= self._needed_again.get(finest.features, 0)

@@ -3,7 +3,6 @@ far to shrink each term, and drop those for which the evidence is too weak.
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +15,13 @@ from glm_engine.design.constraints import UNCONSTRAINED
 from glm_engine.design.encoder import Encoder
 from glm_engine.fitting.auto.account import account_of
 from glm_engine.fitting.auto.columns import read_columns, search_rows
-from glm_engine.fitting.auto.effects import Effect, encoding_of
+from glm_engine.fitting.auto.effects import Effect
+from glm_engine.fitting.auto.evidence import Hurdles
 from glm_engine.fitting.auto.features import Feature
 from glm_engine.fitting.auto.growth import Growth
-from glm_engine.fitting.auto.hurdles import Hurdles
-from glm_engine.fitting.auto.round import Round, Written, spans_of, squares_and_information, table_of
+from glm_engine.fitting.auto.noise import Noise, Residuals
+from glm_engine.fitting.auto.round import Round
+from glm_engine.fitting.auto.state import State
 from glm_engine.fitting.estimate import at_optimum
 from glm_engine.fitting.problems import Problems, slots_for
 from glm_engine.formula.specials import Special
@@ -30,21 +31,22 @@ from glm_engine.solvers.stopping import Control
 from glm_engine.spec import Limits
 from glm_engine.terms.auto import Auto
 
-ROUNDS = 7
-INVERSIONS = 3
-LITTLE = 0.03
-PROMISE = 0.01
-# If a round took more than this share off the loss, its weights and dispersion were off, and it is done again.
+_MOST_ROUNDS = 7
+# Of what the search has gained over the plain model: it ends if the candidates promise less, or a round gave less.
+_PROMISED, _GIVEN = 0.01, 0.03
+# If the last round took more than this share off the loss, its weights and dispersion were off, and it is done again.
 _MOVED = 0.05
 # The plain model is only a start, so it is fitted to within this many standard errors.
 _ROUGH = 0.3
+# Against the plain model's, a dispersion this small is an exact fit, and what is left is rounding.
+_EXACT = 1e-10
 
 
 class Found(NamedTuple):
     encoder: Encoder
-    start: Array | None = None
+    start: Array | None
     """Predictors × columns, near the optimum."""
-    account: Search | None = None
+    account: Search
 
 
 def search(
@@ -52,96 +54,107 @@ def search(
 ) -> Found:
     """`encoder` has a plain term for each of the columns of `asked`."""
     sample = search_rows(tables, rows, len(encoder.encoding.columns) or 1)
-    count = sum(table.rows for table in sample.parts)
+    count, predictors = sum(table.rows for table in sample.parts), encoder.family.predictors
     features, left_out = read_columns(sample, encoder, asked, count == rows)
     by_hand = encoder.encoding.only([own for own in encoder.encoding.placed if not isinstance(own.term, Auto)])
     encoder = replace(encoder, encoding=by_hand)
     if not features:
-        return Found(encoder, None, account_of([], [], left_out, count, 1.0, 0))
+        return Found(encoder, None, account_of(State([], count), [], left_out, count, 0))
 
     hurdles = Hurdles(count, sum(bool(own.curve) for own in features), sum(bool(own.margins) for own in features))
-    fitter = _Fitter(sample, hurdles, encoder, control)
-    growth = Growth(features, hurdles, max(encoder.family.predictors - 1, 1), asked.arguments.get("pairs"))
-    effects = fitter.start(features, limits)
+    fitter = _Fitter(sample, encoder, features, hurdles, control, limits)
+    growth = Growth(features, hurdles, max(predictors - 1, 1), asked.arguments.get("pairs"))
+    _grow(fitter, growth)
+
+    state = fitter.last.state
+    interacting = {feature for effect in state.effects if effect.is_interaction for feature in effect.features}
+    alone = [own for own in state.effects if interacting.isdisjoint(own.features) and not own.features[0].is_monotone]
+    dropped = fitter.last.needless(alone)
+    state = state._replace(effects=[effect for effect in state.effects if effect not in dropped])
+    encoding, account = state.encoding(by_hand), account_of(state, dropped, left_out, count, len(growth.scored))
+    return Found(replace(encoder, encoding=encoding), state.tables(encoding)[0, :predictors], account)
+
+
+def _grow(fitter: "_Fitter", growth: Growth) -> None:
+    """The curves come first, so that no interaction is taken for what a curve can do."""
     plain_loss = fitter.last.loss
-    for number in range(ROUNDS):
-        grown = growth.grown(effects, fitter.last.residuals(), with_interactions=number > 0)
-        gained = (plain_loss - fitter.last.loss) / fitter.last.dispersion
-        if number and growth.promised <= PROMISE * max(gained, 0):
+    if (curved := growth.with_curves(fitter.last.state.effects, fitter.residuals())).promise:
+        fitter.fit(curved.effects)
+    for _ in range(_MOST_ROUNDS):
+        state, gained = fitter.last.state, max(plain_loss - fitter.last.loss, 0)
+        grown = growth.with_interactions(state.effects, fitter.residuals())
+        if grown.promise * state.dispersion <= _PROMISED * gained:
             break
-        effects = fitter.fit(grown) if grown != effects else effects
-        if number and fitter.last.first_loss - fitter.last.loss < LITTLE * (plain_loss - fitter.last.loss):
+        fitter.fit(grown.effects)
+        if fitter.last.first_loss - fitter.last.loss < _GIVEN * (plain_loss - fitter.last.loss):
             break
     if fitter.last.loss < (1 - _MOVED) * fitter.last.first_loss:
-        effects = fitter.fit(effects)
-
-    interacting = {feature for effect in effects if effect.is_interaction for feature in effect.features}
-    alone = [own for own in effects if interacting.isdisjoint(own.features) and not own.features[0].is_monotone]
-    dropped = fitter.last.needless(alone)
-    effects = [effect for effect in effects if effect not in dropped]
-    encoding = encoding_of(by_hand, effects, fitter.last.information)
-    start = table_of(encoding, fitter.last.written.coefficients, effects)[: encoder.family.predictors]
-    account = account_of(effects, dropped, left_out, count, fitter.last.dispersion, len(growth.scored))
-    return Found(replace(encoder, encoding=encoding), start, account)
+        fitter.fit(fitter.last.state.effects)
 
 
 class _Fitter:
-    """Each round starts from the last. The terms that were written by hand keep the strengths of the first."""
+    """Its first round is the plain model: a line for each number, and an effect for each level."""
 
-    last: Round
-
-    def __init__(self, tables: InMemory[Table], hurdles: Hurdles, encoder: Encoder, control: Control) -> None:
-        self.tables, self.hurdles, self.encoder, self.control = tables, hurdles, encoder, control
-        self.rows, self.rounds = hurdles.rows, 0
-
-    def start(self, features: list[Feature], limits: Limits) -> list[Effect]:
-        """The plain model: a line for each number, and an effect for each level."""
-        predictors = self.encoder.family.predictors
-        effects = [Effect((own.first,), np.ones(1), np.zeros((predictors, own.first.size))) for own in features]
-        control, problems = self._next_control(effects), self._problems(effects, self.rows)
-        null = problems.problem(self.encoder.family).null(True)
-        hessian = null.at(constant_start(null), "expected").hessian
-        information = float(hessian.diagonal()[null.layout.shapes :].mean()) if hessian else self.rows
-        for effect in effects:
-            # Each prior is worth one row.
-            effect.mix *= self.rows / information
-        encoding = encoding_of(self.encoder.encoding, effects, information)
-        problems = replace(problems, encoder=replace(self.encoder, encoding=encoding))
+    def __init__(
+        self,
+        tables: InMemory[Table],
+        encoder: Encoder,
+        features: list[Feature],
+        hurdles: Hurdles,
+        control: Control,
+        limits: Limits,
+    ) -> None:
+        self._tables, self._encoder, self._hurdles, self._control, self._rounds = tables, encoder, hurdles, control, 0
+        state = State(
+            [Effect((own.first,), np.ones(1), np.zeros((1, own.first.size))) for own in features], hurdles.rows
+        )
+        control, problems = self._next_control(state), self._problems(state)
+        state = state._replace(information=_information(problems))
+        for effect in state.effects:
+            effect.mix *= hurdles.rows / state.information  # Each prior is worth one row.
+        encoding = state.encoding(encoder.encoding)
+        problems = replace(problems, encoder=replace(encoder, encoding=encoding))
         fit = at_optimum(problems, control.rough(_ROUGH), limits).fit
 
-        of_written, of_effects = spans_of(encoding, effects)
-        table = fit.problem.layout.table(fit.theta)
-        for effect, span in zip(effects, of_effects, strict=True):
-            effect.coefficients = table[:predictors, span]
-        watch, written = (
-            partial(squares_and_information, fit.problem.layout.active),
-            Written.of(fit.problem, fit.theta, of_written),
-        )
-        squares, curvature = fit.problem.likelihood(fit.theta, "expected", watch, summed=False).watched
-        self.last = Round(fit.problem, encoding, effects, written, information, squares / curvature or 1, self.hurdles)
-        return self.last.fit(INVERSIONS, control)
+        problem, layout, noise = fit.problem, fit.problem.layout, Noise.of(fit.problem, features)
+        _, squares, information, _ = noise.residuals(problem, fit.theta, 1)
+        dispersion = squares.sum() / information.sum() or 1
+        self._noise = noise._replace(least=max(noise.least, _EXACT * dispersion))
+        ridges = layout.scattered(problem.strengths.ridge)
+        state = state.reading(encoding, layout.table(fit.theta), ridges, layout.predictors)
+        self.last = Round(problem, encoding, state._replace(dispersion=dispersion), self._noise, hurdles, control)
 
-    def fit(self, effects: list[Effect]) -> list[Effect]:
-        control, family = self._next_control(effects), self.last.problem.family
-        written, information, dispersion = self.last.written, self.last.information, self.last.dispersion
+    def fit(self, effects: list[Effect]) -> None:
+        state, family = self.last.state._replace(effects=effects), self.last.problem.family
         del self.last  # Its rows may be large.
-        problems = self._problems(effects, information)
+        control, problems = self._next_control(state), self._problems(state)
         self.last = Round(
-            problems.problem(family), problems.encoder.encoding, effects, written, information, dispersion, self.hurdles
+            problems.problem(family), problems.encoder.encoding, state, self._noise, self._hurdles, control
         )
-        return self.last.fit(INVERSIONS, control)
 
-    def _problems(self, effects: list[Effect], information: float) -> Problems:
+    def residuals(self) -> Residuals:
+        return self._noise.residuals(self.last.problem, self.last.theta, self.last.state.dispersion)
+
+    def _problems(self, state: State) -> Problems:
         """Constraints are left to the final fit."""
-        encoder = replace(self.encoder, encoding=encoding_of(self.encoder.encoding, effects, information))
-        rows, _ = encode_rows(self.tables, encoder, slots_for(encoder, UNCONSTRAINED, self.rows), encoder.family)
+        encoder = replace(self._encoder, encoding=state.encoding(self._encoder.encoding))
+        slots = slots_for(encoder, UNCONSTRAINED, self._hurdles.rows)
+        rows, _ = encode_rows(self._tables, encoder, slots, encoder.family)
         return Problems.of(encoder, UNCONSTRAINED, rows, rows)
 
-    def _next_control(self, effects: list[Effect]) -> Control:
+    def _next_control(self, state: State) -> Control:
         """One that reports the round."""
-        self.rounds += 1
-        curves, interactions = sum(own.is_curve for own in effects), sum(own.is_interaction for own in effects)
-        stage = f"auto, round {self.rounds}: {curves} curves, {interactions} interactions"
-        control = Control(progress=lambda _: self.control.tick(stage=stage))
+        self._rounds += 1
+        curves = sum(effect.is_curve for effect in state.effects)
+        interactions = sum(effect.is_interaction for effect in state.effects)
+        stage = f"auto, round {self._rounds} (curves: {curves}, interactions: {interactions})"
+        control = Control(progress=lambda _: self._control.tick(stage=stage))
         control.tick()
         return control
+
+
+def _information(problems: Problems) -> float:
+    """That of a constant, in the null model."""
+    null = problems.problem(problems.encoder.family).null(True)
+    hessian = null.at(constant_start(null), "expected").hessian
+    return float(hessian.diagonal()[null.layout.shapes :].mean() if hessian else 0) or problems.rows.count

@@ -1,9 +1,10 @@
-"""The prior variances that maximise the marginal likelihood of a quadratic model, and the evidence for each effect.
+"""The prior variances that maximise the marginal likelihood of a quadratic model.
 
 REML's Newton steps need a solve for each parameter, and the search has hundreds. MacKay's (1992) update needs only the
 diagonal of the inverse: a variance is multiplied by the size that its coefficients have, over the size it predicts.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from scipy import sparse
 from glm_engine.data.columns import Array
 from glm_engine.design.layout import ABSENT
 from glm_engine.fitting.auto.effects import Effect
-from glm_engine.linalg.cholesky import Cholesky
 from glm_engine.linalg.factorization import Factorization
 from glm_engine.solvers.problem import Point
 from glm_engine.solvers.strengths import Strengths
@@ -25,22 +25,8 @@ _STEPS = 2
 # A line has one coefficient from which to judge its variance. So the plain effects' variances are drawn to their
 # common level, as by this many more coefficients.
 _POOLING = 1.0
-# A quadratic model may promise more than the rows can give, so one round trusts it for no smaller share of the noise.
-_LEAST_NOISE = 0.05
-
-
-class Noise(NamedTuple):
-    """What is known of the dispersion at a point."""
-
-    per_row: float
-    """The scores' variance over the information, before any allowance for the fit."""
-    rows: int
-    least: float
-
-    def dispersion(self, loss_share: float, edf: float) -> float:
-        """Of a fit that has this share of the point's loss."""
-        left = max(self.rows - edf, 1.0)
-        return max(self.per_row * min(max(loss_share, _LEAST_NOISE), 1) * self.rows / left, self.least)
+# Another inversion is made unless the last moved under this share of the degrees of freedom. The next round goes on.
+_INVERSIONS, _SETTLED = 3, 0.02
 
 
 class Posterior(NamedTuple):
@@ -57,44 +43,42 @@ class Posterior(NamedTuple):
 @dataclass
 class Tuner:
     point: Point
-    effects: list[Effect]
-    positions: list[Array]
+    positions: dict[Effect, Array]
     """Of each effect's coefficients in θ, as predictors × columns. ABSENT for those that are held at 0."""
     written: Strengths
     """Those of the other terms."""
-    noise: Noise
+    dispersion: Callable[[float, float], float]
+    """From a fit's share of the point's loss, and its degrees of freedom."""
     information: float
     """That of a constant."""
 
     def __post_init__(self) -> None:
-        pairs = zip(self.effects, self.positions, strict=True)
-        self._entries = np.concatenate([own[own != ABSENT] for own in self.positions])
-        self._spectra = _block_diagonal(
-            [np.tile(effect.spectra[:, own[0] != ABSENT], len(own)) for effect, own in pairs]
-        )
-        self._ends = np.cumsum([len(effect.mix) for effect in self.effects])
-        is_plain = [not effect.is_interaction for effect in self.effects]
-        self._plain = np.append(0, self._ends[:-1])[is_plain]
+        self._by_effect = [own[own != ABSENT] for own in self.positions.values()]
+        self._entries = np.concatenate(self._by_effect)
+        live = [np.tile(effect.spectra[:, own[0] != ABSENT], len(own)) for effect, own in self.positions.items()]
+        self._spectra = _block_diagonal(live)
+        self._by_entry = self._spectra.T.tocsr()
+        self._starts = np.cumsum([0, *map(len, live[:-1])])
+        self._plain = self._starts[[not effect.is_interaction for effect in self.positions]]
 
-    def tuned(self, inversions: int, settled: float) -> Posterior:
-        """It stops early once an update moves fewer degrees of freedom than `settled`. The effects get the result."""
-        mix = self._bounded(np.concatenate([effect.mix for effect in self.effects]))
+    def tuned(self) -> Posterior:
+        """The effects get their variances and degrees of freedom."""
+        mix = self._bounded(np.concatenate([effect.mix for effect in self.positions]))
         posterior = self._posterior(mix)
-        for _ in range(inversions - 1):
-            mix, last = self._updated(mix, posterior), posterior
+        for _ in range(_INVERSIONS - 1):
+            mix, last = self._updated(mix, posterior), posterior.freedom
             posterior = self._posterior(mix)
-            if np.abs(posterior.freedom - last.freedom).sum() < settled * posterior.freedom.sum():
+            if np.abs(posterior.freedom - last).sum() < _SETTLED * last.sum():
                 break
-        sizes = [np.count_nonzero(own != ABSENT) for own in self.positions]
-        freedoms = np.split(posterior.freedom, np.cumsum(sizes)[:-1])
-        for effect, own, freedom in zip(self.effects, np.split(mix, self._ends[:-1]), freedoms, strict=True):
+        freedoms = np.split(posterior.freedom, np.cumsum(list(map(len, self._by_effect[:-1])), dtype=int))
+        for effect, own, freedom in zip(self.positions, np.split(mix, self._starts[1:]), freedoms, strict=True):
             effect.mix, effect.edf = own, float(freedom.sum())
         return posterior
 
     def _posterior(self, mix: Array) -> Posterior:
         point, entries, ridge = self.point, self._entries, self.written.ridge.copy()
         assert point.hessian is not None
-        ridge[entries] = 1 / (mix @ self._spectra)
+        ridge[entries] = 1 / (self._by_entry @ mix)
         strengths = replace(self.written, ridge=ridge)
         factorization = strengths.added_to(point.hessian).forced()
         step = -factorization.solve(point.gradient + strengths.times(point.theta))
@@ -103,15 +87,15 @@ class Tuner:
         freedom = np.maximum(1 - ridge[entries] * variances[entries], 0)
         # The other terms are charged for each coefficient that has no penalty.
         edf = freedom.sum() + np.count_nonzero(ridge == 0)
-        dispersion = self.noise.dispersion(loss / point.loss if point.loss > 0 else 1, edf)
+        dispersion = self.dispersion(loss / point.loss if point.loss > 0 else 1, edf)
         return Posterior(point.theta + step, factorization, variances, strengths, dispersion, freedom)
 
     def _updated(self, mix: Array, posterior: Posterior) -> Array:
-        spectra, plain, first = self._spectra, self._plain, mix @ self._spectra
+        spectra, plain, first = self._spectra, self._plain, self._by_entry @ mix
         size = np.square(posterior.theta[self._entries] / first) / posterior.dispersion
         predicted = posterior.freedom / first
         for _ in range(_STEPS):
-            damping = 1 / np.maximum(1 + predicted * (mix @ spectra - first), 1e-9)
+            damping = 1 / np.maximum(1 + predicted * (self._by_entry @ mix - first), 1e-9)
             squares = mix * mix * (spectra @ (size * damping * damping))
             freedom = mix * (spectra @ (predicted * damping))
             common = _common_level(squares[plain], freedom[plain], mix[plain])
@@ -143,47 +127,3 @@ def _block_diagonal(blocks: list[Array]) -> sparse.csr_array:
     ]
     ends = np.cumsum([0, *(block.shape[1] for block in blocks for _ in block)])
     return sparse.csr_array((np.concatenate(blocks, axis=None), np.concatenate(columns), ends))
-
-
-class Evidence(NamedTuple):
-    gain: float
-    """The log marginal likelihood with some coefficients, less that without them."""
-    deviance: float
-    """What they are expected to save on as many new rows, over the dispersion."""
-
-
-class Judge:
-    """Weighs sets of coefficients by Savage and Dickey's ratio of their prior's density at 0 to their posterior's.
-
-    Of two sets that can stand in for each other neither is needed. So once one is dropped, the rest are judged without.
-    """
-
-    def __init__(self, posterior: Posterior) -> None:
-        self.posterior, self.theta = posterior, posterior.theta.copy()
-        self._inverse = posterior.factorization.dense_inverse
-        self._removed = np.empty((len(self._inverse), 0))
-        """Its product with its transpose is what dropping has taken from the covariance."""
-
-    def evidence(self, entries: Array) -> Evidence:
-        theta, ridge = self.theta[entries], self.posterior.strengths.ridge[entries]
-        if entries.max() < len(self._inverse):
-            cholesky = self._covariance(entries)
-            square, log_determinant = theta @ cholesky.solve(theta), cholesky.log_determinant()
-        else:  # The levels of a large factor are all but independent.
-            variances = self.posterior.variances[entries]
-            square, log_determinant = theta @ (theta / variances), np.log(variances).sum()
-        dispersion = self.posterior.dispersion
-        gain = 0.5 * (square / dispersion + log_determinant + np.log(ridge).sum())
-        return Evidence(float(gain), float(square - ridge @ np.square(theta)) / dispersion)
-
-    def drop(self, entries: Array) -> None:
-        if entries.max() < len(self._inverse):
-            root = self._covariance(entries).root()
-            removed = (self._inverse[:, entries] - self._removed @ self._removed[entries].T) @ root
-            self.theta[: len(removed)] -= removed @ (self.theta[entries] @ root)
-            self._removed = np.hstack([self._removed, removed])
-        self.theta[entries] = 0
-
-    def _covariance(self, entries: Array) -> Cholesky:
-        removed = self._removed[entries]
-        return Cholesky.forced(self._inverse[np.ix_(entries, entries)] - removed @ removed.T)
