@@ -31,6 +31,7 @@ def small_fits() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     for family in ("softmax", "ordinal"):
         yield matrix, np.arange(LONG) % 5, {"family": family}
     yield table, None, {"family": "poisson", "formula": "count ~ s(a, k=4) + (b | f)"}
+    yield table, None, {"family": "poisson", "formula": "count ~ auto(a, b, f)"}
     yield from in_each_layout(penalty={"alpha": 0.01, "l1_ratio": 1})
     yield from in_each_layout("perceptron", solver={"learning_rate": 1, "epochs": 1})
     yield from in_each_layout(solver={"method": "sgd", "epochs": 1})
