@@ -85,7 +85,7 @@ class Tasks:
             raise InputError("Give the rows as either `dataset` or `files`. To get a data set, upload to /datasets.")
         job.check(model, request.options, request.keep, self._column_names(request, None, model))
         origin = self._origin(request, model.needs)
-        self._copy(model, with_curvature="interval" in request.include)
+        self._copy(model, with_curvature=request.needs_covariance)
         (self.folder / rows.BODY).unlink()
         task = {"kind": "score", "model": model_id, "request": request.model_dump(mode="json")}
         return {"spec": None, "task": task | {"source": origin._asdict(), "dataset": origin.dataset}}

@@ -61,7 +61,7 @@ async def predict_file(request: Request, shared: Shared, reference: Reference) -
     reading = with_charset(reading, request.headers.get("content-type", ""))
     # A wrong option or model should not have to wait for the upload.
     ReadOptions.parse(reading)
-    with_curvature = "interval" in BulkOptions.parse(query).include
+    with_curvature = BulkOptions.parse(query).needs_covariance
     served = request.scope["model"] = await shared.cache.get(reference)
     # The model comes from our memory, so that it makes no difference if it is deleted or the database is down.
     document = await asyncio.to_thread(served.model.to_json, with_curvature)
