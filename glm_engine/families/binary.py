@@ -69,7 +69,7 @@ class Binomial(_Binary):
     suits = "a number of successes out of a known number of trials, or their proportion"
     support = Support("from 0 to the number of trials", lambda y: y >= 0)
     variance_text = "nμ(1 − μ)"
-    form = NaturalForm(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
+    form: ClassVar[NaturalForm | None] = NaturalForm(b="C(n, y)", T="y", eta="log(μ / (1 − μ))", a="n log(1 + exp(η))")
     options: ClassVar[tuple[str, ...]] = ("trials", "firth")
     fixed_variance = True
 

@@ -51,7 +51,7 @@ class Poisson(Family):
     links = links.by_name(links.LOG, links.POSITIVE_IDENTITY, links.SQRT)
     canonical = "log"
     variance_text = "μ"
-    form = NaturalForm(b="1 / y!", T="y", eta="log μ", a="exp(η)")
+    form: ClassVar[NaturalForm | None] = NaturalForm(b="1 / y!", T="y", eta="log μ", a="exp(η)")
     options: ClassVar[tuple[str, ...]] = ("firth",)
     edges = (0.0, math.inf)
     fixed_variance = True
