@@ -16,9 +16,8 @@ from .model.voiding import FitWarning
 from .plan import Needs, needs
 from .report.comparison import comparison_page
 from .spec import Limits, Parsed, PredictOptions, Spec, Strict
-from .tariff.document import RatingTable
 from .tariff.product import combine
-from .tariff.table import rating_table
+from .tariff.table import RatingTable, rating_table
 
 __version__: str
 
