@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from glm_engine.conflicts import conflict_in
 from glm_engine.families import FAMILIES
-from glm_engine.plan import conflict_in
 from glm_engine.spec import Penalty, Spec
 
 
