@@ -14,7 +14,7 @@ MOST_EDGES, MOST_CELLS = 1024, 2**17
 Amounts = list[Annotated[float, Field(ge=0)]]
 
 
-class Margin(Stored):
+class TallyMargin(Stored):
     """One direction of a tally: a factor's levels or, with `edges`, a number's bins and a last one for missing."""
 
     leaf: int = Field(ge=0, description="Its position among the encoding's leaves.")
@@ -34,7 +34,7 @@ class Margin(Stored):
 
 
 class Tally(Stored):
-    margins: list[Margin] = Field(min_length=1, max_length=30)
+    margins: list[TallyMargin] = Field(min_length=1, max_length=30)
     cells: list[int] = Field(description="The combinations that have any exposure, the last margin running fastest.")
     sums: Amounts
     unit: str | None = Field(description="What is summed. None if it is only the rows' weight, and not their exposure.")

@@ -8,9 +8,9 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.tariff.axes import Axis
 from glm_engine.tariff.curves import probes_for, stated, with_missing
-from glm_engine.tariff.exposure import Bins, Exposures
+from glm_engine.tariff.exposure import NumberBins, Tallies
 from glm_engine.tariff.factors import RatingFactor
-from glm_engine.tariff.grid import Grid, known
+from glm_engine.tariff.grid import RowGrid, known
 
 # A cell with no exposure still needs a price, so it gets this share of what its margins would give it.
 _TRACE = 1e-9
@@ -19,7 +19,7 @@ _LEAST_GAIN = 1e-9
 
 
 class Banded(NamedTuple):
-    grid: Grid
+    grid: RowGrid
     """Its points are the bands' upper ends. The first and the last band are open."""
     design: Any
     """Each band's mean, weighted by exposure."""
@@ -31,13 +31,13 @@ class Banded(NamedTuple):
     """Of the effect before it was banded."""
 
 
-def banded(factor: RatingFactor, exposures: Exposures, most: int) -> Banded:
+def banded(factor: RatingFactor, tallies: Tallies, most: int) -> Banded:
     from scipy.sparse import csr_array
 
-    bins = {axis: exposures.bins(factor, axis) for axis in factor.numbers}
+    bins = {axis: tallies.bins(factor, axis) for axis in factor.numbers}
     fine = factor.cells._replace(points={axis: with_missing(factor, axis, bins[axis].edges) for axis in bins})
     factor.require_few(fine.size)
-    weights = _with_traces(exposures.on(factor, fine).sums)
+    weights = _with_traces(tallies.on(factor, fine).sums)
     means = fine._replace(points={axis: with_missing(factor, axis, bins[axis].means) for axis in bins})
     design, coefficients = factor.design(means.columns(), fine.size), np.asarray(factor.file.coefficients[0])
     effects, grid = np.reshape(design @ coefficients, fine.shape), fine
@@ -95,7 +95,7 @@ def _best_ends(effects: Array, weights: Array, most: int) -> list[int]:
     return ends[::-1]
 
 
-def _bands_of(values: Grid, grid: Grid) -> Array:
+def _bands_of(values: RowGrid, grid: RowGrid) -> Array:
     """For each row of a grid of values, the row of the bands that it lies in."""
     places = [np.arange(grid.shape[0])]
     for axis, points in values.points.items():
@@ -104,7 +104,9 @@ def _bands_of(values: Grid, grid: Grid) -> Array:
     return np.ravel(np.ravel_multi_index(np.ix_(*places), grid.shape))
 
 
-def _largest_error(factor: RatingFactor, fine: Grid, bins: dict[Axis, Bins], grid: Grid, steps: Array) -> float:
+def _largest_error(
+    factor: RatingFactor, fine: RowGrid, bins: dict[Axis, NumberBins], grid: RowGrid, steps: Array
+) -> float:
     """A number that has few values is only tried at those. Any other is also tried just past each band's end."""
     probes = probes_for(factor, fine, bins)
     for axis, own in bins.items():

@@ -7,9 +7,9 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.tariff.axes import Axis, is_gap_mark
-from glm_engine.tariff.exposure import Bins
+from glm_engine.tariff.exposure import NumberBins
 from glm_engine.tariff.factors import RatingFactor
-from glm_engine.tariff.grid import Grid, known, reading, round_numbers, rounded, subdivided, times_along
+from glm_engine.tariff.grid import RowGrid, known, reading, round_numbers, rounded, subdivided, times_along
 from glm_engine.terms.variables import Number
 
 # What a curve's rows aim for: a tenth of a percent of the price or, under another link, of the curve's range.
@@ -26,7 +26,7 @@ _MARGIN = 1.25
 _ROUNDING = 1e-12
 
 
-def grid_for(factor: RatingFactor, bins: dict[Axis, Bins]) -> Grid:
+def grid_for(factor: RatingFactor, bins: dict[Axis, NumberBins]) -> RowGrid:
     grid = factor.cells._replace(points={axis: _first_points(factor, axis, bins[axis]) for axis in factor.numbers})
     factor.require_few(grid.size)
     if factor.is_straight:
@@ -42,14 +42,14 @@ def grid_for(factor: RatingFactor, bins: dict[Axis, Bins]) -> Grid:
     return grid
 
 
-def largest_error(effects: Callable[[Grid], Array], grid: Grid, probes: Grid) -> float:
+def largest_error(effects: Callable[[RowGrid], Array], grid: RowGrid, probes: RowGrid) -> float:
     read = effects(grid)
     for at, (axis, points) in enumerate(grid.points.items(), 1):
         read = times_along(reading(points, probes.points[axis]), read, at)
     return stated(float(np.abs(read - effects(probes)).max()), float(np.abs(read).max()))
 
 
-def probes_for(factor: RatingFactor, grid: Grid, bins: dict[Axis, Bins]) -> Grid:
+def probes_for(factor: RatingFactor, grid: RowGrid, bins: dict[Axis, NumberBins]) -> RowGrid:
     parts = int(np.clip((_PROBES / grid.size) ** (1 / len(bins)), *_PARTS))
     return grid._replace(points={axis: _probes(factor, axis, grid.points[axis], bins[axis], parts) for axis in bins})
 
@@ -63,7 +63,7 @@ def with_missing(factor: RatingFactor, axis: Axis, points: Array) -> Array:
     return np.append(points, np.nan) if factor.takes_missing(axis) else points
 
 
-def _first_points(factor: RatingFactor, axis: Axis, bins: Bins) -> Array:
+def _first_points(factor: RatingFactor, axis: Axis, bins: NumberBins) -> Array:
     edges, kinks = bins.edges, factor.kinks(axis)
     is_line = factor.is_line(axis)
     points = np.union1d(edges[[0, -1]], kinks if is_line else kinks.clip(edges[0], edges[-1]))
@@ -88,7 +88,7 @@ def _most_points(factor: RatingFactor) -> int:
     return min(int(_MOST_SURFACE ** (1 / len(factor.numbers))), _MOST_POINTS)
 
 
-def _refined(factor: RatingFactor, grid: Grid, axis: Axis, bins: Bins, tolerance: float) -> Array:
+def _refined(factor: RatingFactor, grid: RowGrid, axis: Axis, bins: NumberBins, tolerance: float) -> Array:
     """With one more point in each step that is too far off, the worst first."""
     points, at = grid.points[axis], 1 + factor.numbers.index(axis)
     numbers = known(points)
@@ -104,7 +104,7 @@ def _refined(factor: RatingFactor, grid: Grid, axis: Axis, bins: Bins, tolerance
     return with_missing(factor, axis, np.union1d(numbers, middles[:room]))
 
 
-def _middle(low: float, high: float, bins: Bins) -> list[float]:
+def _middle(low: float, high: float, bins: NumberBins) -> list[float]:
     """An edge if there is one, so that the rows' exposure is exact. None between two whole numbers."""
     if len(inside := bins.edges[(low < bins.edges) & (bins.edges < high)]):
         return [inside[len(inside) // 2]]
@@ -115,7 +115,7 @@ def _middle(low: float, high: float, bins: Bins) -> list[float]:
     return [middle] if low < middle < high else []
 
 
-def _probes(factor: RatingFactor, axis: Axis, points: Array, bins: Bins, parts: int) -> Array:
+def _probes(factor: RatingFactor, axis: Axis, points: Array, bins: NumberBins, parts: int) -> Array:
     """Even steps, and more where the rows and the knots crowd."""
     numbers, even = known(points), subdivided(known(points), parts)
     bases = (leaf.basis for leaf in factor.leaves[axis] if isinstance(leaf, Number) and leaf.basis)

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from glm_engine.printing.rating import rating_text
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
 
@@ -61,8 +60,8 @@ class BandingCost(Stored):
     variance_lost: float = Field(description="The share of the tables' variance on the link scale that is given up.")
 
 
-class RatingTable(Stored):
-    """Under a log link, base × relativities × exposure is the prediction. Under another, base + effects is η."""
+class Rating(Stored):
+    """The fields of a rating table, from which its files are written."""
 
     target: str = Field(description="What is predicted.")
     link: str | None
@@ -81,21 +80,3 @@ class RatingTable(Stored):
     @property
     def measure(self) -> Literal["relativity", "effect"]:
         return "relativity" if self.link == "log" else "effect"
-
-    def __str__(self) -> str:
-        return rating_text(self.model_dump())
-
-    def to_json(self) -> bytes:
-        return self.model_dump_json(exclude_unset=True).encode()
-
-    def to_csv(self) -> bytes:
-        """One line for the base, and one for each row of each table."""
-        from glm_engine.tariff.sheets import as_csv
-
-        return as_csv(self)
-
-    def to_xlsx(self) -> bytes:
-        """A sheet for the base and how to read it, and one for each table."""
-        from glm_engine.tariff.sheets import as_xlsx
-
-        return as_xlsx(self)

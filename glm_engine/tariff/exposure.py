@@ -7,11 +7,11 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.exposure import exposure_name, time_name
-from glm_engine.model.exposures import Margin, Tally
+from glm_engine.model.exposures import Tally, TallyMargin
 from glm_engine.model.file import ModelFile
 from glm_engine.tariff.axes import Axis, axis_of
 from glm_engine.tariff.factors import RatingFactor, recoded
-from glm_engine.tariff.grid import Grid, known
+from glm_engine.tariff.grid import RowGrid, known
 from glm_engine.tariff.tallying import edges_of
 from glm_engine.terms.variables import Factor, Group, Number
 
@@ -26,7 +26,7 @@ class Exposure(NamedTuple):
     is_estimate: bool = False
 
 
-class Bins(NamedTuple):
+class NumberBins(NamedTuple):
     edges: Array
     means: Array
     is_stored: bool = False
@@ -56,14 +56,14 @@ def _of_term(encoding: Encoding, placed: Placed, sums: Array, unit: str | None, 
         codes += np.unravel_index(np.take(variable["cells"], own), sizes, order="F") if is_numbered else [own]
     leaves = [leaf for variable in variables for leaf in variable.leaves]
     return Tally(
-        margins=[Margin(leaf=positions[id(leaf)]) for leaf in leaves],
+        margins=[TallyMargin(leaf=positions[id(leaf)]) for leaf in leaves],
         cells=np.ravel_multi_index(codes, [leaf.size for leaf in leaves], "clip").tolist(),
         sums=sums[placed.span][cells].tolist(),
         unit=unit,
     )
 
 
-class Exposures:
+class Tallies:
     """Of one model. Where the parts of a product both have a table, its exposure is the first one's."""
 
     def __init__(self, file: ModelFile) -> None:
@@ -75,19 +75,21 @@ class Exposures:
             for axis, margin in margins.items():
                 self._ends.setdefault(axis, []).extend(margin.edges[:1] + margin.edges[-1:])
 
-    def bins(self, factor: RatingFactor, axis: Axis) -> Bins:
+    def bins(self, factor: RatingFactor, axis: Axis) -> NumberBins:
         """They cover all the values that training saw. Where none are stored, they are evenly spread."""
         ends = self._range(factor, axis)
         if not (tally := self._tallies.get(frozenset(factor.axes))):
             edges = edges_of(factor, axis, np.linspace(*ends, _EVEN_VALUES))
-            return Bins(edges, edges - np.diff(edges, prepend=edges[0]) / 2)
+            return NumberBins(edges, edges - np.diff(edges, prepend=edges[0]) / 2)
         margin = self._margins(tally)[axis]
         edges, first = np.unique([*margin.edges, *ends], return_index=True)
         # A sample may have missed a rare value, unless there is a bin for every whole number.
         has_all = (np.diff(edges) == 1).all() or not (tally.is_sample or len(edges) > len(margin.edges))
-        return Bins(edges, np.array([*margin.means, *ends])[first], True, has_all and margin.edges == margin.means)
+        return NumberBins(
+            edges, np.array([*margin.means, *ends])[first], True, has_all and margin.edges == margin.means
+        )
 
-    def on(self, factor: RatingFactor, grid: Grid) -> Exposure:
+    def on(self, factor: RatingFactor, grid: RowGrid) -> Exposure:
         if not (tally := self._tallies.get(frozenset(factor.axes))):
             return Exposure(_by_counts(factor, grid), None)
         encoding, margins = self._file.encoding, self._margins(tally)
@@ -105,7 +107,7 @@ class Exposures:
         sums = np.bincount(rows[rows >= 0], np.array(tally.sums)[rows >= 0], grid.size)
         return Exposure(sums.reshape(grid.shape), tally.unit, is_estimate)
 
-    def _margins(self, tally: Tally) -> dict[Axis, Margin]:
+    def _margins(self, tally: Tally) -> dict[Axis, TallyMargin]:
         return {axis_of(self._file.encoding.leaves[margin.leaf]): margin for margin in tally.margins}
 
     def _range(self, factor: RatingFactor, axis: Axis) -> tuple[float, float]:
@@ -119,19 +121,19 @@ class Exposures:
         return min(ends, default=0.0), max(ends, default=1.0)
 
 
-def _rows_of_bins(margin: Margin, points: Array) -> Array:
+def _rows_of_bins(margin: TallyMargin, points: Array) -> Array:
     numbers = known(points)
     missing = len(numbers) if len(numbers) < len(points) else -1
     return np.append(numbers[:-1].searchsorted(margin.means), missing)
 
 
-def _splits_a_bin(points: Array, margin: Margin) -> bool:
+def _splits_a_bin(points: Array, margin: TallyMargin) -> bool:
     edges = np.array(margin.edges)
     inner = np.setdiff1d(points[(edges[0] < points) & (points < edges[-1])], edges)
     return bool((edges != margin.means)[edges.searchsorted(inner)].any())
 
 
-def _by_counts(factor: RatingFactor, grid: Grid) -> Array:
+def _by_counts(factor: RatingFactor, grid: RowGrid) -> Array:
     """As if the levels' training rows were unrelated, and evenly spread along each number."""
     sums = np.ones(grid.shape[0])
     for (axis, levels), codes in zip(grid.levels.items(), grid.combinations, strict=True):

@@ -16,7 +16,7 @@ from glm_engine.errors import InputError, listing
 from glm_engine.formula.expression import column
 from glm_engine.model.file import ModelFile
 from glm_engine.tariff.axes import Axis, Leaf, axis_of, is_gap_mark, is_straight, kinks, with_leaves
-from glm_engine.tariff.grid import Grid, Levels, as_column
+from glm_engine.tariff.grid import Levels, RowGrid, as_column
 from glm_engine.terms.levels import LevelIndex
 from glm_engine.terms.surfaces import ThinPlate
 from glm_engine.terms.variables import Factor, Group, Number, Surface, Variable
@@ -88,7 +88,7 @@ class RatingFactor:
         return levels
 
     @cached_property
-    def cells(self) -> Grid:
+    def cells(self) -> RowGrid:
         """The combinations of levels that have a price, with no points yet."""
         levels = {axis: self.levels(axis) for axis in self.labels}
         whole = [[group for group in self._groups(own) if self._spans(group)] for own in self.terms]
@@ -99,7 +99,7 @@ class RatingFactor:
             sizes = list(map(len, levels.values()))
             self.require_few(math.prod(sizes))
             combinations = np.indices(sizes).reshape(len(sizes), math.prod(sizes))
-        return Grid(levels, combinations[:, self._has_price(levels, combinations)], {})
+        return RowGrid(levels, combinations[:, self._has_price(levels, combinations)], {})
 
     def design(self, columns: dict[Axis, Column], rows: int) -> Any:
         """These terms' part of some rows' design, as a sparse matrix with all the model's columns."""
@@ -114,7 +114,7 @@ class RatingFactor:
         own = vstack(parts, "csr")
         return csr_array((own.data, self._model_columns[own.indices], own.indptr), (rows, self.file.encoding.width))
 
-    def effects(self, grid: Grid) -> Array:
+    def effects(self, grid: RowGrid) -> Array:
         """On the scale of the link, in the grid's shape."""
         effects = self.design(grid.columns(), grid.size) @ np.asarray(self.file.coefficients[0])
         return np.reshape(effects, grid.shape)

@@ -13,7 +13,7 @@ Levels = list[Label | None]
 _WIDEST = 1e290
 
 
-class Grid(NamedTuple):
+class RowGrid(NamedTuple):
     levels: dict[Axis, Levels]
     combinations: Array
     """Label axes × combinations, as positions among the levels, in order. With no such axis there is one."""
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     def has_every_combination(self) -> bool:
         return self.shape[0] == math.prod(map(len, self.levels.values()))
 
-    def along(self, axis: Axis, points: Array) -> "Grid":
+    def along(self, axis: Axis, points: Array) -> "RowGrid":
         return self._replace(points=self.points | {axis: points})
 
     def places(self) -> dict[Axis, Array]:

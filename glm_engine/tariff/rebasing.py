@@ -11,9 +11,9 @@ from glm_engine.model.file import ModelFile
 from glm_engine.tariff.axes import Axis
 from glm_engine.tariff.banding import banded, variance_of
 from glm_engine.tariff.curves import grid_for, largest_error, probes_for, with_missing
-from glm_engine.tariff.exposure import Exposure, Exposures
+from glm_engine.tariff.exposure import Exposure, Tallies
 from glm_engine.tariff.factors import RatingFactor, rating_factors
-from glm_engine.tariff.grid import Grid, known
+from glm_engine.tariff.grid import RowGrid, known
 
 Base = Literal["largest", "first"]
 
@@ -23,7 +23,7 @@ class Rebased:
     """A row's effect is its row of `design` times the coefficients, plus its `shift`."""
 
     factor: RatingFactor
-    grid: Grid
+    grid: RowGrid
     exposure: Exposure
     design: Any
     base: Any
@@ -37,21 +37,21 @@ class Rebased:
 
 
 def rebased(file: ModelFile, base: Base, bands: int | None) -> list[Rebased]:
-    factors, exposures = rating_factors(file), Exposures(file)
+    factors, tallies = rating_factors(file), Tallies(file)
     rows = 0
     for factor in factors:
         factor.require_few(rows := rows + factor.cells.size)
-    kept = _Unbanded([factor for factor in factors if not (bands and factor.numbers)], exposures, base)
-    return [_banded(own, exposures, base, bands) if bands and own.numbers else kept.rebased(own) for own in factors]
+    kept = _Unbanded([factor for factor in factors if not (bands and factor.numbers)], tallies, base)
+    return [_banded(own, tallies, base, bands) if bands and own.numbers else kept.rebased(own) for own in factors]
 
 
 def _base_row(exposure: Exposure, base: Base) -> int:
     return int(exposure.sums.argmax()) if base == "largest" else 0
 
 
-def _banded(factor: RatingFactor, exposures: Exposures, base: Base, most: int) -> Rebased:
-    grid, design, balance, *costs = banded(factor, exposures, most)
-    exposure = exposures.on(factor, grid)
+def _banded(factor: RatingFactor, tallies: Tallies, base: Base, most: int) -> Rebased:
+    grid, design, balance, *costs = banded(factor, tallies, most)
+    exposure = tallies.on(factor, grid)
     row = _base_row(exposure, base)
     differences = design - design[np.full(grid.size, row)]
     return Rebased(
@@ -65,9 +65,9 @@ class _Unbanded:
     Those then give the price of the base risk with one thing changed, whichever levels were the references in the fit.
     """
 
-    def __init__(self, factors: list[RatingFactor], exposures: Exposures, base: Base) -> None:
-        self._exposures, self._base = exposures, base
-        self._bins = {own: {axis: exposures.bins(own, axis) for axis in own.numbers} for own in factors}
+    def __init__(self, factors: list[RatingFactor], tallies: Tallies, base: Base) -> None:
+        self._tallies, self._base = tallies, base
+        self._bins = {own: {axis: tallies.bins(own, axis) for axis in own.numbers} for own in factors}
         self._grids, rows = {}, 0
         for factor in factors:
             self._grids[factor] = grid_for(factor, self._bins[factor])
@@ -87,10 +87,10 @@ class _Unbanded:
         is_anchored = len(factor.axes) > 1 and frozenset(factor.axes) in self._anchored
         bases = self._bases if is_anchored or self._above[factor] else self._own_base(factor)
 
-        def effects(rows: Grid) -> Array:
+        def effects(rows: RowGrid) -> Array:
             return np.reshape(self._differences(factor, rows, bases, is_anchored) @ coefficients, rows.shape)
 
-        design, exposure = self._differences(factor, grid, bases, is_anchored), self._exposures.on(factor, grid)
+        design, exposure = self._differences(factor, grid, bases, is_anchored), self._tallies.on(factor, grid)
         table = Rebased(factor, grid, exposure, design, factor.design(bases, 1))
         table.variance = variance_of(design @ coefficients, exposure.sums.ravel()) if exposure.sums.any() else 0.0
         if factor.numbers and not all(own.is_straight for own in (factor, *self._above[factor])):
@@ -118,10 +118,10 @@ class _Unbanded:
 
     def _own_base(self, factor: RatingFactor) -> dict[Axis, Column]:
         grid = self._grids[factor]
-        row = _base_row(self._exposures.on(factor, grid), self._base)
+        row = _base_row(self._tallies.on(factor, grid), self._base)
         return grid.columns({axis: places[[row]] for axis, places in grid.places().items()})
 
-    def _differences(self, factor: RatingFactor, grid: Grid, bases: dict[Axis, Column], is_anchored: bool) -> Any:
+    def _differences(self, factor: RatingFactor, grid: RowGrid, bases: dict[Axis, Column], is_anchored: bool) -> Any:
         """By inclusion and exclusion, an anchored table is 0 wherever one of its axes is at its base."""
         columns, first = grid.columns(), np.zeros(grid.size, np.intp)
         signed = [(axes, (-1) ** (len(factor.axes) - len(axes))) for axes in _subsets(factor.axes)]

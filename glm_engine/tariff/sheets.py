@@ -3,15 +3,13 @@
 import io
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from glm_engine.data.text.writing import write_csv
+from glm_engine.tariff.document import FactorTable, Rating, RatingAxis
 from glm_engine.terms.levels import level_name
-
-if TYPE_CHECKING:
-    from glm_engine.tariff.document import FactorTable, RatingAxis, RatingTable
 
 _OTHERWISE = "(any other)"
 _NOT_IN_TITLE = re.compile(r"[\[\]:*?/\\'\x00-\x1f]")
@@ -25,7 +23,7 @@ _READINGS = {
 }
 
 
-def as_csv(rating: "RatingTable") -> bytes:
+def as_csv(rating: Rating) -> bytes:
     width = max((len(table.columns) for table in rating.tables), default=0)
     texts = [f"{name}_{at + 1}" for at in range(width) for name in ("column", "read", "level", "from", "to", "fills")]
     numbers = [rating.measure, "lower", "upper", "exposure", "error"]
@@ -40,10 +38,10 @@ def as_csv(rating: "RatingTable") -> bytes:
     return write_csv(pa.RecordBatch.from_pylist(lines, pa.schema(kinds)))
 
 
-def _lines(table: "FactorTable", measure: str) -> Iterator[dict[str, Any]]:
+def _lines(table: FactorTable, measure: str) -> Iterator[dict[str, Any]]:
     bounds = list(map(_bounds, table.axes))
     for row in table.rows:
-        line = {measure: row.value, "lower": row.lower, "upper": row.upper, "exposure": row.exposure}
+        line: dict[str, Any] = {measure: row.value, "lower": row.lower, "upper": row.upper, "exposure": row.exposure}
         for at, (name, axis, level) in enumerate(zip(table.columns, table.axes, row.levels, strict=True)):
             read = "missing" if level is None else f"band closed {axis.closed}" if axis.closed else axis.read
             cells = {"column": name, "read": read, "level": level, "fills": _fills(axis) or None}
@@ -55,15 +53,15 @@ def _lines(table: "FactorTable", measure: str) -> Iterator[dict[str, Any]]:
         yield columns | {"read_1": "otherwise", measure: table.otherwise}
 
 
-def _fills(axis: "RatingAxis") -> str:
+def _fills(axis: RatingAxis) -> str:
     return ", ".join(f"{name} = {fill}" for name, fill in axis.fills.items())
 
 
-def _bounds(axis: "RatingAxis") -> dict[Any, tuple[Any, Any]]:
+def _bounds(axis: RatingAxis) -> dict[Any, tuple[Any, Any]]:
     return {band.level: (band.from_, band.to) for band in axis.bands}
 
 
-def as_xlsx(rating: "RatingTable") -> bytes:
+def as_xlsx(rating: Rating) -> bytes:
     from openpyxl import Workbook
 
     book, titles = Workbook(write_only=True), _titles(rating)
@@ -76,7 +74,7 @@ def as_xlsx(rating: "RatingTable") -> bytes:
     return buffer.getvalue()
 
 
-def _titles(rating: "RatingTable") -> list[str]:
+def _titles(rating: Rating) -> list[str]:
     """A sheet's name is short, has few signs, and differs from the others in more than case."""
     titles, taken = [], {"base", "history"}  # Excel keeps the second for itself.
     for number, table in enumerate(rating.tables, 1):
@@ -88,7 +86,7 @@ def _titles(rating: "RatingTable") -> list[str]:
     return titles
 
 
-def _overview(rating: "RatingTable") -> Iterator[list[Any]]:
+def _overview(rating: Rating) -> Iterator[list[Any]]:
     if rating.link == "log":
         rule = "base × one relativity from each sheet" + (f" × {rating.exposure}" if rating.exposure else "")
         rule += f" × exp({rating.offset})" if rating.offset else ""
@@ -110,7 +108,7 @@ def _overview(rating: "RatingTable") -> Iterator[list[Any]]:
     yield from (["Note", note] for note in rating.notes)
 
 
-def _contents(rating: "RatingTable", titles: list[str]) -> Iterator[list[Any]]:
+def _contents(rating: Rating, titles: list[str]) -> Iterator[list[Any]]:
     yield ["Sheet", "Rows", "Largest error", "Exposure in", "How to read it"]
     for title, table in zip(titles, rating.tables, strict=True):
         readings = (
@@ -122,7 +120,7 @@ def _contents(rating: "RatingTable", titles: list[str]) -> Iterator[list[Any]]:
         yield [title, len(table.rows), table.error, table.exposure_unit, "; ".join(readings)]
 
 
-def _sheet_rows(table: "FactorTable", measure: str) -> Iterator[list[Any]]:
+def _sheet_rows(table: FactorTable, measure: str) -> Iterator[list[Any]]:
     header: list[str] = []
     for name, axis in zip(table.columns, table.axes, strict=True):
         header += [name, f"{name} from", f"{name} to"] if axis.bands else [name]

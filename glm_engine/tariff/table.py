@@ -13,14 +13,34 @@ from glm_engine.data.times import from_days, spell_times
 from glm_engine.errors import InputError, listing
 from glm_engine.model.file import ModelFile
 from glm_engine.model.model import Model
+from glm_engine.printing.rating import rating_text
 from glm_engine.spec import Strict
 from glm_engine.stored import finite
 from glm_engine.tariff.axes import Axis, Cut, cut_of, fills_of, title_of
-from glm_engine.tariff.document import BandingCost, FactorTable, RatingAxis, RatingBand, RatingTable
+from glm_engine.tariff.document import BandingCost, FactorTable, Rating, RatingAxis, RatingBand
 from glm_engine.tariff.factors import why_no_table
 from glm_engine.tariff.grid import Levels, known
 from glm_engine.tariff.intervals import Intervals
 from glm_engine.tariff.rebasing import Base, Rebased, rebased
+from glm_engine.tariff.sheets import as_csv, as_xlsx
+
+
+class RatingTable(Rating):
+    """Under a log link, base × relativities × exposure is the prediction. Under another, base + effects is η."""
+
+    def __str__(self) -> str:
+        return rating_text(self.model_dump())
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(exclude_unset=True).encode()
+
+    def to_csv(self) -> bytes:
+        """One line for the base, and one for each row of each table."""
+        return as_csv(self)
+
+    def to_xlsx(self) -> bytes:
+        """A sheet for the base and how to read it, and one for each table."""
+        return as_xlsx(self)
 
 
 class TableOptions(Strict):

@@ -11,7 +11,7 @@ from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.exposure import exposure_name, row_exposures, time_name
-from glm_engine.model.exposures import MOST_CELLS, MOST_EDGES, Exposures, Margin, Tally
+from glm_engine.model.exposures import MOST_CELLS, MOST_EDGES, Exposures, Tally, TallyMargin
 from glm_engine.model.file import ModelFile
 from glm_engine.model.model import Model
 from glm_engine.spec import Spec
@@ -100,7 +100,7 @@ def _thinned(stride: int, table: Table) -> Table:
     return Table({name: take(table[name], kept) for name in table.names}, len(kept))
 
 
-def _all_margins(file: ModelFile, sample: list[Table]) -> list[list[Margin]]:
+def _all_margins(file: ModelFile, sample: list[Table]) -> list[list[TallyMargin]]:
     encoding = file.encoding
     factors = [factor for factor in rating_factors(file) if factor.numbers] if sample else []
     leaves = {axis: factor.leaves[axis][0] for factor in factors for axis in factor.numbers}
@@ -112,14 +112,14 @@ def _all_margins(file: ModelFile, sample: list[Table]) -> list[list[Margin]]:
     return [margins for factor in factors if (margins := _margins(factor, ordered, positions))]
 
 
-def _margins(factor: RatingFactor, ordered: dict[Axis, Array], positions: dict[int, int]) -> list[Margin]:
+def _margins(factor: RatingFactor, ordered: dict[Axis, Array], positions: dict[int, int]) -> list[TallyMargin]:
     """None at all if the tally would be too large."""
     margins = []
     for axis, (leaf, *_) in factor.leaves.items():
         edges = edges_of(factor, axis, ordered[axis]).tolist() if axis.is_number else []
         if len(edges) > MOST_EDGES:
             return []
-        margins.append(Margin(leaf=positions[id(leaf)], edges=edges, means=edges))
+        margins.append(TallyMargin(leaf=positions[id(leaf)], edges=edges, means=edges))
     return margins if math.prod(margin.size(factor.file.encoding) for margin in margins) <= MOST_CELLS else []
 
 
@@ -153,7 +153,7 @@ class _Line(NamedTuple):
     edges: Array
 
 
-def _counted(file: ModelFile, tallies: list[list[Margin]], tables: Shards[Table]) -> list[Tally]:
+def _counted(file: ModelFile, tallies: list[list[TallyMargin]], tables: Shards[Table]) -> list[Tally]:
     if not tallies:
         return []
     encoding = file.encoding
@@ -164,7 +164,7 @@ def _counted(file: ModelFile, tallies: list[list[Margin]], tables: Shards[Table]
     sums = tables.sum(partial(_sums, encoding, file.spec, tallies, lines), add_each)
     moments = dict(zip(lines, sums[len(tallies) :], strict=True))
 
-    def with_means(margin: Margin) -> Margin:
+    def with_means(margin: TallyMargin) -> TallyMargin:
         if not margin.edges:
             return margin
         axis, edges = axis_of(encoding.leaves[margin.leaf]), np.array(margin.edges)
@@ -188,7 +188,7 @@ def _counted(file: ModelFile, tallies: list[list[Margin]], tables: Shards[Table]
 
 
 def _sums(
-    encoding: Encoding, spec: Spec, tallies: list[list[Margin]], lines: dict[Axis, _Line], table: Table
+    encoding: Encoding, spec: Spec, tallies: list[list[TallyMargin]], lines: dict[Axis, _Line], table: Table
 ) -> tuple[Array, ...]:
     """Each tally's sums by cell. Then, for each number's bins, the exposure and how far short of the edge it lies."""
     exposure, codes, moments = row_exposures(table, spec), {}, []
@@ -220,7 +220,7 @@ def _means(edges: Array, shortfalls: Array) -> Array:
     return means
 
 
-def _coarse(margin: Margin, fine: Array) -> Array:
+def _coarse(margin: TallyMargin, fine: Array) -> Array:
     """The margin's bin for each of these finer ones, and for the missing one."""
     return np.append(np.searchsorted(margin.edges[:-1], fine), len(margin.edges))
 
