@@ -71,6 +71,9 @@ def test_the_commands(run, cars, tmp_path):  # noqa: F811
     leverage = [float(row["leverage"]) for row in rows_of(run(f"residuals cars {file}").stdout)]
     assert leverage == pytest.approx(model.residuals(CARS)["leverage"])
     assert run("covariance cars wt hp").stdout.split()[:3] == ["wt", "hp", "wt"]
+    for command in ("predict", "score -o -"):
+        rows = rows_of(run(f"{command} cars {file} --include prediction_interval").stdout)
+        assert float(rows[0]["prediction_lower"]) < float(rows[0]["mean"]) < float(rows[0]["prediction_upper"])
 
     def spec(options):
         return json.loads(run(f"train {file} --family gaussian --formula 'mpg ~ wt' {options} --json").stdout)["spec"]
