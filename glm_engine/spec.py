@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from glm_engine.errors import Fault, InputError, listing, quote, suggestion
+from glm_engine.family_names import FAMILY_FOR, FamilyName
 
 Level = StrictStr | StrictInt | StrictFloat
 Progress = Callable[[dict[str, Any]], None]
@@ -25,46 +26,6 @@ T = TypeVar("T")
 Several = Annotated[list[T], Field(fail_fast=True)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
-FamilyName = Literal[
-    "gaussian",
-    "bernoulli",
-    "binomial",
-    "poisson",
-    "negative_binomial",
-    "gamma",
-    "exponential",
-    "inverse_gaussian",
-    "tweedie",
-    "quasipoisson",
-    "quasibinomial",
-    "beta",
-    "dirichlet",
-    "softmax",
-    "ordinal",
-    "perceptron",
-]
-
-
-_LOG_BY_DEFAULT = '{}. Its default link is log here; for R\'s fit, set `link` to "{}"'
-# By R's names, without case, dots or arguments.
-_FAMILY_FOR = {
-    name: ours
-    for names, ours in {
-        "gamma": _LOG_BY_DEFAULT.format('"gamma"', "inverse"),
-        "inversegaussian": _LOG_BY_DEFAULT.format('"inverse_gaussian"', "inverse_squared"),
-        "multinomial multinom": '"softmax"',
-        "nb negbin negativebinomial glmnb nbinom2": '"negative_binomial", with `theta` if that is known',
-        "tw tweedie": '"tweedie", with `power` as a number or "estimate"',
-        "betar betareg": '"beta"',
-        "polr ocat cumulative": '"ordinal"',
-        "logistic logit": '"bernoulli"',
-        "probit": '"bernoulli", with `link` "probit"',
-        "normal lm": '"gaussian"',
-        "quasi": '"gaussian", "quasipoisson", "quasibinomial", "gamma" or "inverse_gaussian", as its variance says',
-        **{name: f'"{name}"' for name in ("gaussian", "binomial", "poisson", "quasipoisson", "quasibinomial")},
-    }.items()
-    for name in names.split()
-}
 
 
 class Parsed(BaseModel):
@@ -212,7 +173,7 @@ class Spec(Strict):
     def _not_rs_name(cls, name: Any) -> Any:
         if isinstance(name, str) and name not in get_args(FamilyName):
             bare, has_arguments, _ = name.partition("(")
-            if ours := _FAMILY_FOR.get(bare.strip().lower().replace(".", "")):
+            if ours := FAMILY_FOR.get(bare.strip().lower().replace(".", "")):
                 raise ValueError(f"For {quote(name)}, write {ours}" + ". A link goes in `link`" * bool(has_arguments))
         return name
 

@@ -27,6 +27,7 @@ from glm_engine.data.columns import (
     is_missing,
     take,
 )
+from glm_engine.data.lazy_columns import LazyColumns, MatrixColumns
 from glm_engine.data.sparse import FEW_COLUMNS, MATRIX, SparseRows
 from glm_engine.data.text.spelling import classify, has_unit, parse_amount
 from glm_engine.data.times import TIME, mostly_times, parse_time, to_days
@@ -44,7 +45,7 @@ class Table:
     __slots__ = ("_columns", "_matrix", "_origin", "_sources", "_tokens", "names", "rows", "sparse_names")
 
     def __init__(
-        self, sources: Mapping[str, Any], rows: int, origin: int | Array = 0, matrix: "_Matrix | None" = None
+        self, sources: Mapping[str, Any], rows: int, origin: int | Array = 0, matrix: "MatrixColumns | None" = None
     ) -> None:
         self.names: Sequence[str] = matrix.names if matrix is not None and sources is matrix else tuple(sources)
         self.rows = rows
@@ -70,17 +71,19 @@ class Table:
         if isinstance(data, (dict, Mapping)):
             return _from_columns(data)
         if hasattr(type(data), "column_names"):
-            return Table(_Lookup(data.column_names, lambda at: ArrowColumn(data[at], data.field(at))), data.num_rows)
+            return Table(
+                LazyColumns(data.column_names, lambda at: ArrowColumn(data[at], data.field(at))), data.num_rows
+            )
         if hasattr(data, "iloc") and hasattr(data, "columns"):
             return _from_pandas(data)
         if hasattr(data, "to_series"):
-            return Table(_Lookup(data.columns, data.to_series), len(data))
+            return Table(LazyColumns(data.columns, data.to_series), len(data))
         raise InputError("The data must be an object of columns, a list of rows or a table.")
 
     @staticmethod
     def from_matrix(values: Array, names: Sequence[str] | None = None) -> "Table":
         """Wrap a 2-D array of floats without copying it."""
-        matrix = _Matrix(values, default_names(values.shape[1]) if names is None else tuple(names))
+        matrix = MatrixColumns(values, default_names(values.shape[1]) if names is None else tuple(names))
         return Table(matrix, len(values), matrix=matrix)
 
     @staticmethod
@@ -238,7 +241,7 @@ class Table:
 
     def select(self, names: Iterable[str]) -> "Table":
         columns = {name: self[name] for name in names}
-        return Table(columns, self.rows, self._origin, self._matrix or _Matrix.beneath(columns))
+        return Table(columns, self.rows, self._origin, self._matrix or MatrixColumns.beneath(columns))
 
     def take(self, rows: slice | Array) -> "Table":
         """A slice or a mask of rows. They keep their numbers, for messages."""
@@ -250,13 +253,13 @@ class Table:
         else:
             origin = self.row_numbers(np.flatnonzero(rows))
             count = len(origin)
-        matrix = self._matrix and _Matrix(self._matrix.array[rows], self._matrix.names)
+        matrix = self._matrix and MatrixColumns(self._matrix.array[rows], self._matrix.names)
 
         def fetch(at: int) -> Column:
             name = self.names[at]
             return matrix[name] if matrix is not None and name in matrix else take(self[name], rows)
 
-        return Table(_Lookup(self.names, fetch), count, origin, matrix)
+        return Table(LazyColumns(self.names, fetch), count, origin, matrix)
 
     def starting_at(self, row: int) -> "Table":
         return Table(self._sources, self.rows, row, self._matrix)
@@ -335,66 +338,6 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{at}" for at in range(count))
 
 
-@lru_cache(maxsize=16)
-def _positions(names: tuple[str, ...]) -> dict[str, int]:
-    positions = {name: at for at, name in enumerate(names)}
-    if len(positions) < len(names):
-        raise column_error(Counter(names).most_common(1)[0][0], "appears twice. Give each column its own name.")
-    return positions
-
-
-class _Lookup(Mapping[str, Any]):
-    """Columns that are fetched by position, on demand."""
-
-    def __init__(self, names: Iterable[str], fetch: Any) -> None:
-        self.names = tuple(names)
-        self.positions = _positions(self.names)
-        self.fetch = fetch
-
-    def __getitem__(self, name: str) -> Any:
-        return self.fetch(self.positions[name])
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.positions
-
-    def __iter__(self) -> Any:
-        return iter(self.names)
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-
-class _Matrix(_Lookup):
-    def __init__(self, values: Array, names: tuple[str, ...]) -> None:
-        self.array, self.names, self.positions = values, names, _positions(names)
-
-    def __getitem__(self, name: str) -> Array:
-        return self.array[:, self.positions[name]]
-
-    def run(self, names: tuple[str, ...]) -> Array | None:
-        """A view of these columns, if they are neighbours in this order."""
-        if names == self.names:
-            return self.array
-        first = self.positions.get(names[0], 0) if names else 0
-        return self.array[:, first : first + len(names)] if self.names[first : first + len(names)] == names else None
-
-    @staticmethod
-    def beneath(columns: Mapping[str, Column]) -> "_Matrix | None":
-        """The 2-D array of which a data frame's leading float columns are evenly spaced views."""
-        views = {name: c for name, c in columns.items() if isinstance(c, np.ndarray) and c.dtype == np.float64}
-        arrays = list(views.values())
-        if len(arrays) < 2 or arrays[0].base is None:
-            return None
-        first, step, count = arrays[0], arrays[1].ctypes.data - arrays[0].ctypes.data, 0
-        for array in arrays:
-            aligned = array.ctypes.data == first.ctypes.data + count * step and array.strides == first.strides
-            if step <= 0 or array.base is not first.base or not aligned:
-                break
-            count += 1
-        values = np.lib.stride_tricks.as_strided(first, (len(first), count), (*first.strides, step), writeable=False)
-        return _Matrix(values, tuple(views)[:count]) if count > 1 else None
-
-
 def _from_columns(data: Mapping[Any, Any]) -> Table:
     columns, rows = {}, None
     for key, values in data.items():
@@ -412,7 +355,7 @@ def _from_columns(data: Mapping[Any, Any]) -> Table:
 
 def _from_pandas(frame: Any) -> Table:
     labels = frame.columns.tolist()
-    table = Table(_Lookup(map(str, labels), lambda at: frame[labels[at]]), len(frame))
+    table = Table(LazyColumns(map(str, labels), lambda at: frame[labels[at]]), len(frame))
     if len(labels) > FEW_COLUMNS:
         table.sparse_names = frozenset(compress(table.names, map(sparse_input.is_sparse_series, frame.dtypes)))
     return table
@@ -427,7 +370,7 @@ def _from_records(records: Sequence[Any]) -> Table:
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     if len(keys) * len(records) > 10**6 + 50 * sum(map(len, records)):
         raise InputError(f"The rows have {len(keys)} different keys, and share few. Give every row the same keys.")
-    return Table(_Lookup(map(str, keys), lambda at: [record.get(keys[at]) for record in records]), len(records))
+    return Table(LazyColumns(map(str, keys), lambda at: [record.get(keys[at]) for record in records]), len(records))
 
 
 def _from_lists(lists: Sequence[Any], field: str = "X") -> Table:
@@ -444,7 +387,7 @@ def _from_array(values: Array) -> Table:
         raise InputError(f"`X` must have two dimensions, rows and columns, not {values.ndim}.")
     if values.dtype.kind == "f" and (type(values) is np.ndarray or not np.ma.is_masked(values)):
         return Table.from_matrix(np.asarray(values))
-    return Table(_Lookup(default_names(values.shape[1]), values.T.__getitem__), len(values))
+    return Table(LazyColumns(default_names(values.shape[1]), values.T.__getitem__), len(values))
 
 
 def _ragged(rows: list[int], problem: str) -> InputError:

@@ -45,7 +45,7 @@ class Received:
         return self.folder.name
 
     async def run(self, task: str, **arguments: Any) -> Message:
-        """Run a method of `service.jobs.tasks.Tasks` on the body."""
+        """Run one of `service.jobs.tasks` on the body."""
         return await self.shared.helpers.run(task, self.folder, self.size, **arguments)
 
     def digest(self) -> str:

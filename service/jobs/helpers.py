@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from service.jobs import rows
-from service.jobs.after_the_fit import AfterTheFitTasks
 from service.jobs.process import Child, Died, Message, Parent
 from service.jobs.supervisor import Supervisor
-from service.jobs.tasks import SMALL_BYTES, Heavy
+from service.jobs.tasks import TASKS
+from service.jobs.tasks.context import SMALL_BYTES, Context, Heavy
 from service.problems import Problem, TooLarge, Unavailable
 from service.settings import Settings
 from service.store import Store
@@ -86,10 +86,9 @@ class Helpers:
 
 
 def _perform(settings: Settings, store: Store, request: Message, in_helper: bool) -> Message:
-    tasks = AfterTheFitTasks(settings, store, Path(request["folder"]), in_helper)
+    context = Context(settings, store, Path(request["folder"]), in_helper)
     arguments = {name: value for name, value in request.items() if name not in ("task", "folder")}
-    result: Message = getattr(tasks, request["task"])(**arguments)
-    return result
+    return TASKS[request["task"]](context, **arguments)
 
 
 def _help() -> None:

@@ -11,7 +11,7 @@ from service.http.routes.documents import Reference, Shared, reply
 from service.http.routes.references import on_ready_model
 from service.http.routes.training import Rows
 from service.http.routes.validation import answer, takes_rows
-from service.jobs.after_the_fit import AskingMargins, AskingResiduals
+from service.jobs.tasks.after_the_fit import AskingMargins, AskingResiduals
 
 router = APIRouter(tags=["After the fit"])
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
-from glm_engine.spec import FamilyName
+from glm_engine.family_names import FamilyName
 from service.http.openapi import problems
 from service.http.routes.documents import After, Reference, Shared, reply
 from service.http.routes.references import on_model

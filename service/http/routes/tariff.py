@@ -13,7 +13,7 @@ from service.http.openapi import BINARY, json_body, problems
 from service.http.prefix import link
 from service.http.routes.documents import ModelDocument, Reference, Shared, await_document, reply
 from service.http.routes.references import on_ready_model
-from service.jobs.tariff import Combining
+from service.jobs.tasks.tariff import Combining
 from service.store.models import Fitted
 
 router = APIRouter(tags=["Tariffs"])

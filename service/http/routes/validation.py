@@ -18,7 +18,7 @@ from service.http.routes.documents import Reference, Shared, reply
 from service.http.routes.references import on_ready_model
 from service.http.routes.training import Rows, reading
 from service.http.services import Services
-from service.jobs.validation import Comparing, Drifting, Evaluating, TwoModels
+from service.jobs.tasks.validation import Comparing, Drifting, Evaluating, TwoModels
 from service.store import Store
 
 router = APIRouter(tags=["Validation"])
