@@ -11,7 +11,7 @@ from glm_engine.families.special import critical_value, expit, two_sided_p
 from glm_engine.model.summary import Statistics
 
 # Between so many ways to share out the two errors, the best is missed by at most 0.5% of the interval's half-width.
-ANGLES = 9
+_ANGLES = 9
 # A quantile further out than this many standard deviations is lost in rounding, since its level is 1 − 10⁻¹².
 _FARTHEST = 7.0
 
@@ -55,9 +55,9 @@ def prediction_interval(
     rises = -1 if link.name.startswith("inverse") else 1
     for side in (-1, 1):
         candidates = []
-        for angle in np.linspace(0, np.pi / 2, ANGLES):
+        for angle in np.linspace(0, np.pi / 2, _ANGLES):
             own = min(radius * np.cos(angle), _FARTHEST)
-            tail = float(two_sided_p(own, None)) / 2
+            tail = float(two_sided_p(np.array(own), None)) / 2
             moved = np.clip(eta[0] + side * rises * radius * np.sin(angle) * error, link.low, link.high)
             # Across a pole of the link the mean is unbounded.
             moved = np.where((rises < 0) & (moved * eta[0] <= 0), np.nan, moved)

@@ -54,7 +54,7 @@ def jacobian(family: Family, eta: Predictors) -> Array:
     if family.predictors > 1:
         mean = family.mean(eta).T
         return np.asarray(mean[:, None] * (np.eye(len(mean))[:, :, None] - mean))
-    return _of_one_predictor(family, eta, order=0)
+    return np.asarray(_of_one_predictor(family, eta, order=0))
 
 
 def jacobian_along(family: Family, eta: Predictors, change: Array) -> Array:
