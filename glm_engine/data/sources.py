@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,9 +65,18 @@ def _open_table(table: Table, columns: Sequence[str]) -> Iterator[Shards[Table]]
     yield InMemory([block for share in shares for block in blocks_of(share)])
 
 
-@contextmanager
-def _open_files(files: Files, columns: Sequence[str]) -> Iterator[Shards[Table]]:
-    readers, start = [], 0
+@dataclass(frozen=True)
+class RowGroup:
+    part: Part
+    number: int
+    first_row: int
+    """Among the rows of all the files."""
+    rows: int
+
+
+def row_groups(files: Files, columns: Sequence[str]) -> list[RowGroup]:
+    """Those that hold rows. Every file must have these columns."""
+    groups, start = [], 0
     for part in files.parts:
         names, sizes = part.layout()
         try:
@@ -75,10 +85,16 @@ def _open_files(files: Files, columns: Sequence[str]) -> Iterator[Shards[Table]]
             raise InputError(f"In {quote(Path(part.path).name)}: {error.detail}", error.faults) from None
         for group, rows in enumerate(sizes):
             if rows:
-                readers.append(partial(_read_group, part, group, start, list(columns)))
+                groups.append(RowGroup(part, group, start, rows))
                 start += rows
-    if not readers:
+    if not groups:
         raise InputError("The files hold no rows.")
+    return groups
+
+
+@contextmanager
+def _open_files(files: Files, columns: Sequence[str]) -> Iterator[Shards[Table]]:
+    readers = [partial(_read_group, group, list(columns)) for group in row_groups(files, columns)]
     if files.scheduler is None:
         yield Streamed(readers)
     else:
@@ -88,7 +104,8 @@ def _open_files(files: Files, columns: Sequence[str]) -> Iterator[Shards[Table]]
             yield shards
 
 
-def _read_group(part: Part, group: int, start: int, columns: list[str]) -> Iterator[Table]:
-    for batch in part.batches(group, columns, max(_BATCH_VALUES // len(columns), _BLOCK_ROWS.start)):
+def _read_group(group: RowGroup, columns: list[str]) -> Iterator[Table]:
+    start = group.first_row
+    for batch in group.part.batches(group.number, columns, max(_BATCH_VALUES // len(columns), _BLOCK_ROWS.start)):
         yield from blocks_of(Table.of(batch).starting_at(start).select(columns))
         start += batch.num_rows
