@@ -185,7 +185,8 @@ class Spec(Strict):
     @property
     def fold_group(self) -> str | None:
         """The column whose groups cross-validation keeps whole."""
-        named = [self.penalty.group, self.holdout and self.holdout.group, *self.cluster_columns] if self.penalty else []
+        held_out = self.holdout.group if self.holdout else None
+        named = [self.penalty.group, held_out, *self.cluster_columns] if self.penalty else []
         return next((name for name in named if name is not None), None)
 
     @property

@@ -126,7 +126,7 @@ def _level_numbers(levels: Sequence[Label], are_times: bool) -> Array:
         return np.append(np.where(np.isnan(days), checksums(levels), days), np.nan)
     numbers = np.array([*levels, np.nan], np.float64)
     long = np.flatnonzero(np.abs(numbers) >= LONG)
-    numbers[long] = checksums([levels[at] for at in long])
+    numbers[long] = checksums([levels[at] for at in long.tolist()])
     return numbers
 
 
@@ -152,7 +152,7 @@ def _bits(value: float) -> np.uint64:
 def _term(bits: np.uint64, key: np.uint64) -> np.uint64:
     """As in UMAC's hash NH, the product of the halves. It takes no longer than reading the number does."""
     mixed = bits + key
-    return (mixed & _LOW) * (mixed >> _HALF)
+    return np.uint64((mixed & _LOW) * (mixed >> _HALF))
 
 
 @_compiled

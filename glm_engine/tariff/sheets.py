@@ -49,7 +49,7 @@ def _lines(table: FactorTable, measure: str) -> Iterator[dict[str, Any]]:
             line |= {f"{key}_{at + 1}": str(cell) for key, cell in cells.items() if cell is not None}
         yield line
     if table.otherwise is not None:
-        columns = {f"column_{at}": name for at, name in enumerate(table.columns, 1)}
+        columns: dict[str, Any] = {f"column_{at}": name for at, name in enumerate(table.columns, 1)}
         yield columns | {"read_1": "otherwise", measure: table.otherwise}
 
 

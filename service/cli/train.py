@@ -221,8 +221,8 @@ def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
     if request.pop("promote"):
         request["promote"] = {}
     for group in ("holdout", "promote"):
-        if names := [name for name in request if name.startswith(f"{group}_")]:
-            request[group] = {name.removeprefix(f"{group}_"): request.pop(name) for name in names}
+        if own := [name for name in request if name.startswith(f"{group}_")]:
+            request[group] = {name.removeprefix(f"{group}_"): request.pop(name) for name in own}
     # A file's true and false are booleans; the server itself matches the text 1 to the number.
     if types.get(str(_target_of(request))) == "boolean":
         spelled = {"true": True, "false": False}
