@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from glm_engine import InputError
+from glm_engine.data.arrow import is_text
 from service.formats.readers.contents import gathered
 from service.jobs.scoring.predictor import ERROR, free_name
 
@@ -43,8 +44,7 @@ class ResultFile:
         if self._writer:
             self._writer.close()
             self._path.rename(narrow)
-        text = [field.name for field in table.schema if field.type == pa.string()]
-        self._writer = pq.ParquetWriter(self._path, table.schema, use_dictionary=text, write_statistics=False)
+        self._writer = _writer(self._path, table.schema)
         if narrow.exists():
             with pq.ParquetFile(narrow) as earlier:
                 for number in range(earlier.num_row_groups):
@@ -62,3 +62,10 @@ class ResultFile:
         if (at := table.schema.get_field_index(self._separated)) >= 0:
             table = table.set_column(at, self._separated, table.column(at).fill_null(False))
         return table.select(sorted(table.column_names, key=lambda name: self._places.get(name, 0)))
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Predictions seldom repeat, so only text gets a dictionary. Ids tend to count up, and shrink as differences."""
+    text = [field.name for field in schema if is_text(field.type)]
+    deltas = {field.name: "DELTA_BINARY_PACKED" for field in schema if pa.types.is_integer(field.type)}
+    return pq.ParquetWriter(path, schema, use_dictionary=text, column_encoding=deltas, write_statistics=False)
