@@ -3,15 +3,13 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 
-from glm_engine import Files, InputError, quote, thread_count
-from glm_engine.data.files import Part, as_parquet
-from glm_engine.data.table import require
+from glm_engine import thread_count
+from glm_engine.data.files import as_parquet
+from glm_engine.data.sources import RowGroup
 from service.jobs.scoring.predictor import BatchPredictor, Predicted
 
 T = TypeVar("T")
@@ -19,32 +17,6 @@ T = TypeVar("T")
 _FEW_LEVELS = 4096
 # The kept columns of one batch hold no more values than this.
 _BATCH_VALUES = 2**21
-
-
-@dataclass(frozen=True)
-class RowGroup:
-    part: Part
-    number: int
-    first_row: int
-    rows: int
-    columns: list[str]
-
-
-def row_groups(files: Files, columns: list[str]) -> list[RowGroup]:
-    groups, start = [], 0
-    for part in files.parts:
-        names, sizes = part.layout()
-        try:
-            require(columns, names)
-        except InputError as error:
-            raise InputError(f"In {quote(Path(part.path).name)}: {error.detail}", error.faults) from None
-        for number, rows in enumerate(sizes):
-            # A model may need no column, but one must be read to count the rows.
-            groups += [RowGroup(part, number, start, rows, columns or names[:1])] * bool(rows)
-            start += rows
-    if not groups:
-        raise InputError("The files hold no rows.")
-    return groups
 
 
 def scored(predictor: BatchPredictor, groups: list[RowGroup], scheduler: str | None) -> Iterator[Predicted]:
@@ -89,8 +61,10 @@ def _read(predictor: BatchPredictor, group: RowGroup) -> Iterator[tuple[pa.Recor
     coded = {name for name, factor in model.file.encoding.factors.items() if factor.size <= _FEW_LEVELS}
     if predictor.conversion:
         coded -= predictor.conversion.converters.keys() - predictor.conversion.labels
-    rows = min(model.predictor.costs.of(predictor.options).block_rows, _BATCH_VALUES // len(group.columns) + 1)
-    for batch in group.part.batches(group.number, group.columns, rows, plain=set(group.columns) - coded):
+    # A model may need no column, but one must be read to count the rows.
+    columns = predictor.columns or group.part.layout()[0][:1]
+    rows = min(model.predictor.costs.of(predictor.options).block_rows, _BATCH_VALUES // len(columns) + 1)
+    for batch in group.part.batches(group.number, columns, rows, plain=set(columns) - coded):
         with as_parquet(group.part.path):
             batch.validate(full=True)  # The reader does not check that text is UTF-8.
         yield batch, start

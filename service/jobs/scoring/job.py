@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from glm_engine import Files, Model, PredictOptions
+from glm_engine.data.sources import row_groups
 from glm_engine.data.table import require
 from glm_engine.spec import Progress
 from service import formats
@@ -19,7 +20,7 @@ from service.formats.values import converters
 from service.jobs import rows
 from service.jobs.process import Message
 from service.jobs.requests import BulkOptions, Scoring
-from service.jobs.scoring.batches import row_groups, scored
+from service.jobs.scoring.batches import scored
 from service.jobs.scoring.predictor import BatchPredictor
 from service.jobs.scoring.result import ResultFile
 from service.jobs.usage import Usage
@@ -71,7 +72,7 @@ def run(settings: Settings, folders: Folders, job: Message, progress: Progress) 
 
 def write_scores(predictor: BatchPredictor, files: Files, path: Path, progress: Progress) -> tuple[int, Usage]:
     """Gives the number of rows, and the usage of those that have a prediction."""
-    groups = row_groups(files, list(dict.fromkeys([*predictor.model.needs.columns, *predictor.keep])))
+    groups = row_groups(files, predictor.columns)
     np.empty(30 * MIB, np.uint8)  # Once this is freed, glibc keeps its heap, and does not map each batch's arrays anew.
     total, usage = sum(group.rows for group in groups), Usage()
 

@@ -36,6 +36,10 @@ class BatchPredictor:
     """Of an upload's text into what the model reads."""
     keep: Mapping[str, Converter | None] = field(default_factory=dict)
 
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.model.needs.columns, *self.keep]))
+
     def score(self, batch: pa.RecordBatch, first_row: int) -> Predicted:
         """A refusal names every row that breaks one rule, so there is at most one more try for each rule."""
         good, reasons = np.arange(batch.num_rows), pa.nulls(batch.num_rows, pa.string())
