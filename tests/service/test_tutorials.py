@@ -25,22 +25,23 @@ def run(commands, url, folder):
     return result.stdout.split(BREAK)
 
 
-@pytest.mark.parametrize("name", ["insurance", "churn", "classifiers", "nightly"])
-def test_a_tutorial_prints_what_it_shows(start_server, tmp_path, name):
-    server = start_server()
-    commands, shown = zip(*BLOCK.findall((ROOT / "docs" / "tutorials" / f"{name}.md").read_text()), strict=True)
-    assert sum(map(bool, shown)) >= 4
-    for expected, printed in zip(shown, run(commands, server.url, tmp_path), strict=True):
+def check(page, url, folder):
+    """Returns how many blocks show what they print."""
+    commands, shown = zip(*BLOCK.findall(page), strict=True)
+    for expected, printed in zip(shown, run(commands, url, folder), strict=True):
         # An ellipsis stands for anything, and the widths of columns do not matter.
         pieces = [re.escape(" ".join(piece.split())) for piece in expected.split("…")]
         assert re.search(".*".join(pieces), " ".join(printed.split())), printed
+    return sum(map(bool, shown))
 
 
-def test_the_readme_goes_from_nothing_to_its_prediction(start_server, tmp_path):
-    server = start_server()
-    readme = (ROOT / "README.md").read_text()
-    _, curl, command = (block.replace("localhost:8000", server.url) for block, _ in BLOCK.findall(readme))
-    by_curl, by_command = run([curl, command], server.url, tmp_path)
-    shown = re.search(r'"mean": \[([\d.]+)', readme)[1]
-    assert float(re.search(r'"mean":\[([\d.]+)', by_curl)[1]) == pytest.approx(float(shown))
-    assert "district,engine,age,holders,claims,mean" in by_command
+@pytest.mark.parametrize("name", ["insurance", "churn", "classifiers", "nightly"])
+def test_a_tutorial_prints_what_it_shows(start_server, tmp_path, name):
+    page = (ROOT / "docs" / "tutorials" / f"{name}.md").read_text()
+    assert check(page, start_server().url, tmp_path) >= 4
+
+
+def test_the_readme_goes_from_nothing_to_its_prediction_and_table(start_server, tmp_path):
+    url = start_server().url
+    _, after_serving = (ROOT / "README.md").read_text().split("make serve\n```")
+    assert check(after_serving.replace("localhost:8000", url).replace(".venv/bin/", ""), url, tmp_path) == 3
