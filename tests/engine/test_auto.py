@@ -8,6 +8,7 @@ from scipy import special
 
 from glm_engine import Files, InputError, Model, Spec, fit, train, update
 from glm_engine.fitting.auto import columns
+from glm_engine.fitting.auto import round as rounds
 from glm_engine.terms.auto import Auto
 from tests.engine.samples import FAMILIES, simulate
 
@@ -100,6 +101,15 @@ def test_files_give_the_model_of_the_table_even_from_a_sample(tmp_path, monkeypa
     assert whole.summary.rows == 2000
     np.testing.assert_allclose(streamed.predict(data).mean, whole.predict(data).mean, atol=1e-6)
     assert error(whole, data, mean) < 0.05
+
+
+def test_a_hessian_from_some_of_the_rows_leads_to_the_same_terms(model, monkeypatch):
+    monkeypatch.setattr(rounds, "_ROWS_PER_COLUMN", 0)
+    monkeypatch.setattr(rounds, "_HESSIAN_ROWS", 900)
+    data = made()[0]
+    sampled = auto(data)
+    assert shapes(sampled).keys() == shapes(model).keys()
+    assert 0 < error(sampled, data, model.predict(data).mean) < 0.02
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "perceptron"] + ["quasipoisson"])

@@ -21,7 +21,7 @@ _THIRDS, _BEST_PAIRS = 8, 5
 # The prior variances that are tried, times the largest information of a coefficient.
 _SCALES = 4.0 ** np.arange(-1, 8)
 # Finer knots must add this much log likelihood for each column, and in all this share of what the finest gain.
-_COLUMN_PRICE, _SHARE_GIVEN_UP = 0.03, 0.05
+_COLUMN_PRICE, _SHARE_GIVEN_UP = 0.07, 0.05
 # The other terms take up some of what a candidate is scored for, so it starts with this share of its best variance.
 _START = 0.5
 _THREAD_ROWS = 30_000

@@ -12,7 +12,9 @@ from glm_engine.terms.variables import Group, Number
 # A number with up to this many distinct values, and so many rows for each, has a knot at every one. A price list or a
 # bonus scale can then be as jagged as it is.
 _EVERY_VALUE, _ROWS_PER_VALUE = 160, 30
-_MOST_KNOTS = 48
+# The knots that rows can support grow with about these powers of their number: in a curve, and in an interaction.
+_CURVE_POWER, _MARGIN_POWER = 0.42, 0.36
+_LEAST_KNOTS, _MOST_KNOTS = 7, 48
 # The knots of a number in an interaction. The finest still has one for each day of a month.
 _RESOLUTIONS = (4, 7, 12, 20, 32)
 # A factor with more levels takes part in no interaction.
@@ -108,14 +110,16 @@ class NumberFeature(Feature):
         self.plain, self.is_whole, self.distinct = number, is_whole, Knots.of(*np.unique(x, return_counts=True))
         self.is_monotone, count = is_monotone, len(self.distinct.values)
         has_every_value = count <= min(_EVERY_VALUE, len(x) / _ROWS_PER_VALUE) and not is_monotone
-        # The detail that rows can support grows with about this power of their number.
-        self.knots = self.distinct.thinned(count if has_every_value else min(4 + int(len(x) ** 0.4), _MOST_KNOTS))
+        supported = int(np.clip(len(x) ** _CURVE_POWER, _LEAST_KNOTS, _MOST_KNOTS))
+        self.knots = self.distinct.thinned(count if has_every_value else supported)
         goes_on = count > 2 and not is_monotone
         self.first = self._margin(self.knots.thinned(2), _LINE_REACH * goes_on)
         if len(self.knots.values) > 2:
             self.curve = self._margin(self.knots, _CURVE_REACH * goes_on)
 
-        coarse = [self.knots.thinned(size) for size in _RESOLUTIONS if size <= max(len(x) ** 0.3 * 1.7, 7)]
+        coarse = [
+            self.knots.thinned(size) for size in _RESOLUTIONS if size <= max(len(x) ** _MARGIN_POWER, _LEAST_KNOTS)
+        ]
         coarse = list({len(knots.values): knots for knots in coarse}.values())
         self.margins = [] if is_monotone else [self._margin(knots, 0) for knots in coarse]
         self.fine = Binned(self.knots.nearest(x).astype(np.uint8), self.knots.values)

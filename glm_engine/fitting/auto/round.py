@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from glm_engine.data.columns import Array
+from glm_engine.data.shards import InMemory
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.layout import ABSENT
 from glm_engine.fitting.auto.effects import Effect
@@ -14,15 +15,18 @@ from glm_engine.fitting.auto.noise import Noise
 from glm_engine.fitting.auto.state import State
 from glm_engine.fitting.auto.variances import LEAST, Tuner
 from glm_engine.linalg.hessian import Hessian
-from glm_engine.solvers.problem import Problem
+from glm_engine.solvers.problem import Point, Problem, Watch
 from glm_engine.solvers.solve import solve
 from glm_engine.solvers.stopping import Control
+from glm_engine.terms.distinct import scrambled
 
 # A main effect with less evidence than this is dropped, as long as all that are dropped are expected to cost under this
 # share of the deviance. So many slight effects are kept together, where none would be kept alone.
 CLEAR, _NEGLIGIBLE = 1.0, 0.002
 # θ is only followed to within so many standard errors, in so many steps.
 _TOLERANCE, _STEPS = 1.0, 8
+# So many rows for each column, and in all, are enough for the Hessian. The gradient always has every row.
+_ROWS_PER_COLUMN, _HESSIAN_ROWS = 50, 100_000
 
 
 class Round:
@@ -35,7 +39,7 @@ class Round:
         pairs = zip(effects, state.spans(encoding)[1], strict=True)
         self._positions = {effect: layout.positions[layout.active, span] for effect, span in pairs}
         theta, ridge = (table[layout.index] for table in state.tables(encoding))
-        point = problem.likelihood(theta, "expected", partial(noise.watch, state.dispersion))
+        point = _quadratic_model(problem, theta, partial(noise.watch, state.dispersion))
         assert point.hessian is not None
         squares, information = point.watched
         state = state._replace(information=information / len(layout.active))
@@ -102,3 +106,18 @@ class Round:
         line = curve.on((curve.features[0].first,))
         self._positions[line] = self._positions[curve][:, :1]
         return line
+
+
+def _quadratic_model(problem: Problem, theta: Array, watch: Watch) -> Point:
+    """Of many rows, a share gives the Hessian. It is drawn by position, so that the blocks' sizes do not matter."""
+    rows, shape = problem.rows, problem.layout.coding.shape
+    share = max(_ROWS_PER_COLUMN * shape.width, _HESSIAN_ROWS) / rows.count
+    if share > 0.5 or shape.large:  # A large factor's levels may have few rows each.
+        return problem.likelihood(theta, "expected", watch)
+    blocks = rows.blocks.collect(lambda block: block)
+    is_drawn = scrambled(np.arange(rows.count, dtype=np.uint64)) * 2.0**-64 < share
+    marks = np.split(is_drawn, np.cumsum([len(block.weight) for block in blocks])[:-1])
+    drawn = rows.of_blocks(InMemory(list(zip(blocks, marks, strict=True))).expand(lambda pair: pair[0].where(pair[1])))
+    hessian = problem.on(drawn).likelihood(theta, "expected", watch).hessian
+    point = problem.likelihood(theta, "expected", watch, summed=False)
+    return point._replace(hessian=hessian and hessian.scaled(rows.count / drawn.count))

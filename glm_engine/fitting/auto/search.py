@@ -33,7 +33,7 @@ from glm_engine.terms.auto import Auto
 
 _MOST_ROUNDS = 7
 # Of what the search has gained over the plain model: it ends if the candidates promise less, or a round gave less.
-_PROMISED, _GIVEN = 0.01, 0.03
+_PROMISED, _GIVEN = 0.02, 0.03
 # If the last round took more than this share off the loss, its weights and dispersion were off, and it is done again.
 _MOVED = 0.05
 # The plain model is only a start, so it is fitted to within this many standard errors.
@@ -110,8 +110,10 @@ class _Fitter:
         )
         control, problems = self._next_control(state), self._problems(state)
         state = state._replace(information=_information(problems))
+        # Each prior is worth one row, or more where the columns are enough to reproduce the rows and hide the noise.
+        worth = 1 + len(features) * min(sum(effect.size for effect in state.effects) / hurdles.rows, 1)
         for effect in state.effects:
-            effect.mix *= hurdles.rows / state.information  # Each prior is worth one row.
+            effect.mix *= hurdles.rows / state.information / worth
         encoding = state.encoding(encoder.encoding)
         problems = replace(problems, encoder=replace(encoder, encoding=encoding))
         fit = at_optimum(problems, control.rough(_ROUGH), limits).fit

@@ -86,7 +86,7 @@ class Tuner:
         variances = _inverse_diagonal(factorization, len(ridge))
         freedom = np.maximum(1 - ridge[entries] * variances[entries], 0)
         # The other terms are charged for each coefficient that has no penalty.
-        edf = freedom.sum() + np.count_nonzero(ridge == 0)
+        edf = float(freedom.sum() + np.count_nonzero(ridge == 0))
         dispersion = self.dispersion(loss / point.loss if point.loss > 0 else 1, edf)
         return Posterior(point.theta + step, factorization, variances, strengths, dispersion, freedom)
 
