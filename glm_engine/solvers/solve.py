@@ -17,6 +17,8 @@ from glm_engine.solvers.stopping import Control
 _SCREEN_ABOVE = 600
 # With more coefficients than this, products with sparse columns are quicker than their Hessian.
 _HESSIAN_FREE_ABOVE = 200
+# Such a lasso usually ends within so many iterations. If not, the Hessian of up to so many coefficients is affordable.
+_LASSO_ITERATIONS, _MOST_KEPT = 20, 2500
 # The working set may double in each round, and starts from this many.
 _LEAST_ENTERING = 50
 # A coefficient whose gradient is this share of its lasso weight is likely to leave 0 once the others have moved.
@@ -51,7 +53,7 @@ def starts_with_hessian(problem: Problem, control: Control) -> bool:
 
 def _descend(problem: Problem, point: Point, control: Control, is_fresh: bool) -> Solution:
     if control.method == "newton" and _is_hessian_free(problem):
-        return newton(problem, point, control, HessianFree(problem, control))
+        return _without_hessian(problem, point, control)
     if _is_screened(problem):
         return _on_working_set(problem, point, control)
     if starts_with_hessian(problem, control):
@@ -62,6 +64,20 @@ def _descend(problem: Problem, point: Point, control: Control, is_fresh: bool) -
         return newton(problem, point, strict, FirstOrder(problem, guess))
     found = newton(problem, point, replace(strict, iterations=5 * control.iterations), FirstOrder(problem, guess))
     return found if found.converged else newton(problem, found.point, control, Quadratic(problem, found.point, control))
+
+
+def _without_hessian(problem: Problem, point: Point, control: Control) -> Solution:
+    """Among nearly equal columns a weak lasso crawls. The Hessian of those that it has kept then finishes the job."""
+    model, left = HessianFree(problem, control), control.iterations - _LASSO_ITERATIONS
+    if left <= 0 or not problem.strengths.lasso.any():
+        return newton(problem, point, control, model)
+    found = newton(problem, point, replace(control, iterations=_LASSO_ITERATIONS), model)
+    if found.converged:
+        return found
+    rest, kept = replace(control, iterations=left), np.count_nonzero(found.theta)
+    if kept + problem.layout.coding.shape.coded * problem.family.predictors <= _MOST_KEPT:
+        return _on_working_set(problem, found.point, rest)
+    return newton(problem, found.point, rest, model)
 
 
 def _from_inside(problem: Problem, theta: Array, control: Control) -> Solution:

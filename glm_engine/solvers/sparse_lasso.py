@@ -19,8 +19,8 @@ from glm_engine.solvers.products import HessianProducts
 
 # The coefficients that may leave 0 in one step are at most as many as those that have, or this many.
 _LEAST_ENTERING = 2000
-# A step takes at most so many rounds, each of some sweeps and then a few solves of some products.
-_ROUNDS, _SWEEPS, _TRIES, _PRODUCTS = 15, 3, 3, 10
+# A step takes at most so many rounds, each of some sweeps and then a few solves. Each round allows more products.
+_ROUNDS, _SWEEPS, _TRIES, _PRODUCTS = 8, 3, 3, 10
 # A column of which the intercepts leave less than this share is constant but for rounding.
 _CONSTANT = 1e-13
 # Sweeps end once the last gains less than their mean, times this and the root of the share that may be left.
@@ -38,7 +38,7 @@ def sparse_lasso_step(problem: Problem, hessian: HessianProducts, gradient: Arra
         if gain <= _SLOWED * share**0.5 * gained / sweeps:
             break
         if sweeps % _SWEEPS == 0:
-            gained += model.solve_on_signs(share)
+            gained += model.solve_on_signs(share, _PRODUCTS * sweeps // _SWEEPS)
     step = np.zeros(len(theta))
     step[chosen], step[is_intercept] = model.beta - theta[chosen], model.intercept_step
     return step
@@ -98,7 +98,7 @@ class _Model:
             self.matrix, self.places, self.curvature, order, terms, self.intercept_slope, self.pushed, self.beta
         )
 
-    def solve_on_signs(self, share: float) -> float:
+    def solve_on_signs(self, share: float, products: int) -> float:
         """Take the step that holds the signs, and return its gain.
 
         A coefficient that it would take across 0 stops there, and the others are then solved for again.
@@ -125,7 +125,7 @@ class _Model:
         )
         slope, inverse, change, best, gain = first, 1 / diagonal, np.zeros(len(beta)), None, 0.0
         for _ in range(_TRIES):
-            change = change + conjugate_gradients(times, inverse.__mul__, -slope, share, _PRODUCTS).solution
+            change = change + conjugate_gradients(times, inverse.__mul__, -slope, share, products).solution
             crossed = is_bounded & (signs * (beta + change) < 0)
             change[crossed], inverse[crossed] = -beta[crossed], 0
             slope = first + times(change)

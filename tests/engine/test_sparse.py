@@ -73,6 +73,25 @@ def test_more_columns_than_rows(penalty, more, monkeypatch):
     assert_alike(both_forms(columns=700, rows=60, others=()), 1e-5, penalty=penalty, **more)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_a_weak_penalty_among_nearly_equal_columns(l1_ratio):
+    random = np.random.default_rng(0)
+    X = (random.random((300, 210)) < 0.1) * random.lognormal(size=(300, 210))
+    X[:, 1::7] = X[:, ::7] * random.normal(1, 0.001, (300, 1))
+    y, penalty = X[:, :20].sum(axis=1) + random.normal(size=300), {"alpha": 1e-6, "l1_ratio": l1_ratio}
+    ours, theirs = (fit(form, y, family="gaussian", penalty=penalty) for form in (sparse.csr_array(X), X))
+    np.testing.assert_allclose(ours.predict(X).mean, theirs.predict(X).mean, atol=1e-4)
+
+
+def test_a_large_fit_stops_sooner_near_the_same_optimum(monkeypatch):
+    (data, spec), _ = both_forms(columns=700, others=())
+    exact = fit(data, **spec, penalty=RIDGE)
+    monkeypatch.setattr(hessian_free, "_MANY_ENTRIES", 0)
+    quick = fit(data, **spec, penalty=RIDGE)
+    assert quick.summary.iterations < exact.summary.iterations
+    assert quick.summary.deviance == pytest.approx(exact.summary.deviance, rel=1e-4)
+
+
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_cross_validation(l1_ratio, steps):
     forms = both_forms("poisson", others=("a",))
