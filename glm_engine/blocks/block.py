@@ -37,7 +37,7 @@ class Block(NamedTuple):
             # Equal weights need no copy of their own.
             yield part._replace(weight=self.weight[: len(rows)]) if (self.weight == self.weight[0]).all() else part
 
-    def with_dense(self, dense: Array) -> "Block":
+    def with_dense(self, dense: Array | SparseRows) -> "Block":
         return self._replace(design=self.design._replace(dense=dense))
 
     def squared(self) -> "Block":

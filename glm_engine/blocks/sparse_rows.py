@@ -43,7 +43,7 @@ def column_moments(blocks: Shards[Block], weight: float, width: int) -> tuple[Ar
         return sums
 
     parts = blocks.each(add_all)
-    mean, squares = (sum(part[:, at] for part in parts) / weight for at in (0, 1))
+    mean, squares = np.add.reduce([part[:, :2].T for part in parts]) / weight
     variance = np.maximum(squares - np.square(mean), 0)
     if (is_level := variance < _CANCELLED * squares).any():
         # Such a column has an entry in nearly every row, so it takes no more room dense.

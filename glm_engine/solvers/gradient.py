@@ -51,7 +51,7 @@ def walk_block(
 
 @kernel
 def walk(
-    dense: Array,
+    dense: Array | Entries,
     codes: Array,
     values: Array,
     weight: Array,
@@ -75,7 +75,7 @@ def walk(
 
 
 @inlined
-def row_times(dense: Array, codes: Array, values: Array, row: int, theta: Array) -> float:
+def row_times(dense: Any, codes: Array, values: Array, row: int, theta: Array) -> float:
     eta: float = theta[0]
     for place in _places(dense, row):
         column, value = _entry(dense, row, place)
@@ -86,7 +86,7 @@ def row_times(dense: Array, codes: Array, values: Array, row: int, theta: Array)
 
 
 @inlined
-def add_row(dense: Array, codes: Array, values: Array, row: int, step: float, rates: Array, theta: Array) -> None:
+def add_row(dense: Any, codes: Array, values: Array, row: int, step: float, rates: Array, theta: Array) -> None:
     theta[0] += step * rates[0]
     for place in _places(dense, row):
         column, value = _entry(dense, row, place)
@@ -104,7 +104,7 @@ def _entry(matrix: Any, row: int, place: int) -> Any:
     """The column and the value at such a place."""
 
 
-@overload(_places, inline="always")  # type: ignore[untyped-decorator]
+@overload(_places, inline="always")
 def _places_by_type(matrix, row):  # type: ignore[no-untyped-def]
     if isinstance(matrix, types.Array):
         # Unsigned, or the check for a negative index stops vectorising.
@@ -112,7 +112,7 @@ def _places_by_type(matrix, row):  # type: ignore[no-untyped-def]
     return lambda matrix, row: range(matrix.starts[row], matrix.starts[row + 1])
 
 
-@overload(_entry, inline="always")  # type: ignore[untyped-decorator]
+@overload(_entry, inline="always")
 def _entry_by_type(matrix, row, place):  # type: ignore[no-untyped-def]
     if isinstance(matrix, types.Array):
         return lambda matrix, row, place: (place, matrix[row, place])

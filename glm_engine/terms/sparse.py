@@ -87,7 +87,7 @@ class SparseMatrix(SparseVariable):
         if width < 1:
             raise column_error(column, "is a sparse matrix with no columns. Leave it out.")
         names = parts[0].names and list(parts[0].names)
-        return cls(name=column, column=column, width=width, names=names, first_index=first_index)  # type: ignore[arg-type]
+        return cls(name=column, column=column, width=width, names=names, first_index=first_index)
 
     @property
     def size(self) -> int:

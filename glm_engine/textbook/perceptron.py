@@ -140,7 +140,14 @@ def _on_the_way(theta: Array, rates: Array, seed: tuple[int, int], blocks: Itera
 
 @kernel
 def correct(
-    dense: Array, codes: Array, values: Array, y: Array, weight: Array, clearance: float, rates: Array, theta: Array
+    dense: Array | Entries,
+    codes: Array,
+    values: Array,
+    y: Array,
+    weight: Array,
+    clearance: float,
+    rates: Array,
+    theta: Array,
 ) -> int:
     updates = 0
     for row in range(len(y)):

@@ -299,3 +299,11 @@ def test_pages_reach_every_coefficient_once(million):
 def test_exports_refuse_by_name(million, export):
     with pytest.raises(InputError, match="'X' is sparse"):
         export(million[1])
+
+
+@pytest.mark.parametrize("columns", [12, 510])
+def test_an_updated_textbook_model_is_stored_whole(columns):
+    (data, spec), _ = both_forms(columns=columns)
+    model = update(fit(data, **spec, solver={"method": "gd", "learning_rate": 0.01, "epochs": 1}), data)
+    loaded = Model.from_json(model.to_json(with_curvature=True))
+    assert loaded.predict(data).mean.tolist() == model.predict(data).mean.tolist()

@@ -1,6 +1,8 @@
 import json
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
@@ -100,3 +102,9 @@ def test_a_damaged_vocabulary_is_refused(model, change):
     document["encoding"]["variables"][-1] |= change
     with pytest.raises(InputError, match="a vocabulary needs"):
         Model.from_json(json.dumps(document))
+
+
+def test_partitions_with_words_of_their_own_give_the_same_model(model):
+    frame = dd.from_pandas(pd.DataFrame(reviews()), npartitions=3)
+    found = fit(frame, family="bernoulli", formula=model.spec.formula, penalty=PENALTY)
+    np.testing.assert_allclose(found.file.coefficients, model.file.coefficients, atol=1e-6)
