@@ -258,7 +258,9 @@ class Curvature(NamedTuple):
             for root in (found.root, found.model_root):
                 _require(root.ndim == 3 and (not root.size or root.shape[:2] == table), "root")
             _require(found.root.size > 0 or file.no_intervals is not None, "root")
-            _require(found.gradient.shape == (size,) and found.positions.shape == found.entries.shape, "curvature")
+            # The textbook rule goes on without a Hessian, so an update of it keeps none.
+            shapes = [(size,), (0,)] if file.spec.solver.learning_rate else [(size,)]
+            _require(found.gradient.shape in shapes and found.positions.shape == found.entries.shape, "curvature")
             _require(bool(((found.positions >= 0) & (found.positions < size * size)).all()), "curvature")
         except Exception as error:  # The readers of zip and npy files raise a dozen kinds at damage.
             raise InputError("The model's `curvature` is damaged. Export the model again.") from error

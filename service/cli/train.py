@@ -173,7 +173,8 @@ def train(
 ) -> None:
     """Fit a model to FILE, and print its summary.
 
-    FILE is CSV, TSV, xlsx, Parquet, Arrow or JSON Lines, gzipped or not; - is standard input. Ctrl-C cancels the fit.
+    FILE is CSV, TSV, xlsx, Parquet, Arrow, JSON Lines or LIBSVM, gzipped or not; - is standard input. Ctrl-C cancels
+    the fit.
 
     \b
       glm-service train claims.csv --family poisson --formula "n ~ age + region" --exposure years --name motor

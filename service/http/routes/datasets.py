@@ -43,7 +43,7 @@ class DatasetPage(BaseModel):
     openapi_extra=file_body() | {"parameters": query_parameters(ReadOptions)},
 )
 async def upload_dataset(request: Request, shared: Shared) -> Response:
-    """The body is the file itself: CSV, TSV, xlsx, Parquet, Arrow or JSON Lines, with gzip or without."""
+    """The body is the file itself: CSV, TSV, xlsx, Parquet, Arrow, JSON Lines or LIBSVM, with gzip or without."""
     query = with_charset(dict(request.query_params), request.headers.get("content-type", ""))
     ReadOptions.parse(query)  # A wrong option should not have to wait for the upload.
     async with receive(request) as body:
