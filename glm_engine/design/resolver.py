@@ -28,8 +28,16 @@ class Resolver:
         self._facts, self._leaf, self._fills = facts, leaf, fills
         self._with_gaps = Resolver(facts, "decimal") if leaf == "column" else self
         self.constants: Constants = Constants(facts, self._with_gaps.numeric)
+        self._known: dict[int, tuple[Expression, Value]] = {}
+        """By identity. The expression is kept, so that no other can take its id."""
 
     def value(self, given: Expression) -> Value:
+        """Some rules ask twice for one operand, which would double the work at each level of nesting."""
+        if id(given) not in self._known:
+            self._known[id(given)] = given, self._resolved(given)
+        return self._known[id(given)][1]
+
+    def _resolved(self, given: Expression) -> Value:
         op, operands = given.op, given.operands
         if op == "column":
             return self._column(given.column)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.data.sources import source_of
 from glm_engine.data.table import Table
+from glm_engine.design.sparse_tables import conformed_source
 from glm_engine.errors import InputError
 from glm_engine.model.file import Curvature
 from glm_engine.model.intervals import predictor_covariance
@@ -26,7 +26,7 @@ def residuals(
     """Columns with an entry for each row that counts. What the model cannot give is NaN."""
     if not predictor.family.has_likelihood:
         raise InputError("The perceptron has no likelihood, and so no residuals. Use bernoulli.")
-    source, root = source_of(data), _model_root(predictor, curvature)
+    source, root = conformed_source(data, predictor.file.encoding), _model_root(predictor, curvature)
     scorer = Scorer(predictor, source.names, "error")
 
     def read(part: Table) -> list[dict[str, Array]]:

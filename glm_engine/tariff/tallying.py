@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glm_engine.data.columns import Array, take
+from glm_engine.data.hashing import uniforms
 from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding
@@ -95,8 +96,13 @@ def _values(encoding: Encoding, table: Table, leaf: Leaf) -> Array:
 
 
 def _thinned(stride: int, table: Table) -> Table:
-    """A copy: a slice would keep each streamed part in memory, and would change with the caller's data."""
-    kept = np.arange(0, table.rows, stride)
+    """One row at random from each run, since a fixed stride would fall in with a cycle, such as a panel's months.
+
+    It is a copy: a slice would keep each streamed part in memory, and would change with the caller's data.
+    """
+    starts = np.arange(0, table.rows, stride)
+    draws = uniforms(table.row_numbers(starts), seed=0)
+    kept = starts + (draws * np.diff(starts, append=table.rows)).astype(np.intp)
     return Table({name: take(table[name], kept) for name in table.names}, len(kept))
 
 

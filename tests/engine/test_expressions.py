@@ -124,6 +124,11 @@ def test_a_slope_is_the_difference_quotient(name):
     assert slope(own.expression, "x", tables[0]) == pytest.approx(quotient, rel=1e-6, abs=1e-8)
 
 
+def test_deeply_nested_calls_are_each_resolved_once():
+    nested = calculated("cut(" * 35 + "T" + ", 2, labels=FALSE)" * 35)
+    assert nested.numbers(ROWS).tolist() == [1, 1, 1, 2, 2]
+
+
 def test_what_is_learned_is_stored():
     model = model_of("y ~ scale(a) + I((b - mean(b))^2) + cut(a, 3) + ns(b, knots=quantile(b, 1:2 / 3)):k")
     alone = Model.from_json(model.to_json()).predict(rows_of(DATA, [11]))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import sparse, special, stats
 from sklearn import metrics
 
 from glm_engine import Files, InputError, Model, compare, comparison_page, fit
@@ -227,6 +227,22 @@ def test_models_are_compared_on_the_rows_that_count_for_both():
     data["b"][:10] = np.nan
     found = compare(*(fit(data, family="poisson", formula=f"y ~ {x}", missing="drop") for x in "ab"), data)
     assert [scores["rows"] for scores in found["scores"]] == [290, 290]
+
+
+@pytest.mark.parametrize(("by", "rows"), [("cut(k, -1:1)", [100] * 3), ("k %in% 1:2:k > 1", [100] * 3)])
+def test_the_colon_of_a_range_crosses_nothing(by, rows):
+    data, spec, _ = simulate("poisson")
+    (table,) = fit(data, **spec).evaluate(data | {"k": np.arange(300) % 3}, by=[by])["by"]
+    assert [group["rows"] for group in table["groups"]] == rows
+
+
+def test_residuals_and_margins_take_a_sparse_matrix_as_evaluate_does():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(50, 2)), random.normal(size=50)
+    model, dense = fit(x, y, family="gaussian"), {"x0": x[:, 0], "x1": x[:, 1], "y": y}
+    rows = {"X": sparse.csr_array(x), "y": y}
+    np.testing.assert_allclose(model.residuals(rows)["deviance"], model.residuals(dense)["deviance"])
+    assert model.margins(rows)["margins"][0]["estimate"] == pytest.approx(model.summary.coefficients[1].estimate)
 
 
 def test_groups_of_expressions_come_in_order_and_alike_from_files(tmp_path):

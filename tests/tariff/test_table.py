@@ -185,6 +185,13 @@ def test_a_sample_stands_in_for_the_rows_only_along_straight_lines_and_says_so()
     np.testing.assert_allclose(up_to, truth, atol=0.01 * truth[-1])
 
 
+def test_the_sample_does_not_fall_in_with_a_cycle_of_the_rows():
+    month = np.tile(np.arange(1.0, 13), 6000)
+    (table,) = tariff(fit({"month": month, "y": np.sqrt(month)}, family="gaussian", formula="y ~ month"))["tables"]
+    up_to = np.cumsum([row["exposure"] for row in table["rows"]])
+    np.testing.assert_allclose(up_to, [6000 * row["levels"][0] for row in table["rows"]], rtol=0.05)
+
+
 def test_the_stored_exposure_gives_away_no_rows():
     data = policies(200)
     kept = fit(data, family="poisson", formula="claims ~ east * north + log(density)").exposures

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import Shards
-from glm_engine.data.sources import source_of
 from glm_engine.data.table import Table
+from glm_engine.design.sparse_tables import conformed_source
 from glm_engine.errors import InputError, quote
 from glm_engine.families.special import critical_value, two_sided_p
 from glm_engine.formula.calls import Call
@@ -58,7 +58,7 @@ def margin_needs(file: ModelFile, names: Sequence[str]) -> Needs:
 def margins(
     predictor: Predictor, covariance: StoredCovariance | None, data: Any, options: MarginOptions
 ) -> dict[str, Any]:
-    file, source = predictor.file, source_of(data)
+    file, source = predictor.file, conformed_source(data, predictor.file.encoding)
     if not predictor.family.has_likelihood:
         raise InputError("The perceptron offers no probabilities, so it has no margins. Use bernoulli.")
     if sparse := file.encoding.sparse_terms:

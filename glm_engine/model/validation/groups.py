@@ -1,7 +1,7 @@
 """The groups that an entry of `by` makes of rows: a column, an expression, or several with `:` between."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,23 @@ from glm_engine.terms.levels import sort_levels
 Group = tuple[Label | None, ...]
 """A level of each column. None is a missing value."""
 MOST_GROUPS = 10_000
-# A colon that stands in no quotes.
-_CROSSING = re.compile(r"""((?:`[^`]*`|"[^"]*"|'[^']*'|[^:])+)""")
+# A colon in quotes, or in a range such as 1:3, is part of a longer match.
+_SIGNS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\b\d+:\d+\b|[():]""")
 
 
 def crossed(text: str, names: Sequence[str]) -> list[Call]:
-    parts = [text] if text in names else [part.strip() for part in _CROSSING.findall(text)]
-    return [parse_calculation(part, names, field="by") for part in parts or [text]]
+    return [parse_calculation(part, names, field="by") for part in ([text] if text in names else _parts(text))]
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Between the colons that stand outside parentheses."""
+    depth = start = 0
+    for sign in _SIGNS.finditer(text):
+        depth += (sign[0] == "(") - (sign[0] == ")")
+        if sign[0] == ":" and not depth:
+            yield text[start : sign.start()].strip()
+            start = sign.end()
+    yield text[start:].strip()
 
 
 class Grouping:
