@@ -83,7 +83,10 @@ def request(chance):
 
 
 def check(spec, database):
-    """Whether the request gave a model, which then predicts the same from its file, row by row and in SQL."""
+    """Whether the request gave a model, which then predicts the same from its file, row by row and in SQL.
+
+    One whose SQL gives no value at all does not count.
+    """
     try:
         model = fit(DATA, **spec)
     except EngineError:
@@ -99,7 +102,7 @@ def check(spec, database):
     in_sql = run_sql(database, to_sql(model), rows)
     # SQL has no infinity, so a row that passes through one may have no value there.
     np.testing.assert_allclose(np.where(np.isnan(in_sql), means, in_sql), means, rtol=1e-6, atol=1e-6)
-    return True
+    return not np.isnan(in_sql).all()
 
 
 def test_any_expression_gives_a_model_or_a_clear_refusal():

@@ -60,6 +60,7 @@ def test_labels_come_back_as_typed(labels, separator, encoding):
 
 @pytest.mark.parametrize("form", ["csv", "utf-16", "gzip", "parquet", "arrow stream", "arrow file", "json lines"])
 def test_a_damaged_file_is_read_or_refused(form):
+    assert values(read(FORMS[form], COLUMNS), "amount") == COLUMNS["amount"]
     chance, refused = random.Random(form), 0
     for _ in range(120):
         content = bytearray(FORMS[form])
@@ -69,7 +70,7 @@ def test_a_damaged_file_is_read_or_refused(form):
         with contextlib.suppress(InputError):
             read(bytes(content), COLUMNS).select(COLUMNS)
             refused -= 1
-    assert refused
+    assert 0 < refused < 120 or (form == "gzip" and refused == 120)  # Its checksum covers all but a few bytes.
 
 
 def test_loading_streaming_and_reading_agree_across_batches(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 LENGTH = "Inference-Header-Content-Length"
@@ -252,12 +252,22 @@ odd_requests = st.fixed_dictionaries(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(odd_requests, st.sampled_from([b"", bytes(2)]), st.sampled_from([b"", b" " * 5000]))
-def test_no_odd_request_is_a_server_error(client, own, request_, tail, padding):
-    head = json.dumps(request_).encode() + padding
-    for path in ("/v2/models/matrix/infer", "/v1/models/matrix:predict"):
-        assert client.post(path, content=head + tail, headers={LENGTH: str(len(head))}).status_code in (200, 413, 422)
+def test_no_odd_request_is_a_server_error(client, own):
+    paths, seen = ("/v2/models/matrix/infer", "/v1/models/matrix:predict"), set()
+
+    @settings(derandomize=True, max_examples=300, deadline=None)
+    @given(odd_requests, st.sampled_from([b"", bytes(2)]), st.sampled_from([b"", b" " * 5000]))
+    @example({"inputs": [{"name": "X", "datatype": "FP64", "shape": [3, 2], "data": MATRIX}]}, b"", b" " * 5000)
+    @example({"instances": MATRIX}, b"", b"")
+    def ask(request, tail, padding):
+        head = json.dumps(request).encode() + padding
+        for path in paths:
+            status = client.post(path, content=head + tail, headers={LENGTH: str(len(head))}).status_code
+            assert status in (200, 413, 422)
+            seen.add((path, status))
+
+    ask()
+    assert seen >= {(path, status) for path in paths for status in (200, 422)}
 
 
 def test_v1_lists_the_names_that_are_served(client, train):
