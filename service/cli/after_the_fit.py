@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from glm_engine.printing.cells import cell, table
+from glm_engine.printing.cells import Document, cell, table
 from glm_engine.printing.coefficients import significance
 from service.cli.following import uploaded
 from service.cli.options import OUTPUT, comma_list, model_path, reads_a_file, uses_the_server, write_bytes
-from service.cli.printing import Document
 from service.cli.validation import rows_request, takes_rows
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import click
 import httpx
 
-from service.cli.printing import printable
+from glm_engine.printing.cells import printable
 from service.cli.saving import write_chunks
 from service.loopback import is_loopback
 
@@ -77,7 +77,7 @@ class Client:
         return reply
 
     def download(self, method: str, path: str, output: Path | None, media_type: str, **arguments: Any) -> None:
-        """Write the reply as it comes. The output is not touched unless the server has said yes."""
+        """Write the reply as it comes. A file is not touched unless all of it has come."""
         headers = arguments.pop("headers", {}) | {"Accept": media_type}
         with self._reply(method, path, headers=headers, **arguments) as reply:
             write_chunks(reply.iter_bytes(), output)

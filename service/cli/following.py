@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from glm_engine.printing.cells import printable
 from service.cli import printing
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _POLL_SECONDS = 0.25
 def uploaded(client: "Client", file: Path, reading: dict[str, str], keep: bool) -> Iterator[dict[str, Any]]:
     dataset = client.upload("/datasets", file, reading)
     for warning in dataset["warnings"]:
-        click.echo(f"Note: {printing.printable(warning)}", err=True)
+        click.echo(f"Note: {printable(warning)}", err=True)
     try:
         yield dataset
     except (Exception, KeyboardInterrupt):

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import click
 
+from glm_engine.printing.cells import table
 from service.cli import printing
 from service.cli.options import STATUS, TABLE_OUTPUT, given, table_type, uses_the_server
 
@@ -63,4 +64,4 @@ def _jobs_text(listing: dict[str, Any]) -> str:
         [job["id"], job["kind"], job["status"], job["model"], job["created_at"][:19].replace("T", " ")]
         for job in listing["jobs"]
     ]
-    return printing.table(["Id", "Kind", "Status", "Model", "Created (UTC)"], rows, 5) if rows else "No jobs yet."
+    return table(["Id", "Kind", "Status", "Model", "Created (UTC)"], rows, 5) if rows else "No jobs yet."

@@ -3,10 +3,8 @@
 import textwrap
 from typing import Any
 
-from glm_engine.printing.cells import Document, cell, is_brief, printable, table
+from glm_engine.printing.cells import Document, cell, is_brief, table
 from glm_engine.printing.summary import request_lines, summary_text
-
-__all__ = ["Document", "cell", "printable", "table"]
 
 
 def reference(model: Document) -> str:

@@ -4,8 +4,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from glm_engine.printing.cells import Document, cell, table
 from glm_engine.printing.comparison import band_name, verdicts
-from service.cli.printing import Document, cell, document_text, table
+from service.cli.printing import document_text
 
 _WIDTH = 100
 _TOTALS = ("actual", "expected", "ratio", "lower", "upper")

@@ -6,6 +6,7 @@ Parsing a large body holds the interpreter's lock, which would stall every predi
 import asyncio
 import contextlib
 import queue
+import sys
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ class Helpers:
         self._store = store
         self._waiting: queue.SimpleQueue[tuple[Message, Future[Message]]] = queue.SimpleQueue()
         self._busy = 0
+        self._turn = asyncio.Lock()
         spawn = partial(Child, __name__, settings, settings.fit_nice)
         self._slots = [Supervisor("helper", spawn, self._feed) for _ in range(_HELPERS)]
 
@@ -50,6 +52,11 @@ class Helpers:
             return await asyncio.wrap_future(result)
         finally:
             self._busy -= 1
+
+    async def run_in_turn(self, task: str, **arguments: Any) -> Message:
+        """Write a page or a table, which holds the interpreter's lock. One at a time leaves a helper for uploads."""
+        async with self._turn:
+            return await self.run(task, self._store.folders.work, sys.maxsize, **arguments)
 
     def _feed(self, helper: Child) -> None:
         helper.receive(None)  # It is ready.

@@ -48,9 +48,8 @@ class _Worker:
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_unwanted", True))
 
     def run(self) -> None:
-        warnings.simplefilter(
-            "ignore", FitWarning
-        )  # The findings go to the client. They name levels, so not to the log.
+        # The findings go to the client. They name levels, so not to the log.
+        warnings.simplefilter("ignore", FitWarning)
         rows.warm_up()
         self._parent.serve(self._handle, warm_up)
 

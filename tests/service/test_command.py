@@ -18,6 +18,7 @@ from click.testing import CliRunner
 
 from glm_engine import Spec
 from service.cli import main
+from service.cli.saving import write_chunks
 from service.formats import ReadOptions
 from tests.export import samples as export_samples
 from tests.service.running import free_port, until
@@ -205,3 +206,17 @@ def test_a_terminal_sees_progress_and_ctrl_c_cancels_the_fit(start_server):
     assert b"100%" in seen
     assert [model["status"] for model in server.client.get("/models").json()["models"]] == ["cancelled"]
     assert server.client.get("/datasets").json()["datasets"] == []
+
+
+def test_a_reply_that_breaks_off_leaves_the_output_as_it_was(tmp_path):
+    def broken():
+        yield b"mean\n1\n"
+        raise KeyboardInterrupt
+
+    (output := tmp_path / "priced.csv").write_bytes(b"yesterday")
+    output.chmod(0o600)
+    with pytest.raises(KeyboardInterrupt):
+        write_chunks(broken(), output)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"yesterday"]
+    write_chunks([b"to", b"day"], output)
+    assert (output.read_bytes(), output.stat().st_mode & 0o777) == (b"today", 0o600)

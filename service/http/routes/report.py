@@ -1,7 +1,6 @@
 """The pages for a browser: a model's report, and the list of models."""
 
 import asyncio
-import sys
 from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, Query, Request, Response
@@ -22,7 +21,6 @@ router = APIRouter(tags=["Pages"])
 
 Filter = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 _HTML = {"text/html": {"schema": {"type": "string"}}}
-_one_at_a_time = asyncio.Lock()  # So that a helper is always left for uploads.
 
 
 class Alive(BaseModel):
@@ -38,10 +36,7 @@ async def report(request: Request, shared: Shared, reference: Reference) -> Resp
             model.require_ready()
         except Conflict as problem:
             return as_page(request, problem, await asyncio.to_thread(shared.store.models.get, model.id))
-        async with _one_at_a_time:
-            # Drawing holds the interpreter's lock, so it counts as large, and goes to a helper process.
-            folder, is_live = shared.store.folders.work, is_browser(request)
-            drawn = await shared.helpers.run("report", folder, sys.maxsize, model_id=model.id, is_live=is_live)
+        drawn = await shared.helpers.run_in_turn("report", model_id=model.id, is_live=is_browser(request))
         return HTMLResponse(drawn["content"], headers={"Vary": "Accept"})
 
     try:

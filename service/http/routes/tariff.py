@@ -1,7 +1,6 @@
 """A model as a rating table, and the product of several models."""
 
 import asyncio
-import sys
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -25,7 +24,6 @@ _MEDIA_TYPES = {
 }
 _FILES = {_MEDIA_TYPES["csv"]: {"schema": {"type": "string"}}, _MEDIA_TYPES["xlsx"]: next(iter(BINARY.values()))}
 _EXAMPLES = {"a loading": {"product": ["claims"], "loading": 1.06, "name": "loaded"}}
-_one_at_a_time = asyncio.Lock()  # So that a helper is left for uploads.
 
 
 class TableQuery(TableOptions):
@@ -41,11 +39,7 @@ async def rating_table(shared: Shared, reference: Reference, query: Annotated[Ta
     """A base and tables of relativities, with their intervals and exposure."""
 
     async def write(model_id: str) -> Response:
-        async with _one_at_a_time:
-            # Writing the rows holds the interpreter's lock, so it counts as large, and goes to a helper process.
-            written = await shared.helpers.run(
-                "rating_table", shared.store.folders.work, sys.maxsize, model_id=model_id, query=query.model_dump()
-            )
+        written = await shared.helpers.run_in_turn("rating_table", model_id=model_id, query=query.model_dump())
         attached = {"Content-Disposition": f'attachment; filename="{model_id}.{query.format}"'}
         return Response(written["content"], 200, attached if query.format != "json" else {}, _MEDIA_TYPES[query.format])
 
