@@ -65,6 +65,10 @@ def as_column(name: str, values: Any) -> Column:
         return cast(Column, values)
     if hasattr(values, "iloc"):
         return _from_pandas(name, values)
+    if type(values).__module__.partition(".")[0] == "pandas":  # An index, or the `.values` of text or categories.
+        import pandas as pd
+
+        return _from_pandas(name, pd.Series(values))
     if hasattr(values, "to_arrow"):
         column = _from_arrow(name, values.to_arrow())
         # Unlike its Enum, the Categorical of polars lists its labels as it met them.

@@ -1,6 +1,7 @@
 """Between the two forms of a matrix in a table: one sparse column, or an ordinary column for each of its own."""
 
 import re
+from functools import reduce
 from itertools import groupby
 from typing import Any
 
@@ -41,8 +42,8 @@ def gathered_for_training(data: Any, spec: Spec) -> tuple[Any, Spec]:
     return table.only([name for name in names if name in table]), spec
 
 
-def conformed_source(data: Any, encoding: Encoding) -> Source:
-    return source_of(conformed(Table.of(data), encoding) if is_in_memory(data) else data)
+def conformed_source(data: Any, *encodings: Encoding) -> Source:
+    return source_of(reduce(conformed, encodings, Table.of(data)) if is_in_memory(data) else data)
 
 
 def conformed(table: Table, encoding: Encoding) -> Table:

@@ -94,11 +94,18 @@ class Expression(Stored):
             return all(branch.is_logical for branch in self.operands[1:])
         return self.op in FUNCTIONS and FUNCTIONS[self.op].is_logical
 
+    @property
+    def is_gap_test(self) -> bool:
+        """Whether it is `is.na` of a column of numbers."""
+        return self.op == "is.na" and self.operands[0].op in CELLS
+
     def jumps_in(self, column: str) -> bool:
         """Whether the column passes through a comparison, a rounding or another step."""
+        if self.is_gap_test:  # A value that changes is still not missing.
+            return False
         if self.recoding or (self.op in FUNCTIONS and FUNCTIONS[self.op].jumps):
             return column in self.columns()
-        is_tested = self.op == "ifelse" and column in self.operands[0].columns()
+        is_tested = self.op == "ifelse" and not self.operands[0].is_gap_test and column in self.operands[0].columns()
         return is_tested or any(operand.jumps_in(column) for operand in self.operands)
 
     def evaluate(self, read: Callable[[str], Array], cells: Callable[["Expression"], Array] | None = None) -> Any:

@@ -217,7 +217,10 @@ class _Parser:
         self._count(0, len(left) * len(right))
         terms = list(dict.fromkeys(a | b for a in left for b in right))
         if any(len(term) > 1 and Special in map(type, term) for term in terms):
-            problem = "a smooth or a random effect cannot be crossed; write s(x, by=g), te(x, z) or (x | g)"
+            problem = (
+                "a smooth, a random effect, auto() or words() cannot be crossed; "
+                "for the first two, write s(x, by=g), te(x, z) or (x | g)"
+            )
             raise self.tokens.error(problem, back=1)
         if any(len(term) > _MAX_ORDER for term in terms):
             raise self.tokens.error(f"a term joins more than {_MAX_ORDER} variables", back=1)

@@ -115,12 +115,16 @@ def _rows(file: ModelFile, choose: Callable[[Array, Array], Array]) -> list[dict
             is_held = np.isin(column, [at for columns in file.binding.values() for at in columns])
             fields["ratio"][np.isnan(fields["std_error"]) & ~is_held] = np.nan
     classes = file.classes if family.predictors > 1 and file.classes else [None]
-    owners, own_names = _owners(file), encoding.names_among(np.bincount(column, minlength=encoding.width) > 0)
-    names = [owners.get(at, "") + own_names[at] for at in column.tolist()]
+    names = coefficient_names(file, column)
     labels = [classes[at] for at in predictor.tolist()]
     held = {at: kind for kind, columns in reversed(file.binding.items()) for at in columns}
     values = zip(names, labels, map(held.get, column.tolist()), *map(finite, fields.values()), strict=True)
     return [dict(zip(("name", "class", "constraint", *fields), row, strict=True)) for row in values]
+
+
+def coefficient_names(file: ModelFile, column: Array) -> list[str]:
+    owners, names = _owners(file), file.encoding.names_among(np.bincount(column, minlength=file.encoding.width) > 0)
+    return [owners.get(at, "") + names[at] for at in column.tolist()]
 
 
 def _owners(file: ModelFile) -> dict[int, str]:

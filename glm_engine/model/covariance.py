@@ -9,6 +9,7 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.design.listing import listed_coefficients
 from glm_engine.errors import InputError, quote, suggestion
+from glm_engine.model.coefficients import coefficient_names
 from glm_engine.model.file import Curvature, ModelFile
 from glm_engine.stored import finite
 
@@ -68,7 +69,7 @@ def covariance_matrix(file: ModelFile, curvature: Curvature | None, names: Seque
     if (stored := StoredCovariance.of(file, curvature)) is None or file.std_errors is None:
         raise InputError(f"This model has no covariance: {file.no_intervals or 'it was loaded without its curvature'}.")
     predictor, column = listed_coefficients(file.encoding, file.spec, file.family)
-    listed = [file.encoding.names[at] for at in column.tolist()]
+    listed = coefficient_names(file, column)
     wanted = set(listed if names is None else names)
     if unknown := wanted.difference(listed):
         raise InputError(f"The model has no coefficient {quote(min(unknown))}.{suggestion(min(unknown), listed)}")

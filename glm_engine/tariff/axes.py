@@ -71,7 +71,7 @@ def cut_of(leaf: Leaf) -> Cut | None:
 
 def is_gap_mark(leaf: Leaf) -> bool:
     """Whether it is `is.na(x)`, which the row for a missing x takes care of."""
-    return isinstance(leaf, Number) and _is_gap_test(leaf.expression)
+    return isinstance(leaf, Number) and leaf.expression.is_gap_test
 
 
 def is_straight(leaf: Leaf) -> bool:
@@ -122,7 +122,7 @@ def _own_fill(expression: Expression) -> dict[str, float]:
     if expression.op != "ifelse":
         return {}
     test, fill, value = expression.operands
-    is_fill = _is_gap_test(test) and fill.op == "number" and value.op == "column"
+    is_fill = test.is_gap_test and fill.op == "number" and value.op == "column"
     return {value.column: fill.number} if is_fill and test.operands[0].column == value.column else {}
 
 
@@ -136,10 +136,6 @@ def _without_fill(expression: Expression) -> Expression:
 def _knots(leaf: Leaf) -> list[float]:
     basis = leaf.basis if isinstance(leaf, Number) else None
     return basis.breaks if basis and len(basis.coefficients[0]) <= 2 else []
-
-
-def _is_gap_test(expression: Expression) -> bool:
-    return expression.op == "is.na" and expression.operands[0].op in CELLS
 
 
 def _is_continuous(expression: Expression, must_be_monotone: bool = False) -> bool:

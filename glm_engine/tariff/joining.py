@@ -9,7 +9,7 @@ from glm_engine.errors import InputError, column_error, listing, quote
 from glm_engine.formula.expression import Expression, call
 from glm_engine.model.file import ModelFile
 from glm_engine.model.summary import Finding
-from glm_engine.tariff.axes import Leaf, with_fills, with_leaves
+from glm_engine.tariff.axes import Leaf, cut_of, with_fills, with_leaves
 from glm_engine.terms.calculated import CalculatedColumn, Calculations
 from glm_engine.terms.levels import level_name
 from glm_engine.terms.term import Term
@@ -101,15 +101,18 @@ def _filled(fills: dict[str, float], times: list[str], leaf: Leaf) -> Leaf:
 
 def levels_without_price(encoding: Encoding) -> Iterator[Finding]:
     """A severity is fitted to few rows, and so may not have seen a level that the frequency has."""
-    closed: dict[str, list[Factor]] = {}
-    seen: dict[str, dict[Any, None]] = {}
+    closed: dict[tuple[Any, ...], list[Factor]] = {}
+    seen: dict[tuple[Any, ...], dict[Any, None]] = {}
     for variable in encoding.variables:
         for leaf in (leaf for leaf in variable.leaves if isinstance(leaf, Factor)):
-            seen.setdefault(leaf.name, {}).update(dict.fromkeys(leaf.levels))
+            # Two parts may cut one number at different breaks, under one name.
+            key = (leaf.name, cut.closed, *cut.levels) if (cut := cut_of(leaf)) else (leaf.name,)
+            seen.setdefault(key, {}).update(dict.fromkeys(leaf.levels))
             if not (isinstance(variable, Group) and variable.is_open):
-                closed.setdefault(leaf.name, []).append(leaf)
-    for name, factors in closed.items():
-        if lost := [level_name(level) for level in seen[name] if any(own.index[level] < 0 for own in factors)]:
+                closed.setdefault(key, []).append(leaf)
+    for key, factors in closed.items():
+        name = factors[0].name
+        if lost := [level_name(level) for level in seen[key] if any(own.index[level] < 0 for own in factors)]:
             yield Finding(
                 code="levels_without_price",
                 message=f"Not every part was trained on {listing(lost)} of {quote(name)}. The table leaves such levels "

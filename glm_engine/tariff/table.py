@@ -53,7 +53,7 @@ def rating_table(model: Model, **options: Any) -> RatingTable:
     """The options are `base` and `bands`."""
     file, spec, asked = model.replaced(exposures=model.exposures).file, model.spec, TableOptions.parse(options)
     if reason := why_no_table(file):
-        raise InputError(f"This model has no rating table: {reason}. Export it as JSON, ONNX or SQL.")
+        raise InputError(f"This model has no rating table: {reason}. A prediction's `contributions` give its effects.")
     tables, intervals = rebased(file, asked.base, asked.bands), Intervals(model)
     base = _base_design(file, tables)
     shift = sum(table.base_shift for table in tables)

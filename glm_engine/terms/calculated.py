@@ -13,9 +13,7 @@ from glm_engine.errors import InputError, quote
 from glm_engine.formula.expression import Expression, column
 from glm_engine.spec import Level
 from glm_engine.stored import Stored
-from glm_engine.terms.calculation import evaluate, require_values
-
-_FILL_IN = 'Fill it in or, for training rows, set `missing` to "drop".'
+from glm_engine.terms.calculation import FILL_OR_DROP, evaluate, require_values
 
 
 class CalculatedColumn(Stored):
@@ -56,7 +54,7 @@ class CalculatedColumn(Stored):
             if not isinstance(cells := table[name], Labels) and (is_infinite := np.isinf(cells)).any():
                 raise table.refuse(name, is_infinite, "must hold a finite number", "Correct the value.")
         values = evaluate(self.expression, table)
-        require_values(self.name, self.expression, table, values, _FILL_IN)
+        require_values(self.name, self.expression, table, values, FILL_OR_DROP)
         return self._column(values)
 
     def _column(self, values: Array) -> Column:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glm_engine.data.columns import Array, as_labels, is_missing
+from glm_engine.data.columns import Array, Labels, as_labels, is_missing
 from glm_engine.data.table import Table
 from glm_engine.errors import quote
 from glm_engine.formula.expression import CELLS, Expression, call
@@ -16,6 +16,7 @@ from glm_engine.terms.levels import LevelIndex
 Reader = Callable[[str], Array]
 """Gives a column of numbers as the model fills it."""
 FILL_IN = 'Fill it in, or train with `missing` set to "impute" (or to "drop", for training rows).'
+FILL_OR_DROP = 'Fill it in or, for training rows, set `missing` to "drop".'
 
 
 @np.errstate(all="ignore")
@@ -40,7 +41,9 @@ def require_values(name: str, expression: Expression, table: Table, x: Array, if
     bad, columns = ~np.isfinite(x), list(expression.columns())
     for column in columns:
         if (gaps := bad & is_missing(table[column])).any():
-            raise table.refuse(column, gaps, f"must have a value, for {quote(name)}", if_missing)
+            # "impute" gives a label no stand-in to calculate with.
+            remedy = FILL_OR_DROP if isinstance(cells := table[column], Labels) and cells.levels else if_missing
+            raise table.refuse(column, gaps, f"must have a value, for {quote(name)}", remedy)
     remedy = "Change the calculation or, in training, leave such rows out with `where`."
     raise table.refuse(columns[0], bad, f"must give a finite {quote(name)}", remedy)
 

@@ -70,8 +70,10 @@ def _scores(metric: str, comparison: dict[str, Any]) -> tuple[float, float]:
     served, new = comparison["scores"]
     if served.get(metric) is None or new.get(metric) is None:
         raise InputError(f"They leave the score {quote(metric)} undefined.")
-    if metric not in ("deviance", "mean_deviance") or comparison["difference"] is None or not served["mean_deviance"]:
+    if metric not in ("deviance", "mean_deviance") or not served["mean_deviance"]:
         return served[metric], new[metric]
+    if comparison["difference"] is None:
+        raise InputError("It predicts means that the served version's family does not allow.")
     # With another θ, power or family, a model's own deviance is on another scale. The served one's then judges both.
     rescaled = served[metric] * (1 + comparison["difference"] / served["mean_deviance"])
     return served[metric], new[metric] if math.isclose(new[metric], rescaled, rel_tol=_ROUNDING) else rescaled

@@ -68,6 +68,14 @@ def test_a_family_whose_deviance_is_smaller_by_nature_gains_nothing(train):
     assert not promotion["promoted"]
 
 
+def test_means_that_the_served_family_forbids_are_not_judged_on_their_own_scale(train):
+    held = {"name": "negative", "holdout": {"where": "x < -1"}, "promote": {}}
+    train(**request(**held | WEAK))
+    promotion = train(**request(family="gaussian", **held))["promotion"]
+    assert not promotion["promoted"]
+    assert "family does not allow" in promotion["reason"]
+
+
 def test_a_request_that_cannot_be_judged_is_refused(client):
     for fields, word in [
         (HELD, "`name`"),

@@ -9,6 +9,8 @@ from glm_engine.data.columns import Array
 from glm_engine.data.table import Table
 from glm_engine.design.sparse_tables import conformed_source
 from glm_engine.errors import InputError, listing
+from glm_engine.formula.expression import Expression
+from glm_engine.formula.target import counts_of
 from glm_engine.model.labelling import likeliest
 from glm_engine.model.model import Model
 from glm_engine.model.validation.evaluation import EvaluateOptions, Evaluation
@@ -30,7 +32,7 @@ def compare(first: Model, second: Model, data: Any, held_out_by: Spec | None = N
     With `held_out_by`, the rows are those which that training request holds out, and are scored as it scores them.
     """
     options = ScoringOptions.parse(({"unseen": "average"} if held_out_by else {}) | fields)
-    source = conformed_source(data, first.file.encoding)
+    source = conformed_source(data, first.file.encoding, second.file.encoding)
     scorers = [Scorer(model.predictor, source.names, options.unseen) for model in (first, second)]
     _require_same_question(*scorers)
     with opened(source, comparison_needs(first, second, source.names, options).columns, options, held_out_by) as tables:
@@ -47,10 +49,12 @@ def comparison_needs(first: Model, second: Model, names: Sequence[str], options:
 
 
 def _require_same_question(one: Scorer, other: Scorer) -> None:
+    # The same weights may be spelled in two ways.
+    other_weights = one.spec.weights if _weights_of(one) == _weights_of(other) else other.spec.weights
     differences: list[tuple[str, Sequence[Any], Sequence[Any]]] = [
-        ("target", one.file.target, other.file.target),
+        ("target", counts_of(one.spec) or one.file.target, counts_of(other.spec) or other.file.target),
         ("classes, or their order", one.file.classes or [], other.file.classes or []),
-        ("`weights`", [one.spec.weights], [other.spec.weights]),
+        ("`weights`", [one.spec.weights], [other_weights]),
         ("`trials`", [one.spec.trials], [other.spec.trials]),
     ]
     for what, own, others in differences:
@@ -69,6 +73,11 @@ def _require_same_question(one: Scorer, other: Scorer) -> None:
             f"The models cannot be compared, because a {one.spec.family} and a {other.spec.family} model predict "
             "different things. Evaluate each on its own."
         )
+
+
+def _weights_of(scorer: Scorer) -> Expression | None:
+    name = scorer.spec.weights
+    return None if name is None else scorer.file.encoding.calculations.expression(name)
 
 
 class _Comparison:
@@ -113,6 +122,8 @@ class _Comparison:
             reply |= _paired(sums["pairs"], sums["products"], rows)
         if self.has_loss and not self.on_one_scale:
             notes.append("The deviances are on different scales, so `difference` judges both models by the first's.")
+            if reply["difference"] is None:
+                notes.append(f"It has no value: the second predicts means that no {self.first.family.name} model can.")
         if "bands" in sums:
             reply["double_lift"] = deciles(sums["double_lift"].sorted()[1], ["actual", "first", "second"])
             reply["dislocation"] = _dislocation(sums["bands"])

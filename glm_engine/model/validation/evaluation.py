@@ -79,7 +79,7 @@ class Evaluation:
         return sums
 
     def scores(self, sums: Sums, rows: str = "these rows") -> dict[str, Any]:
-        file, family, weight = self.file, self.family, sums["prior_weight"]
+        file, family = self.file, self.family
         scores = totals_of(file, sums["totals"][None], self.options.level)[0] | {"weights": self.scorer.spec.weights}
         if family.has_likelihood:
             deviance = sums["deviance"] if family.has_deviance else np.nan
@@ -88,7 +88,8 @@ class Evaluation:
         if "classes" in family.target:
             scores |= self._class_scores(sums)
         else:
-            scores |= {"rmse": finite(np.sqrt(sums["squares"] / weight)), "mae": finite(sums["distances"] / weight)}
+            squares, distances = sums["errors"] / sums["error_weight"]
+            scores |= {"rmse": finite(np.sqrt(squares)), "mae": finite(distances)}
         if "lift" in sums:
             scores |= self._lift_scores(sums)
         if self.groupings:
@@ -162,8 +163,8 @@ def _likelihood_sums(scored: Scored) -> Sums:
 def _error_sums(scored: Scored) -> Sums:
     outcome, table, trials = scored.outcome, scored.table, scored.scorer.spec.trials
     miss = (scored.mean - outcome.y.T).reshape(table.rows, -1)
-    if trials is not None:  # Then a count is predicted, and not a probability.
-        miss *= table.numbers(trials)[:, None]
-    return Sums(
-        squares=outcome.weight @ np.square(miss).mean(axis=1), distances=outcome.weight @ np.abs(miss).mean(axis=1)
-    )
+    weight = scored.weight
+    if trials is not None:  # Then a count is predicted, and not a probability for each trial.
+        miss, weight = miss * table.numbers(trials)[:, None], outcome.weight
+    errors = np.array([np.square(miss).mean(axis=1), np.abs(miss).mean(axis=1)])
+    return Sums(errors=errors @ weight, error_weight=weight.sum())

@@ -33,6 +33,7 @@ def _why_no_test(file: ModelFile) -> str | None:
     reasons = [
         (not file.family.has_likelihood or summary.edf is None, "has no likelihood to test"),
         (not summary.converged or spec.solver.learning_rate, "was not fitted to its optimum"),
+        (summary.auto, "had its terms chosen by auto() on the same rows"),
         (spec.penalty or spec.firth or file.encoding.penalties, "has a penalty, a smooth or a random effect"),
         (spec.constraints, "has `constraints`"),
         (spec.covariance != "model", "has robust or clustered errors, which the test would ignore"),
