@@ -10,6 +10,9 @@ from glm_engine.linalg.cross import parts_of
 from glm_engine.linalg.hessian import Hessian
 
 _ROUNDS = 200
+# A step takes a few rounds. After so many, sweeps are only bringing back the coefficients that each solve stops at 0.
+# Solves then follow one another until one stops none.
+_USUAL_ROUNDS = 10
 # The step is found once a sweep gains this share of what all have, or only the rounding of θᵀHθ.
 _SETTLED, _ROUNDING = 1e-12, 1e-28
 # The nonzero coefficients may be collinear, as all the levels of a factor are. Their diagonal is raised by this share.
@@ -23,13 +26,17 @@ def lasso_step(hessian: Hessian, gradient: Array, theta: Array, lasso: Array) ->
     beta, slope, gained = theta.copy(), gradient.copy(), 0.0
     diagonal = np.array(hessian.diagonal())
     parts = np.ascontiguousarray(hessian.dense), *parts_of(hessian.border), diagonal
-    for _ in range(_ROUNDS):
+    for done in range(_ROUNDS):
         # A solve costs about as much as one sweep for every 20 coefficients in its dense block.
         total, last = sweep(*parts, slope, beta, lasso, 4 + int(np.count_nonzero(beta[: len(hessian.dense)])) // 20)
         gained += total
         if last <= _SETTLED * gained or last <= _ROUNDING * (diagonal @ np.square(beta)):
             break
-        gained += _solve_on_signs(hessian, slope, beta, lasso)
+        while True:
+            kept = np.count_nonzero(beta)
+            gained += _solve_on_signs(hessian, slope, beta, lasso)
+            if done < _USUAL_ROUNDS or np.count_nonzero(beta) >= kept:
+                break
     return beta - theta
 
 
