@@ -31,7 +31,7 @@ from glm_engine.data.lazy_columns import LazyColumns, MatrixColumns
 from glm_engine.data.sparse import FEW_COLUMNS, MATRIX, SparseRows
 from glm_engine.data.text.spelling import classify, has_unit, parse_amount
 from glm_engine.data.times import TIME, mostly_times, parse_time, to_days
-from glm_engine.data.words import Tokens
+from glm_engine.data.words import SplitTexts
 from glm_engine.errors import MAX_FAULTS, BadRows, Fault, InputError, column_error, listing, quote, suggestion
 
 Kind = Literal["number", "boolean", "time", "label", "sparse"]
@@ -53,7 +53,7 @@ class Table:
         self._columns: dict[str, Column] = {}
         self._origin = origin
         self._matrix = matrix
-        self._tokens: dict[str, Tokens] = {}
+        self._tokens: dict[str, SplitTexts] = {}
         self.sparse_names: frozenset[str] = _NO_NAMES
         """A data frame's sparse columns, if they are many."""
 
@@ -183,10 +183,10 @@ class Table:
             raise column_error(name, "must be a sparse matrix, as it was in training.")
         return column
 
-    def tokens(self, name: str) -> Tokens:
+    def tokens(self, name: str) -> SplitTexts:
         """A column's texts as words. Training reads them twice, so they are kept."""
         if name not in self._tokens:
-            self._tokens[name] = Tokens.of(as_labels(self[name]))
+            self._tokens[name] = SplitTexts.of(as_labels(self[name]))
         return self._tokens[name]
 
     def gathered(self, names: Sequence[str]) -> SparseRows:

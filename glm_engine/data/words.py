@@ -30,7 +30,7 @@ def words_in(text: str) -> list[str]:
     return normalize("NFKC", text).lower().translate(_SEPARATORS).split()
 
 
-class Tokens(NamedTuple):
+class SplitTexts(NamedTuple):
     """The distinct texts of a column, laid end to end."""
 
     words: list[str]
@@ -43,7 +43,7 @@ class Tokens(NamedTuple):
     """The number of each row's text."""
 
     @staticmethod
-    def of(column: Labels) -> "Tokens":
+    def of(column: Labels) -> "SplitTexts":
         """A missing text has no words, like the empty one that a file cannot tell it from."""
         if len(np.unique(column.codes)) == len(column.codes):
             used = column.codes
@@ -59,4 +59,4 @@ class Tokens(NamedTuple):
                 codes += map(places.__getitem__, words_in(str(column.levels[code])))
             ends.append(len(codes))
         texts = np.repeat(np.arange(len(used)), np.diff(ends))
-        return Tokens(list(places), np.fromiter(codes, np.int32, len(codes)), texts, row_texts)
+        return SplitTexts(list(places), np.fromiter(codes, np.int32, len(codes)), texts, row_texts)

@@ -39,7 +39,7 @@ class Levels(NamedTuple):
     is_ordered: bool
 
 
-class Moments(NamedTuple):
+class MeanAndSpread(NamedTuple):
     rows: int
     mean: float
     squares: float
@@ -48,15 +48,17 @@ class Moments(NamedTuple):
     high: float
 
     @staticmethod
-    def of(x: Array) -> "Moments":
+    def of(x: Array) -> "MeanAndSpread":
         mean = x.mean() if len(x) else 0.0
-        return Moments(len(x), mean, np.square(x - mean).sum(), x.min(initial=np.inf), x.max(initial=-np.inf))
+        return MeanAndSpread(len(x), mean, np.square(x - mean).sum(), x.min(initial=np.inf), x.max(initial=-np.inf))
 
-    def joined(self, other: "Moments") -> "Moments":
+    def joined(self, other: "MeanAndSpread") -> "MeanAndSpread":
         rows, gap = self.rows + other.rows, other.mean - self.mean
         share = other.rows / max(rows, 1)
         squares = self.squares + other.squares + gap * gap * self.rows * share
-        return Moments(rows, self.mean + gap * share, squares, min(self.low, other.low), max(self.high, other.high))
+        return MeanAndSpread(
+            rows, self.mean + gap * share, squares, min(self.low, other.low), max(self.high, other.high)
+        )
 
 
 class Facts:
@@ -66,7 +68,7 @@ class Facts:
         self._kept = tables
         self.remarks: list[Remark] = []
         self._levels: dict[str, Levels] = {}
-        self._moments: dict[str, Moments] = {}
+        self._moments: dict[str, MeanAndSpread] = {}
 
     def learn_from(self, kept: Shards[Table]) -> None:
         """From now on, numbers are learned from these rows. Types and levels are still those of all."""
@@ -103,9 +105,9 @@ class Facts:
             self._levels[name] = Levels(names, order is not None, bool(order))
         return self._levels[name]
 
-    def moments(self, expression: Expression) -> Moments:
+    def moments(self, expression: Expression) -> MeanAndSpread:
         if (key := expression.model_dump_json()) not in self._moments:
-            self._moments[key] = self._values(expression).sum(Moments.of, Moments.joined)
+            self._moments[key] = self._values(expression).sum(MeanAndSpread.of, MeanAndSpread.joined)
         if not self._moments[key].rows:
             raise column_error(next(expression.columns()), "has no values to learn from. Leave it out.")
         return self._moments[key]

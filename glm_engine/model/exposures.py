@@ -33,7 +33,7 @@ class TallyMargin(Stored):
         return is_ordered and bool(self.edges) != encoding.leaves[self.leaf].is_coded
 
 
-class Tally(Stored):
+class ExposureTable(Stored):
     margins: list[TallyMargin] = Field(min_length=1, max_length=30)
     cells: list[int] = Field(description="The combinations that have any exposure, the last margin running fastest.")
     sums: Amounts
@@ -56,7 +56,7 @@ class Tally(Stored):
 
 class Exposures(Stored):
     cells: Amounts | None = Field(None, description="Of each coded column, where that is not its training weight.")
-    tallies: list[Tally] = Field([], description="For the tables that have a number.")
+    tallies: list[ExposureTable] = Field([], description="For the tables that have a number.")
 
     def fits(self, encoding: Encoding) -> bool:
         has_each_cell = self.cells is None or len(self.cells) == encoding.width - encoding.coded.start

@@ -81,7 +81,7 @@ class CrossValidation(Stored):
     nonzero: list[float] = Field(description="Coefficients that are not 0, averaged over the folds.")
 
 
-class Part(Stored):
+class ProductPart(Stored):
     """One of the models of a product."""
 
     name: str
@@ -113,7 +113,7 @@ class Statistics(Stored):
     ratio: str | None = Field(None, description='"relativity" under a log link, "odds_ratio" under a logit link.')
     terms: list[TermTest] = Field([], description="A type II test of each term, of the kind that `tests` names.")
     constraints: list[ConstraintState] = []
-    parts: list[Part] = Field([], description="The models that it is the product of, if it is one.")
+    parts: list[ProductPart] = Field([], description="The models that it is the product of, if it is one.")
     findings: list[Finding] = []
     holdout: Scores | None = Field(None, description="On the rows that the request's `holdout` kept out of the fit.")
     data_hash: str | None = Field(None, description="Of the values in the columns that the request read, in order.")

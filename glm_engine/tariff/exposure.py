@@ -7,7 +7,7 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding, Placed
 from glm_engine.design.exposure import exposure_name, time_name
-from glm_engine.model.exposures import Tally, TallyMargin
+from glm_engine.model.exposures import ExposureTable, TallyMargin
 from glm_engine.model.file import ModelFile
 from glm_engine.tariff.axes import Axis, axis_of
 from glm_engine.tariff.factors import RatingFactor, recoded
@@ -34,7 +34,7 @@ class NumberBins(NamedTuple):
     """Whether each holds one value."""
 
 
-def tallies_of(file: ModelFile) -> list[Tally]:
+def tallies_of(file: ModelFile) -> list[ExposureTable]:
     """Those that it stores, and one for each term of labels."""
     encoding, stored = file.encoding, file.exposures
     if stored and file.summary.parts:  # A product's parts have different units, so it stores all of theirs.
@@ -47,7 +47,9 @@ def tallies_of(file: ModelFile) -> list[Tally]:
     return [*(stored.tallies if stored else ()), *(_of_term(encoding, own, sums, unit, positions) for own in of_labels)]
 
 
-def _of_term(encoding: Encoding, placed: Placed, sums: Array, unit: str | None, positions: dict[int, int]) -> Tally:
+def _of_term(
+    encoding: Encoding, placed: Placed, sums: Array, unit: str | None, positions: dict[int, int]
+) -> ExposureTable:
     variables, cells = [encoding.variables[at] for at in placed.factors], np.flatnonzero(sums[placed.span])
     codes: list[Array] = []
     for variable, own in zip(variables, np.unravel_index(cells, [v.size for v in variables], order="F"), strict=True):
@@ -55,7 +57,7 @@ def _of_term(encoding: Encoding, placed: Placed, sums: Array, unit: str | None, 
         is_numbered = isinstance(variable, Group) and variable.cells is not None
         codes += np.unravel_index(np.take(variable["cells"], own), sizes, order="F") if is_numbered else [own]
     leaves = [leaf for variable in variables for leaf in variable.leaves]
-    return Tally(
+    return ExposureTable(
         margins=[TallyMargin(leaf=positions[id(leaf)]) for leaf in leaves],
         cells=np.ravel_multi_index(codes, [leaf.size for leaf in leaves], "clip").tolist(),
         sums=sums[placed.span][cells].tolist(),
@@ -68,7 +70,7 @@ class Tallies:
 
     def __init__(self, file: ModelFile) -> None:
         self._file = file
-        self._tallies: dict[frozenset[Axis], Tally] = {}
+        self._tallies: dict[frozenset[Axis], ExposureTable] = {}
         self._ends: dict[Axis, list[float]] = {}
         for tally in tallies_of(file):
             self._tallies.setdefault(frozenset(margins := self._margins(tally)), tally)
@@ -107,7 +109,7 @@ class Tallies:
         sums = np.bincount(rows[rows >= 0], np.array(tally.sums)[rows >= 0], grid.size)
         return Exposure(sums.reshape(grid.shape), tally.unit, is_estimate)
 
-    def _margins(self, tally: Tally) -> dict[Axis, TallyMargin]:
+    def _margins(self, tally: ExposureTable) -> dict[Axis, TallyMargin]:
         return {axis_of(self._file.encoding.leaves[margin.leaf]): margin for margin in tally.margins}
 
     def _range(self, factor: RatingFactor, axis: Axis) -> tuple[float, float]:

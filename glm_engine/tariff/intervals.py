@@ -13,7 +13,7 @@ _LEVEL = 0.95
 _VALUES_AT_ONCE = 2**22
 
 
-class Intervals:
+class RowIntervals:
     def __init__(self, model: Model) -> None:
         self._file, curvature = model.file, model.curvature
         self._curvature = curvature if curvature and curvature.root.size else None

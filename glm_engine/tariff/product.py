@@ -18,10 +18,10 @@ from glm_engine.design.outcome import is_rate
 from glm_engine.design.size import check_size
 from glm_engine.errors import InputError, quote
 from glm_engine.families import family_for
-from glm_engine.model.exposures import Exposures, Tally
+from glm_engine.model.exposures import Exposures, ExposureTable
 from glm_engine.model.file import Curvature, ModelFile, Undetermined
 from glm_engine.model.model import Model
-from glm_engine.model.summary import Finding, Part, Statistics
+from glm_engine.model.summary import Finding, ProductPart, Statistics
 from glm_engine.model.validation.documents import Histograms
 from glm_engine.plan import check_stored
 from glm_engine.spec import Limits, Positive, Spec, Strict, Tags
@@ -180,9 +180,9 @@ def _summary(parts: list[_Placed], asked: ProductOptions, encoding: Encoding) ->
     )
 
 
-def _described(part: _Placed) -> Part:
+def _described(part: _Placed) -> ProductPart:
     file = part.file
-    return Part(
+    return ProductPart(
         name=part.name,
         family=file.spec.family,
         formula=file.spec.formula,
@@ -252,7 +252,7 @@ def _undetermined(parts: list[_Placed], width: int) -> Undetermined | None:
     return Undetermined(probe=probe.tolist(), shift=[shift.tolist()])
 
 
-def _moved(tally: Tally, part: _Placed) -> Tally:
+def _moved(tally: ExposureTable, part: _Placed) -> ExposureTable:
     return tally.replaced(margins=[margin.replaced(leaf=margin.leaf + part.first_leaf) for margin in tally.margins])
 
 

@@ -20,7 +20,7 @@ from glm_engine.tariff.axes import Axis, Cut, cut_of, fills_of, title_of
 from glm_engine.tariff.document import BandingCost, FactorTable, Rating, RatingAxis, RatingBand
 from glm_engine.tariff.factors import why_no_table
 from glm_engine.tariff.grid import Levels, known
-from glm_engine.tariff.intervals import Intervals
+from glm_engine.tariff.intervals import RowIntervals
 from glm_engine.tariff.rebasing import Base, Rebased, rebased
 from glm_engine.tariff.sheets import as_csv, as_xlsx
 
@@ -54,7 +54,7 @@ def rating_table(model: Model, **options: Any) -> RatingTable:
     file, spec, asked = model.replaced(exposures=model.exposures).file, model.spec, TableOptions.parse(options)
     if reason := why_no_table(file):
         raise InputError(f"This model has no rating table: {reason}. A prediction's `contributions` give its effects.")
-    tables, intervals = rebased(file, asked.base, asked.bands), Intervals(model)
+    tables, intervals = rebased(file, asked.base, asked.bands), RowIntervals(model)
     base = _base_design(file, tables)
     shift = sum(table.base_shift for table in tables)
     (value,), (lower,), (upper,) = _estimates(file, base, shift, intervals)
@@ -82,7 +82,7 @@ def _base_design(file: ModelFile, tables: list[Rebased]) -> Any:
     return csr_array(rows.sum(axis=0)[None])
 
 
-def _estimates(file: ModelFile, design: Any, shift: Array | float, intervals: Intervals) -> list[list[float | None]]:
+def _estimates(file: ModelFile, design: Any, shift: Array | float, intervals: RowIntervals) -> list[list[float | None]]:
     """Each row's value, and the two ends of its interval."""
     effects, reach = design @ np.asarray(file.coefficients[0]) + shift, intervals.reach(design)
     return [finite(_shown(file, own)) for own in (effects, effects - reach, effects + reach)]
@@ -104,7 +104,7 @@ def _banding_cost(tables: list[Rebased], bands: int) -> BandingCost:
     return BandingCost(bands=bands, rms_error=math.sqrt(lost), variance_lost=lost / (variance or 1))
 
 
-def _factor_table(table: Rebased, intervals: Intervals) -> FactorTable:
+def _factor_table(table: Rebased, intervals: RowIntervals) -> FactorTable:
     factor, exposure, file = table.factor, table.exposure, table.factor.file
     described = {axis: _described(table, axis) for axis in factor.axes}
     levels = [np.array(described[axis][1], object)[places].tolist() for axis, places in table.grid.places().items()]
@@ -157,7 +157,7 @@ def _spelt(number: float, is_time: bool) -> Label | None:
     return spell_times(from_days(np.array([number])))[0] if is_time else plain_label(float(number))
 
 
-def _notes(file: ModelFile, tables: list[Rebased], intervals: Intervals) -> Iterator[str]:
+def _notes(file: ModelFile, tables: list[Rebased], intervals: RowIntervals) -> Iterator[str]:
     def of(chosen: list[Rebased]) -> str:
         return listing(dict.fromkeys(name for table in chosen for name in table.factor.columns))
 

@@ -12,7 +12,7 @@ from glm_engine.data.shards import InMemory, Shards, add_each
 from glm_engine.data.table import Table
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.exposure import exposure_name, row_exposures, time_name
-from glm_engine.model.exposures import MOST_CELLS, MOST_EDGES, Exposures, Tally, TallyMargin
+from glm_engine.model.exposures import MOST_CELLS, MOST_EDGES, Exposures, ExposureTable, TallyMargin
 from glm_engine.model.file import ModelFile
 from glm_engine.model.model import Model
 from glm_engine.spec import Spec
@@ -159,7 +159,7 @@ class _Line(NamedTuple):
     edges: Array
 
 
-def _counted(file: ModelFile, tallies: list[list[TallyMargin]], tables: Shards[Table]) -> list[Tally]:
+def _counted(file: ModelFile, tallies: list[list[TallyMargin]], tables: Shards[Table]) -> list[ExposureTable]:
     if not tallies:
         return []
     encoding = file.encoding
@@ -183,7 +183,7 @@ def _counted(file: ModelFile, tallies: list[list[TallyMargin]], tables: Shards[T
 
     unit = exposure_name(file.spec)
     return [
-        Tally(
+        ExposureTable(
             margins=list(map(with_means, own)),
             cells=np.flatnonzero(total).tolist(),
             sums=total[total > 0].tolist(),
@@ -241,7 +241,7 @@ def _bins(edges: Array, values: Array) -> Array:
     return np.where(np.isnan(values), len(edges), edges[:-1].searchsorted(values))
 
 
-def _added(earlier: Tally, further: Tally) -> Tally:
+def _added(earlier: ExposureTable, further: ExposureTable) -> ExposureTable:
     """A bin is narrow, so either mean will do, as long as it shows that the bin has several values."""
     pairs = list(zip(earlier.margins, further.margins, strict=True))
     # New values beyond the old range were put in the end bins.

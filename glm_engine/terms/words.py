@@ -12,7 +12,7 @@ from glm_engine.data.columns import Array
 from glm_engine.data.packed import PackedVector
 from glm_engine.data.sparse import SparseRows
 from glm_engine.data.table import Table
-from glm_engine.data.words import Tokens
+from glm_engine.data.words import SplitTexts
 from glm_engine.errors import InputError, column_error, quote
 from glm_engine.formula.specials import Special
 from glm_engine.terms.calculation import Reader
@@ -54,7 +54,7 @@ class Vocabulary(SparseVariable):
         return self
 
     @classmethod
-    def learn(cls, name: str, column: str, longest: int, parts: Sequence[Tokens]) -> Self:
+    def learn(cls, name: str, column: str, longest: int, parts: Sequence[SplitTexts]) -> Self:
         words = sorted(set(chain.from_iterable(part.words for part in parts)))
         if not words:
             raise column_error(column, f"has no words. Leave {quote(name)} out of the formula.")
@@ -96,7 +96,7 @@ class Vocabulary(SparseVariable):
         by_text = SparseRows(starts, columns, np.diff(runs, append=len(ordered)).astype(np.float64), self.size)
         return by_text if count == table.rows else by_text[tokens.row_texts]
 
-    def _found(self, tokens: Tokens) -> list[Array]:
+    def _found(self, tokens: SplitTexts) -> list[Array]:
         """For each length of phrase, the place of the one that starts at each token."""
         places = np.fromiter(map(self._places.get, tokens.words, repeat(_UNSEEN)), np.int64, len(tokens.words))
         found = [places[tokens.codes]]

@@ -6,6 +6,7 @@ from itertools import chain
 
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from glm_engine.data.arrow import is_time, times_as_text
@@ -61,7 +62,12 @@ def _delimited(tables: Iterable[pa.Table], separator: str) -> Iterator[bytes]:
 
 
 def _objects(tables: Iterable[pa.Table]) -> Iterator[list[bytes]]:
-    for table in tables:
+    def writable(cells: pa.Array) -> pa.Array:
+        """Python's own times end in the year 9999, and at microseconds."""
+        return pc.replace_substring(times_as_text(cells), " ", "T") if is_time(cells.type) else cells
+
+    for given in tables:
+        table = pa.table(list(map(writable, given.columns)), given.column_names)
         for batch in table.to_batches(_JSON_VALUES // table.num_columns + 1):
             if batch.num_rows:
                 yield [orjson.dumps(row, default=str) for row in batch.to_pylist()]

@@ -30,7 +30,7 @@ class Helpers:
         self._store = store
         self._waiting: queue.SimpleQueue[tuple[Message, Future[Message]]] = queue.SimpleQueue()
         self._busy = 0
-        self._turn = asyncio.Lock()
+        self._turn, self._file_turn = asyncio.Lock(), asyncio.Lock()
         spawn = partial(Child, __name__, settings, settings.fit_nice)
         self._slots = [Supervisor("helper", spawn, self._feed) for _ in range(_HELPERS)]
 
@@ -44,6 +44,11 @@ class Helpers:
         if size <= SMALL_BYTES:
             with contextlib.suppress(Heavy):
                 return await asyncio.to_thread(_perform, self._settings, self._store, request, in_helper=False)
+        # A key that may only predict can send whole files. They take turns, so that it cannot hold every helper.
+        async with self._file_turn if task == "predict_file" else contextlib.nullcontext():
+            return await self._in_helper(request)
+
+    async def _in_helper(self, request: Message) -> Message:
         self.start()
         result: Future[Message] = Future()
         self._waiting.put((request, result))

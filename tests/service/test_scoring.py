@@ -115,7 +115,7 @@ def test_a_data_set_comes_back_in_every_form(client):
     assert content(client, dataset, media.CSV).text == text.replace("=", "'=")
     objects = content(client, dataset, media.JSON).json()["data"]
     first = {"zip": "01", "long": "12345678901234567891", "n": 1, "amount": 1.5, "note": "=1+1"}
-    assert objects[0] == first | {"day": "2024-01-31T00:00:00"}
+    assert objects[0] == first | {"day": "2024-01-31"}
     assert list(map(json.loads, content(client, dataset, media.JSON_LINES).text.splitlines())) == objects
     table = content(client, dataset)
     assert (table["n"].type, table["n"].to_pylist()) == (pa.int64(), [1, None])
@@ -199,3 +199,10 @@ def test_the_commands(server, model, tmp_path):
     assert job["dataset"] in run(f"jobs {job['id']}").stdout
     assert job["id"] in run("jobs --kind score --status ready").stdout
     run("score scored", code=2)
+
+
+def test_json_rows_hold_times_that_python_cannot(client):
+    times = {"day": pa.array([3_000_000], pa.date32()), "instant": pa.array([1], pa.timestamp("ns"))}
+    pq.write_table(pa.table(times), file := io.BytesIO())
+    (row,) = content(client, upload(client, file.getvalue()), media.JSON).json()["data"]
+    assert row == {"day": "10183-09-21", "instant": "1970-01-01T00:00:00.000000001"}

@@ -20,7 +20,7 @@ from glm_engine.model.margins.changes import Change, changes_of
 from glm_engine.model.margins.effects import BlockEffects
 from glm_engine.model.margins.mean_slopes import mean_shape
 from glm_engine.model.prediction import Predictor
-from glm_engine.model.validation.groups import Group, Grouping, GroupSums, crossed
+from glm_engine.model.validation.groups import Breakdown, Group, GroupSums, crossed
 from glm_engine.model.validation.passes import RowOptions, Sums, opened, summed
 from glm_engine.model.validation.scorer import counted, scoring_spec
 from glm_engine.plan import Needs
@@ -65,7 +65,7 @@ def margins(
         raise InputError(f"{quote(sparse[0].name)} is sparse, and a model with such a term has no margins.")
     columns = options.added_to(margin_needs(file, source.names), source.names).columns
     with opened(source, columns, options) as tables:
-        passes = _Passes(predictor, source.names, Grouping(options.calls(source.names), tables))
+        passes = _Passes(predictor, source.names, Breakdown(options.calls(source.names), tables))
         groups, (rows, weights), indicators = passes.survey(tables)
         changes = changes_of(file, options.variables, indicators)
         sums, problems = passes.effects(tables, changes, groups)
@@ -100,7 +100,7 @@ def _tests(file: ModelFile, estimate: Array, error: Array, level: float) -> dict
 
 
 class _Passes:
-    def __init__(self, predictor: Predictor, names: Sequence[str], grouping: Grouping) -> None:
+    def __init__(self, predictor: Predictor, names: Sequence[str], grouping: Breakdown) -> None:
         self.predictor, self.file, self.grouping = predictor, predictor.file, grouping
         self.spec, self.needs = scoring_spec(self.file, names), margin_needs(self.file, names)
         means, size = mean_shape(predictor.family)

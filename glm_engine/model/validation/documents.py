@@ -11,7 +11,7 @@ Total = float | list[float | None] | None
 """With several classes or shares, one for each."""
 
 
-class Totals(Stored):
+class ActualAndExpected(Stored):
     rows: int
     weight: float | None = Field(None, description="The sum of prior weight × trials × exposure.")
     actual: Total = Field(None, description="The weighted sum of the target. With several classes, of each.")
@@ -47,7 +47,7 @@ class ClassScores(Decision):
     average_precision: float | None
 
 
-class Scores(Totals):
+class Scores(ActualAndExpected):
     """A score that does not apply to the family is absent or null. One that these rows leave undefined is null."""
 
     weights: str | None = Field(None, description="The column by which the scores are weighted, if any.")

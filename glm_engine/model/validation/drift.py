@@ -18,7 +18,7 @@ from glm_engine.formula.target import counts_of
 from glm_engine.model.file import ModelFile
 from glm_engine.model.prediction import Predictor
 from glm_engine.model.validation.documents import Histogram, Histograms
-from glm_engine.model.validation.histograms import Binning, Counts, is_predictable
+from glm_engine.model.validation.histograms import BinCounts, Binning, is_predictable
 from glm_engine.model.validation.passes import RowOptions, Sums, opened, summed
 from glm_engine.model.validation.scorer import Scorer
 from glm_engine.model.validation.totals import calibration_findings, totals_of
@@ -112,7 +112,9 @@ def _outcome(file: ModelFile, sums: Sums) -> dict[str, Any]:
     return totals_of(file, sums["totals"][None], 0.95)[0] | {"drifted": is_off}
 
 
-def _column(file: ModelFile, name: str, kept: Histogram, sampled: float, new: Counts, chance: float) -> dict[str, Any]:
+def _column(
+    file: ModelFile, name: str, kept: Histogram, sampled: float, new: BinCounts, chance: float
+) -> dict[str, Any]:
     rows = float(new.bins.sum())
     found = {"name": name} | _shift(kept, sampled, new, chance)
     found |= {"missing": float(new.bins[-1]) / rows, "training_missing": kept.shares[-1]}
@@ -142,7 +144,7 @@ def _prediction(file: ModelFile, kept: Histograms, counts: Sums, chance: float) 
     )
 
 
-def _shift(kept: Histogram, sampled: float, new: Counts, chance: float) -> dict[str, Any]:
+def _shift(kept: Histogram, sampled: float, new: BinCounts, chance: float) -> dict[str, Any]:
     counts = np.array([np.multiply(kept.shares, sampled), new.bins])
     psi, p_value = _psi(counts), _p_value(counts)
     found = {"psi": psi, "p_value": p_value, "drifted": psi >= _LARGE_PSI and p_value < chance}

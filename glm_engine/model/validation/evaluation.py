@@ -13,7 +13,7 @@ from glm_engine.design.sparse_tables import conformed_source
 from glm_engine.model.labelling import threshold_of, top_classes
 from glm_engine.model.prediction import Predictor
 from glm_engine.model.validation.decisions import class_scores, class_sums, threshold_findings
-from glm_engine.model.validation.groups import Grouping, GroupSums, crossed
+from glm_engine.model.validation.groups import Breakdown, GroupSums, crossed
 from glm_engine.model.validation.passes import ScoringOptions, Sums, most_scores, opened, summed
 from glm_engine.model.validation.ranking import Ranking, area, by_score, deciles
 from glm_engine.model.validation.scorer import Scored, Scorer
@@ -55,7 +55,7 @@ class Evaluation:
     ) -> None:
         self.scorer, self.file, self.family, self.options = scorer, scorer.file, scorer.family, options
         self.threshold = threshold_of(self.file, options.threshold, options.top_k)
-        self.groupings = [Grouping(crossed(text, names), tables) for text in options.by]
+        self.groupings = [Breakdown(crossed(text, names), tables) for text in options.by]
         self.most_scores = most_scores(tables, self.family.classes if self.family.target == "classes" else 1)
 
     def on(self, tables: Shards[Table], rows: str = "these rows") -> dict[str, Any]:

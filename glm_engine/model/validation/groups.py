@@ -35,7 +35,7 @@ def _parts(text: str) -> Iterator[str]:
     yield text[start:].strip()
 
 
-class Grouping:
+class Breakdown:
     """The combinations of these columns' levels. What a function such as `cut(x, 5)` needs, it learns from `tables`."""
 
     def __init__(self, calls: Sequence[Call], tables: Any) -> None:
@@ -78,7 +78,7 @@ def in_order(groups: Sequence[Group], orders: Sequence[Sequence[Label]]) -> list
 class GroupSums:
     """Measures summed by group. Those of parts add up to those of the whole."""
 
-    def __init__(self, grouping: Grouping, table: Table, measures: Array) -> None:
+    def __init__(self, grouping: Breakdown, table: Table, measures: Array) -> None:
         codes, groups = grouping.groups(table)
         sums = np.transpose([np.bincount(codes, measure) for measure in measures])
         self.grouping, self._orders = grouping, grouping.orders(table.take(slice(1)))

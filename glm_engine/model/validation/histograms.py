@@ -30,7 +30,7 @@ _MOST_NEW_LEVELS = 1000
 
 
 @dataclass(frozen=True)
-class Counts:
+class BinCounts:
     """Of one histogram's rows."""
 
     bins: Array
@@ -41,8 +41,8 @@ class Counts:
     new_levels: Counter[Label] = field(default_factory=Counter)
     """The commonest."""
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
+    def __add__(self, other: "BinCounts") -> "BinCounts":
+        return BinCounts(
             self.bins + other.bins,
             self.total + other.total,
             self.finite_rows + other.finite_rows,
@@ -85,7 +85,7 @@ class Binning:
     def histograms(self, tables: Sequence[Table]) -> Histograms:
         sums = reduce(Sums.__add__, map(self.count, tables))
 
-        def histogram(counts: Counts, edges: list[float] | None) -> Histogram:
+        def histogram(counts: BinCounts, edges: list[float] | None) -> Histogram:
             return Histogram(edges=edges, shares=(counts.bins / max(counts.bins.sum(), 1)).tolist(), mean=counts.mean)
 
         return Histograms(
@@ -94,7 +94,7 @@ class Binning:
             predictions=[histogram(sums[at], edges) for at, edges in enumerate(self.predictions)],
         )
 
-    def _count_levels(self, table: Table, name: str) -> Counts:
+    def _count_levels(self, table: Table, name: str) -> BinCounts:
         labels, bins = as_labels(table[name]), self._level_bins[name]
         rows = np.bincount(np.add(labels.codes, 1, dtype=np.intp), minlength=len(labels.levels) + 1)
         missing, rows, codes = rows[0], rows[1:], self.encoding.factors[name].index.lookup(labels)[:-1]
@@ -102,7 +102,7 @@ class Binning:
         new = np.flatnonzero((codes == UNSEEN) & (rows > 0))
         named = new[np.argsort(-rows[new], kind="stable")[:_MOST_NEW_LEVELS]].tolist()
         new_levels = Counter({labels.levels[at]: int(rows[at]) for at in named})
-        return Counts(np.append(counts, missing), new_rows=int(rows[new].sum()), new_levels=new_levels)
+        return BinCounts(np.append(counts, missing), new_rows=int(rows[new].sum()), new_levels=new_levels)
 
 
 def histograms_of(predictor: Predictor, sample: Sequence[Table]) -> Histograms:
@@ -152,10 +152,10 @@ def own_means(predictor: Predictor, table: Table) -> Array:
     return np.atleast_2d(predictor.family.mean([*eta, *predictor.shape[:, None]]).T).astype(np.float64)
 
 
-def _count_numbers(values: Array, edges: list[float]) -> Counts:
+def _count_numbers(values: Array, edges: list[float]) -> BinCounts:
     bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
     known = values[np.isfinite(values)]
-    return Counts(np.bincount(bins, minlength=len(edges) + 2).astype(np.float64), float(known.sum()), len(known))
+    return BinCounts(np.bincount(bins, minlength=len(edges) + 2).astype(np.float64), float(known.sum()), len(known))
 
 
 def _edges(values: Array) -> list[float]:

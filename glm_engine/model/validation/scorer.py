@@ -122,13 +122,13 @@ class Scored:
         return Sums(totals=self.measures.sum(axis=1), squared_misses=np.square(self.actual - self.expected).sum(axis=1))
 
     @cached_property
-    def likelihood(self) -> "Likelihood":
+    def likelihood(self) -> "ScoringLikelihood":
         outcome, family = self.outcome, self.scorer.family
         if self.scorer.file.is_rate:
             outcome = as_rate(outcome, self.table, self.scorer.spec)
         y, eta = family.response(outcome.y, outcome.trials), _shifted(self.own, outcome.offset)
         loss = family.derive(y, eta).loss
-        return Likelihood(y, eta, outcome.weight, _with_trials(outcome), loss, family.deviance(y, eta, loss))
+        return ScoringLikelihood(y, eta, outcome.weight, _with_trials(outcome), loss, family.deviance(y, eta, loss))
 
     def predicting(self, mean: Array) -> "Scored":
         """The same rows and family, with another model's means."""
@@ -137,7 +137,7 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class ScoringLikelihood:
     """Of each row as the fit sees it, which may be as a rate."""
 
     y: Response

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
 from glm_engine import Finding
-from glm_engine.model.validation.documents import Scores, Totals
+from glm_engine.model.validation.documents import ActualAndExpected, Scores
 from service.formats import ReadOptions
 from service.http.body import receive
 from service.http.openapi import json_body, problems, query_parameters
@@ -41,7 +41,7 @@ class DriftRequest(Rows, Drifting):
     """Rows, with or without their target."""
 
 
-class GroupTotals(Totals):
+class GroupTotals(ActualAndExpected):
     levels: list[_Label | None] = Field(description="One for each of the table's columns. Null is a missing value.")
 
 
@@ -125,7 +125,7 @@ class PredictionShift(Shift):
     label: _Label | None = Field(None, description="With several classes, the one that has shifted most.")
 
 
-class OutcomeShift(Totals):
+class OutcomeShift(ActualAndExpected):
     drifted: bool
 
 
