@@ -2,6 +2,8 @@
 
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, timedelta
 from typing import Any
 
 from glm_engine.printing.cells import Document, cell, table
@@ -53,7 +55,7 @@ def comparison_text(found: Document, names: Sequence[str]) -> str:
 
 def drift_text(found: Document) -> str:
     def row(name: str, own: Document) -> list[Any]:
-        means = ["" if own.get(field) is None else own[field] for field in ("mean", "training_mean")]
+        means = [_mean(own.get(field), own.get("is_time", False)) for field in ("mean", "training_mean")]
         shares = [_percent(own.get(field)) for field in ("missing", "training_missing", "outside", "unseen")]
         return [name, "DRIFTED" if own["drifted"] else "", f"{own['psi']:.3f}", *means, *shares]
 
@@ -71,6 +73,14 @@ def drift_text(found: Document) -> str:
         )
     lines.append(f"{'There is' if found['drifted'] else 'No'} drift in these {found['rows']:,} rows.")
     return "\n".join([table(header, rows, 2), "", *lines, *map(_paragraph, found["notes"])])
+
+
+def _mean(value: float | None, is_time: bool) -> float | str:
+    if value is None:
+        return ""
+    with suppress(OverflowError):  # Python's dates end with the year 9999.
+        return str(date(1970, 1, 1) + timedelta(value)) if is_time else value
+    return value
 
 
 def _percent(share: float | None) -> str:

@@ -119,7 +119,7 @@ def _column(
     found = {"name": name} | _shift(kept, sampled, new, chance)
     found |= {"missing": float(new.bins[-1]) / rows, "training_missing": kept.shares[-1]}
     if kept.edges is not None:
-        return found | {"outside": float(new.bins[0] + new.bins[-2]) / rows}
+        return found | {"outside": float(new.bins[0] + new.bins[-2]) / rows, "is_time": name in file.encoding.times}
     # By Good and Turing's rule, a fresh row has a new level as often as a training row had a level to itself.
     counts = np.array(file.encoding.factors[name].counts)
     alone = np.count_nonzero(counts == 1)

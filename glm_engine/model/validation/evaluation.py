@@ -90,6 +90,8 @@ class Evaluation:
         else:
             squares, distances = sums["errors"] / sums["error_weight"]
             scores |= {"rmse": finite(np.sqrt(squares)), "mae": finite(distances)}
+        if family.target == "shares":
+            scores["classes"] = file.classes
         if "lift" in sums:
             scores |= self._lift_scores(sums)
         if self.groupings:

@@ -114,6 +114,7 @@ class ColumnShift(Shift):
     missing: float = Field(description="The share of rows with no value.")
     training_missing: float
     outside: float = Field(0, description="For a number, the share of rows outside the training range.")
+    is_time: bool = Field(False, description="Whether it is a time, whose means count days since 1970.")
     unseen: float = Field(0, description="For labels, the share of rows with a new level.")
     new_levels: list[_Label] = Field([], description="The commonest 20.")
 
