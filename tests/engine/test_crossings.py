@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from glm_engine import Files, InputError, Model, combine, compare, fit, rating_table, to_sql
+from service.cli.validation_text import drift_text
 from tests.tariff.engine import Engine
 
 
@@ -169,3 +170,14 @@ def test_either_form_of_a_matrix_serves_after_the_fit():
 def test_a_dict_of_columns_takes_the_arrays_of_pandas(kind):
     model = model_of("severity")
     assert_allclose(model.predict({"x": LATER.x, "g": LATER.g.astype(kind).array}).mean, model.predict(LATER).mean)
+
+
+def test_the_totals_of_shares_are_named():
+    rows = TRAINING.assign(share=TRAINING.x / 6)
+    scores = fit(rows, family="dirichlet", formula="cbind(share, 1 - share) ~ z").evaluate(rows)
+    assert dict(zip(scores["classes"], scores["actual"], strict=True))["share"] == pytest.approx(rows.share.sum())
+
+
+def test_the_command_gives_the_mean_of_a_time_as_a_date():
+    rows = TRAINING.assign(start=pd.Timestamp("2024-03-01") + pd.to_timedelta(TRAINING.fold % 3, "D"))
+    assert drift_text(fit(rows, family="poisson", formula="claims ~ start").drift(rows)).count("2024-03-02") == 2
