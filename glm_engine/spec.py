@@ -75,6 +75,12 @@ class Penalty(Strict):
     )
 
 
+class SmoothingOptions(Strict):
+    method: Literal["REML", "ML"] = Field("REML", description="ML does not integrate the unpenalised coefficients out.")
+    select: bool = Field(False, description="Also penalise each smooth's straight part, so that it can shrink to 0.")
+    gamma: float = Field(1.0, ge=0.1, le=100, description="Above 1, smoother: as if there were n / gamma rows.")
+
+
 class Solver(Strict):
     method: Literal["newton", "sgd", "gd"] = "newton"
     max_iter: int | None = Field(None, ge=1, le=10**9, description="Newton iterations at most. Default: 200.")
