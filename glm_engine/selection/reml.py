@@ -20,6 +20,7 @@ from glm_engine.solvers.quadratic import Quadratic
 from glm_engine.solvers.solve import solve
 from glm_engine.solvers.stopping import ROUNDING_OF_LOSS, Control
 from glm_engine.solvers.strengths import Strengths
+from glm_engine.spec import SmoothingOptions
 from glm_engine.terms.penalties import TermPenalty
 
 # What further rounds could still gain in log-likelihood. With many rows a round is dear, and the strengths are so well
@@ -57,6 +58,7 @@ def reml(
     control: Control,
     last: Smoothing | None,
     follows_information: bool,
+    asked: SmoothingOptions = SmoothingOptions(),  # noqa: B008
 ) -> tuple[Problem, Point, Smoothing]:
     """The problem with its strengths chosen, and a point near its optimum. It starts from the `last` choice, if any.
 
@@ -72,11 +74,11 @@ def reml(
     if not is_exact:
         point = _near_optimum(problem, point, control)
     while True:
-        model = _working_model(problem, point, own, smoothing)
+        model = _working_model(problem, point, own, smoothing, asked)
         first = model.at(smoothing.parameters)
         # In the first round θ is too rough for this to be worth a pass.
         if follows_information and not is_quadratic and rounds.gains:
-            model.log_determinant_slope = log_determinant_slope(problem, point.theta, first.factorization, model.moving)
+            model.log_determinant_slope = log_determinant_slope(problem, point.theta, first.marginal, model.integrated)
         best = model.minimise(first)
         dispersion = model.dispersion(best)
         gain = model.criterion(first) - model.criterion(best) + _distance(model, best, problem) / dispersion
@@ -85,7 +87,7 @@ def reml(
             best = model.at(first.parameters + rounds.share * (best.parameters - first.parameters))
         tilt = _tilt(model, best, problem.layout.shapes)
         problem = problem.penalised(best.strengths if tilt is None else replace(best.strengths, tilt=tilt))
-        smoothing = Smoothing(smoothing.priors, best.parameters, dispersion)
+        smoothing = Smoothing(smoothing.priors, best.parameters, dispersion / asked.gamma)
         control.record(best.loss)
         if rounds.are_over() or (is_exact and best.loss > _CANCELLED * point.loss):
             return problem, point, smoothing
@@ -145,19 +147,24 @@ def _convex(problem: Problem, point: Point) -> Point:
     return point if problem.strengths.added_to(point.hessian).factorization else problem.at(point.theta, "expected")
 
 
-def _working_model(problem: Problem, point: Point, own: Strengths, smoothing: Smoothing) -> WorkingModel:
+def _working_model(
+    problem: Problem, point: Point, own: Strengths, smoothing: Smoothing, asked: SmoothingOptions
+) -> WorkingModel:
     priors = smoothing.priors
     family, rows, is_shape = problem.family, problem.rows, np.arange(problem.size) < problem.layout.shapes
     moving = ~is_shape & ((point.theta != 0) | (own.lasso == 0))
+    integrated = moving if asked.method == "REML" else moving & (problem.strengths.ridge > 0)
     if not family.estimates_dispersion:
-        return WorkingModel(point, own, priors, moving, None)
+        return WorkingModel(point, own, priors, moving, integrated, asked.gamma, None)
     dispersion = smoothing.dispersion or 2 * point.loss / rows.count
     count = rows.blocks.sum(lambda block: family.dispersion_count(block.y, block.weight, dispersion))
     unpenalised = int(np.count_nonzero(moving & (problem.strengths.ridge == 0)))
     unpenalised -= point.hessian.redundancy[0] if point.hessian and not own.ridge[-1] else 0
-    if min(count, rows.count) <= unpenalised:
-        raise InputError(f"There are too few rows for {unpenalised} coefficients, a dispersion and REML. Add rows.")
-    return WorkingModel(point, own, priors, moving, count - unpenalised)
+    if min(count / asked.gamma, rows.count) <= unpenalised:
+        remedy = "Add rows, or lower `smoothing.gamma`." if asked.gamma > 1 else "Add rows."
+        raise InputError(f"There are too few rows for {unpenalised} coefficients, a dispersion and REML. {remedy}")
+    free_observations = count / asked.gamma - (unpenalised if asked.method == "REML" else 0)
+    return WorkingModel(point, own, priors, moving, integrated, asked.gamma, free_observations)
 
 
 def _distance(model: WorkingModel, best: Candidate, problem: Problem) -> float:
@@ -179,4 +186,4 @@ def _tilt(model: WorkingModel, best: Candidate, shapes: int) -> Array | None:
     assert model.point.hessian is not None
     direct = model.log_determinant_slope
     total = direct - model.point.hessian @ model.solve(best.factorization, direct)
-    return np.where(np.arange(len(total)) < shapes, total, 0)
+    return np.where(np.arange(len(total)) < shapes, model.gamma * total, 0)

@@ -6,6 +6,9 @@ With A = H + S, P the least penalised loss and M the number of unpenalised coeff
 
 where uᵀθ stands for the change of ½ log |A| with θ. It is minimised by average-information steps, which need only
 solves with A and those entries of A⁻¹ at which S is not 0 (Gilmour, Thompson and Cullis, 1995).
+
+Maximum likelihood takes |A| over the penalised coefficients alone, and has M = 0. With mgcv's `gamma`, n / γ takes the
+place of n, and γφ that of φ.
 """
 
 from dataclasses import dataclass
@@ -38,6 +41,8 @@ class Candidate(NamedTuple):
     strengths: Strengths
     """The priors' and the problem's own together."""
     factorization: Factorization
+    marginal: Factorization
+    """Of the part of A that is integrated out. Under REML that is all of it."""
     theta: Array
     loss: float
     """P"""
@@ -50,7 +55,10 @@ class WorkingModel:
     """The request's `penalty`, which stays as it is."""
     priors: Priors
     moving: Array
-    """Marks the entries that are integrated out: not the shape parameters, nor those that a lasso has set to 0."""
+    """Marks the entries that follow ρ: not the shape parameters, nor those that a lasso has set to 0."""
+    integrated: Array
+    """Marks those of them that are integrated out."""
+    gamma: float
     free_observations: float | None
     """n − M, if the dispersion is estimated."""
     log_determinant_slope: Array | None = None
@@ -61,12 +69,13 @@ class WorkingModel:
         assert point.hessian is not None
         strengths = self.own + self.priors.strengths(precisions)
         factorization = strengths.added_to(point.hessian).subset(moving).forced()
+        marginal = strengths.added_to(point.hessian).subset(self.integrated).forced()
         gradient = point.gradient + strengths.times(point.theta) + strengths.lasso * np.sign(point.theta)
         step = self.solve(factorization, -gradient)
         theta = point.theta + step
         loss = point.loss + (point.gradient + 0.5 * (point.hessian @ step)) @ step
         loss += (0.5 * strengths.times(theta) + strengths.lasso * np.sign(point.theta)) @ theta
-        return Candidate(parameters, precisions, strengths, factorization, theta, float(loss))
+        return Candidate(parameters, precisions, strengths, factorization, marginal, theta, float(loss))
 
     def solve(self, factorization: Factorization, targets: Array) -> Array:
         solved = np.zeros(targets.shape)
@@ -74,18 +83,19 @@ class WorkingModel:
         return solved
 
     def dispersion(self, candidate: Candidate) -> float:
+        """γφ"""
         # What rounding leaves of an exact fit may be below 0.
         least = 1e-16 * abs(self.point.loss) + 1e-300
-        return 2 * max(candidate.loss, least) / self.free_observations if self.free_observations else 1.0
+        return 2 * max(candidate.loss, least) / self.free_observations if self.free_observations else self.gamma
 
     def criterion(self, candidate: Candidate) -> float:
         parts = zip(self.priors.parts, candidate.precisions, strict=True)
         prior = sum(len(part.positions) * precision.log_determinant for part, precision in parts)
-        fit = candidate.loss
+        fit = candidate.loss / self.gamma
         if self.free_observations:
             fit = 0.5 * self.free_observations * np.log(self.dispersion(candidate))
         change = 0.0 if self.log_determinant_slope is None else self.log_determinant_slope @ candidate.theta
-        return float(fit + 0.5 * (candidate.factorization.log_determinant() - prior) + change)
+        return float(fit + 0.5 * (candidate.marginal.log_determinant() - prior) + change)
 
     def minimise(self, candidate: Candidate) -> Candidate:
         (low, high), value, last = self.priors.bounds, self.criterion(candidate), None
@@ -109,14 +119,14 @@ class WorkingModel:
 
     @cached_property
     def _pairs(self) -> tuple[Array, Array]:
-        """The priors' pairs, as positions among the moving entries."""
-        position, (first, second) = np.cumsum(self.moving) - 1, self.priors.pairs
+        """The priors' pairs, as positions among the integrated entries."""
+        position, (first, second) = np.cumsum(self.integrated) - 1, self.priors.pairs
         return position[first], position[second]
 
     def _derivatives(self, candidate: Candidate) -> tuple[Array, Array]:
         """The criterion's gradient in ρ, and the average information."""
         priors, theta, count = self.priors, candidate.theta, len(candidate.parameters)
-        inverses = np.split(candidate.factorization.inverse_at(*self._pairs), np.cumsum(priors.sizes)[:-1])
+        inverses = np.split(candidate.marginal.inverse_at(*self._pairs), np.cumsum(priors.sizes)[:-1])
         pulls = np.zeros((len(theta), count))  # Sⱼθ, where Sⱼ is the derivative of S in ρⱼ
         traces = np.empty(count)  # tr((A⁻¹ − S⁺) Sⱼ)
         information = np.zeros((count, count))

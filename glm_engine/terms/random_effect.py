@@ -1,6 +1,7 @@
 """`(1 | g)`, `(x | g)` and `(x || g)`: for each group, coefficients from a normal distribution about 0."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from glm_engine.formula.specials import CORRELATED, INDEPENDENT, Special
 from glm_engine.terms.groups import learn_group
 from glm_engine.terms.penalties import Diagonal, TermPenalty, Unstructured
 from glm_engine.terms.term import Learner, SpecialTerm
-from glm_engine.terms.variables import Group, Number, Slopes, Variable
+from glm_engine.terms.variables import Factor, Group, Number, Slopes, Variable
 
 # A covariance has about half the square of this many parameters, and each costs a solve in every step of REML.
 _MOST_COEFFICIENTS = 20
@@ -29,6 +30,7 @@ class RandomEffect(SpecialTerm):
 
     @classmethod
     def learn(cls, special: Special, learner: Learner) -> Self:
+        special = special if special.groups else _with_groups(special, learner)
         group = learn_group(special.groups, learner, is_open=True)
         if len(group.counts) < 2:
             raise InputError(f"{quote(special.name)} needs at least two groups to vary among. Leave it out.")
@@ -50,6 +52,16 @@ class RandomEffect(SpecialTerm):
     def fits(self, variables: Sequence[Variable]) -> bool:
         group, *slopes = variables
         return isinstance(group, Group) and group.is_open and [type(part) for part in slopes] in ([], [Slopes])
+
+
+def _with_groups(special: Special, learner: Learner) -> Special:
+    """In s(a, b, bs="re") the factors make the groups, and the numbers a slope."""
+    (calls,) = special.products
+    groups = tuple(call for call in calls if isinstance(learner.variable(call), Factor))
+    if not groups:
+        raise InputError(f"{quote(special.name)} has only numbers. Mark those that name groups, as in factor(g).")
+    slope = tuple(call for call in calls if call not in groups)
+    return replace(special, groups=groups, intercept=not slope, products=(slope,) if slope else ())
 
 
 def _learn_slopes(special: Special, learner: Learner) -> Slopes:
