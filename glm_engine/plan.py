@@ -18,6 +18,7 @@ from glm_engine.formula.terms import Formula, parse
 from glm_engine.spec import Limits, Spec
 from glm_engine.terms import BY_FUNCTION
 from glm_engine.terms.calculated import NO_CALCULATIONS, CalculatedColumn, Calculations
+from glm_engine.terms.smoothing import check_smoothing
 from glm_engine.terms.words import WORDS
 
 _CALCULABLE = ("weights", "offset", "exposure", "trials")
@@ -254,6 +255,7 @@ def _check_specials(plan: Plan) -> None:
     spec = plan.spec
     for special in plan.specials:
         BY_FUNCTION[special.function].check(special)
+    check_smoothing(plan.specials, spec.smoothing)
     if not (unlisted := [special for special in plan.specials if not BY_FUNCTION[special.function].is_listed]):
         return
     name = quote(unlisted[0].name)

@@ -159,6 +159,7 @@ class Spec(Strict):
     power: Annotated[float, Field(gt=1, lt=2)] | Literal["estimate"] | None = Field(None, description="Tweedie's.")
     theta: Positive | None = Field(None, description="The negative binomial's θ. Default: estimated.")
     penalty: Penalty | None = None
+    smoothing: SmoothingOptions | None = Field(None, description="How smooths and random effects get their strengths.")
     constraints: dict[str, Constraint] | None = Field(None, max_length=1000, description="By column or coefficient.")
     firth: bool = Field(False, description="Firth's bias reduction.")
     covariance: Literal["model", "robust", "HC0", "HC1", "HC3"] | Cluster = Field("model", description="robust is HC0.")

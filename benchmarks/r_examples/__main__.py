@@ -16,6 +16,7 @@ import pandas as pd
 from glm_engine import EngineError, fit
 from glm_engine.data.table import Table
 from glm_engine.design.outcome import usable
+from glm_engine.families import FAMILIES as OFFERED
 
 RESULTS = Path(__file__).parents[1] / "results" / "r_examples.json"
 # R's glm stops once the deviance changes by 1e-8 of itself, which leaves about four digits in the estimates.
@@ -27,31 +28,51 @@ FIELDS = {"weights": "weights", "subset": "where", "offset": "offset"}
 FAMILIES = {"Gamma": "gamma", "inverse.gaussian": "inverse_gaussian", "Beta regression": "beta"}
 FAMILIES |= {"Negative Binomial": "negative_binomial", "Tweedie": "tweedie", "Ordered Categorical": "ordinal"}
 QUASI = {"constant": "gaussian", "mu": "quasipoisson", "mu(1-mu)": "quasibinomial", "mu^2": "gamma"}
-LINKS = {"1/mu^2": "inverse_squared"}
+WHOLE_POWERS = {0: "gaussian", 1: "quasipoisson", 2: "gamma", 3: "inverse_gaussian"}
+LINKS = {"1/mu^2": "inverse_squared", "mu^0": "log", "mu^1": "identity"}
+# An entry of gam's `knots`, which moves into that column's smooth. It is all that is ever added to a formula.
+KNOTS = r"(\w+) = ((?:c|seq)\([^()]*\))"
 # These change how R gets to a fit or what it keeps of it, and not the fit.
 NEEDLESS = {"na.action", "method", "control", "start", "etastart", "mustart", "optimizer", "trace", "verbose", "maxit"}
 NEEDLESS |= {"x", "y", "qr", "model", "epsilon", "contrasts", "singular.ok"}
+# The refusal of a function that the formula language has nothing like: a user's own, or a package's.
+FOREIGN_FUNCTION = "Add its result to the data, as a column."
 
 
 class NoEquivalent(Exception):
     """The call cannot be put as a request."""
 
 
-def request_for(call):
-    arguments = dict(call["arguments"] or {})
+def family_of(call):
+    """The fields that say which family it is."""
     name, _, parameter = call["family"].rstrip(")").partition("(")
-    request = {"formula": call["formula"], "missing": "drop", "family": FAMILIES.get(name, name)}
+    request = {"family": FAMILIES.get(name, name)}
     if name == "quasi":
         request["family"] = QUASI.get(call["variance"], "inverse_gaussian")
     request["link"] = None if name == "Ordered Categorical" else LINKS.get(call["link"][0], call["link"][0])
     if name == "Tweedie":
         given = parameter or re.search(r"var.power = ([\d.]+)|$", call["family_call"])[1]
         request["power"] = "estimate" if parameter.startswith("p=") else given and float(given)
+        if request["power"] in WHOLE_POWERS:
+            request["family"] = WHOLE_POWERS[request.pop("power")]
     if name == "Negative Binomial" and re.search(r"negbin|negative.binomial", call["family_call"]):
         request["theta"] = float(parameter)
+    return request
+
+
+def request_for(call):
+    arguments = dict(call["arguments"] or {})
+    request = {"formula": call["formula"], "missing": "drop"} | family_of(call)
     request |= {ours: arguments.pop(theirs) for theirs, ours in FIELDS.items() if theirs in arguments}
-    if arguments.get("REML") in ("TRUE", "T"):
-        del arguments["REML"]
+    smoothing = {"method": "ML"} if arguments.pop("REML", "T") in ("FALSE", "F") else {}
+    if arguments.pop("select", "F") in ("TRUE", "T"):
+        smoothing["select"] = True
+    if re.fullmatch(r"[\d.]+", arguments.get("gamma", "")):
+        smoothing["gamma"] = float(arguments.pop("gamma"))
+    request["smoothing"] = smoothing or None
+    if re.fullmatch(rf"list\(({KNOTS}(, )?)+\)", arguments.get("knots", "")):
+        for column, knots in re.findall(KNOTS, arguments.pop("knots")):
+            request["formula"] = request["formula"].replace(f"s({column},", f"s({column}, knots = {knots},")
     if others := arguments.keys() - NEEDLESS:
         raise NoEquivalent(f"No field stands for the argument {', '.join(sorted(others))}.")
     return request
@@ -122,6 +143,18 @@ def outcome(call):
     return "differs", f"In {sizes}. Findings: {', '.join(findings) or 'none'}."
 
 
+def is_of_another_kind(call, reason):
+    """Whether it asks for a family or link that is not offered, several targets or predictors, or foreign code."""
+    asked, answer = family_of(call), call["answer"]
+    family = OFFERED.get(asked["family"])
+    if family is None or (asked["link"] and asked["link"] not in family.links):
+        return True
+    has_several = call["formula"].startswith("list(") or (
+        call["fitter"] == "lm" and len(answer["fitted"]) >= 2 * answer["rows"]
+    )
+    return has_several or FOREIGN_FUNCTION in reason
+
+
 def main(path):
     if not Path(path).exists():
         subprocess.run(["Rscript", Path(__file__).with_name("extract.R"), path], check=True)
@@ -130,7 +163,10 @@ def main(path):
         result, reason = outcome(call)
         counts.setdefault(call["fitter"], Counter())[result] += 1
         if result != "agrees":
-            others.append({"page": call["page"], "fitter": call["fitter"], "result": result, "reason": reason[:120]})
+            is_other = is_of_another_kind(call, reason)
+            counts[call["fitter"]]["of another kind"] += is_other
+            entry = {"page": call["page"], "fitter": call["fitter"], "result": result, "of_another_kind": is_other}
+            others.append(entry | {"reason": reason[:120]})
             print(call["page"], call["call"], result, reason, sep=" | ", flush=True)
     counts["all"] = sum(counts.values(), Counter())
     print(json.dumps(counts))

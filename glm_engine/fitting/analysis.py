@@ -24,7 +24,7 @@ from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import Problem
 from glm_engine.solvers.rank import Rank
 from glm_engine.solvers.stopping import Control
-from glm_engine.spec import Limits
+from glm_engine.spec import Limits, SmoothingOptions
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,17 @@ class Analysis:
     def dispersion(self) -> float:
         if not self.family.estimates_dispersion:
             return 1.0
+        if self._is_mixed_model_by_ml:
+            assert self.estimate.smoothing is not None
+            return self.estimate.smoothing.dispersion
         return self.fit.residuals.pearson / self.df_residual if self.df_residual > 0 else math.nan
+
+    @property
+    def _is_mixed_model_by_ml(self) -> bool:
+        """Its dispersion is then the likelihood's own, as lmer's is, and allows nothing for the fixed effects."""
+        asked, placed = self.encoder.spec.smoothing, self.encoder.encoding.placed
+        is_mixed_model = self.family.name == "gaussian" and not any(own.term.is_curve for own in placed)
+        return is_mixed_model and asked == SmoothingOptions(method="ML")
 
     @property
     def df_test(self) -> int | None:

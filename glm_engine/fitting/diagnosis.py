@@ -81,6 +81,9 @@ def fit_findings(
         found.append(findings.saturated(totals.rows, encoder.encoding.columns, spec))
     if family.parameters(table[family.predictors :, 0]).get("theta", 0) is None:
         found.append(findings.poisson_limit(target, spec))
+    is_plain_glm = spec.covariance == "model" and not (spec.penalty or encoder.encoding.penalties)
+    if spec.theta and is_plain_glm:
+        found.append(findings.given_theta(target))
     escaped = fit.separation.rows if fit.separation else 0
     if family.fixed_variance and df > escaped and fit.converged:
         residuals = fit.residuals

@@ -23,7 +23,7 @@ from glm_engine.solvers.newton import Solution
 from glm_engine.solvers.problem import Point, Problem
 from glm_engine.solvers.solve import solve
 from glm_engine.solvers.stopping import ITERATIONS, TOLERANCE, Control
-from glm_engine.spec import Limits, Progress, Spec
+from glm_engine.spec import Limits, Progress, SmoothingOptions, Spec
 from glm_engine.textbook.rule import textbook
 
 # In standard errors: enough for a family to judge a value of its own parameter by.
@@ -185,7 +185,8 @@ class _Fitter:
             point = free.at(start.feasible_start(free, start.constant_start(free)), "expected")
         # The information's change with θ would need the absorbed levels' part of its inverse.
         drifts = not encoding.spanning_terms
-        free, point, self.smoothing = reml(free, point, encoding.penalties, self.control, self.smoothing, drifts)
+        asked, last = self.problems.encoder.spec.smoothing or SmoothingOptions(), self.smoothing
+        free, point, self.smoothing = reml(free, point, encoding.penalties, self.control, last, drifts, asked)
         if problem.inequalities is None:
             return free, point
         problem = problem.penalised(free.strengths)

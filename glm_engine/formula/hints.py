@@ -25,7 +25,7 @@ FOR_SIGN = _each(
 FOR_FUNCTION = _each(
     {
         "rcs nsk cr": "For a natural spline, use ns(x, df=4).",
-        "lo loess pspline pb gp t2 sp": "For a smooth, use s(x), or te(x, z) of several numbers.",
+        "lo loess pspline pb gp sp": "For a smooth, use s(x), or te(x, z) of several numbers.",
         "pol polym": "Use poly(x, 2) for each number, and cross them with `*`.",
         "lspline lsp": "Use bs(x, knots=c(1, 2), degree=1).",
         "cut2 ntile qcut cut_number findInterval": "Use cut(x, quantile(x, 0:4 / 4), include.lowest=TRUE).",
@@ -57,7 +57,7 @@ FOR_FUNCTION = _each(
         "cluster": 'Set `covariance` to {"cluster": "g"}.',
         "Surv": "Survival times are fitted as a poisson count of events, with the time at risk as `exposure`.",
         "cbind": "Join terms with `+`. cbind() stands only left of `~`.",
-        "s te ti poly bs ns": "It stands as a term of its own, and not inside a calculation.",
+        "s te ti t2 poly bs ns": "It stands as a term of its own, and not inside a calculation.",
         "lag lead diff cumsum rank ave l d": "Each row is worked out alone, so add this as a column beforehand.",
     }
 )

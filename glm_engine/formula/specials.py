@@ -10,6 +10,7 @@ from glm_engine.formula.calls import Call, read_calculation, read_call
 from glm_engine.formula.tokens import Tokens
 
 CORRELATED, INDEPENDENT, ABSORBED = "|", "||", "after |"
+_MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,18 @@ def read_function(tokens: Tokens) -> Special:
     if not numbers:
         raise tokens.error(f"{function}() needs a column", back=1)
     name, by = f"{function}({', '.join(call.name for call in numbers)})", arguments.pop("by", None)
+    if arguments.get("bs") == "fs" and function == "s":
+        if len(numbers) != 2 or by:
+            raise tokens.error('bs="fs" takes a number and then a factor, as in s(x, g, bs="fs")', back=1)
+        by = numbers.pop().as_factor()
+        name = f"s({numbers[0].name})"
     if arguments.get("bs") != "re":
         return Special(function, name, tuple(numbers), by, arguments=arguments)
-    if len(numbers) > 1 or len(arguments) > 1 or by:
-        problem = 'bs="re" takes one column and no more; write a slope as (0 + x | g), and cells as (1 | a:b)'
-        raise tokens.error(problem, back=1)
+    if len(arguments) > 1 or by:
+        raise tokens.error('bs="re" takes columns and no more; write a slope as s(g, x, bs="re")', back=1)
+    if len(numbers) > 1:  # Only the rows can tell which of them are groups, and which are slopes.
+        calls = (Call.of(call.expression.column) if call.is_column else call for call in numbers)
+        return Special(CORRELATED, name, intercept=False, products=(tuple(dict.fromkeys(calls)),))
     return Special(CORRELATED, name, groups=(numbers[0].as_factor(),))
 
 
@@ -85,11 +93,27 @@ def joined(groups: tuple[Call, ...]) -> str:
     return ":".join(call.name for call in groups)
 
 
+def _even_steps(tokens: Tokens) -> list[float]:
+    """seq(0, 1, length=10)"""
+    tokens.at += 2
+    start = tokens.number()
+    tokens.expect(",")
+    stop = tokens.number()
+    if not (tokens.take(",") and tokens.next_is_keyword and tokens.next.text in ("length", "length.out")):
+        raise tokens.error("expected `length`, as in seq(0, 1, length=10)")
+    tokens.at += 2
+    count = tokens.whole(tokens.number(), "`length`", _MOST_STEPS)
+    tokens.expect(")")
+    return [start + (stop - start) * at / (count - 1) for at in range(count - 1)] + [stop]
+
+
 def _value(tokens: Tokens, may_be_list: bool = True) -> Any:
     if tokens.next.kind in ("text", "single"):
         return tokens.advance().text
     if tokens.next.text in TRUTHS:
         return TRUTHS[tokens.advance().text]
+    if may_be_list and tokens.next_is_call("seq"):
+        return _even_steps(tokens)
     if tokens.next.kind == "name" and not tokens.next_is_call("c"):
         raise tokens.error('expected a number, or text in quotes such as "cr"')
     if not (may_be_list and tokens.next.text in ("c", "[")):

@@ -149,6 +149,15 @@ def dispersion(
     yield Finding(code=code, message=message.strip(), columns=[target])
 
 
+def given_theta(target: str) -> Finding:
+    return Finding(
+        code="given_theta",
+        message="The standard errors trust the given `theta`. R's glm also scales them by an estimated dispersion, "
+        "unless it is told summary(fit, dispersion = 1). To let the rows decide, leave `theta` out.",
+        columns=[target],
+    )
+
+
 def poisson_limit(target: str, spec: Spec) -> Finding:
     robust = f" If it varies much less, also {remedy}." if (remedy := use_robust(spec)) else ""
     return Finding(

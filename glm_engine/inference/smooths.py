@@ -17,7 +17,9 @@ from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import predictors
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.smooth import Smooth
-from glm_engine.terms.variables import Number
+from glm_engine.terms.smooth_bases import PLATE_KNOTS
+from glm_engine.terms.surfaces import ThinPlate
+from glm_engine.terms.variables import Number, Surface
 
 # Along a curve, the residuals of about so many rows are summed in bands, so many for each column of the basis.
 _CHECKED_ROWS, _BANDS_PER_COLUMN = 20_000, 3
@@ -84,10 +86,13 @@ def smooth_findings(fit: Fit, encoding: Encoding, freedom: Array) -> Iterator[Fi
     smooths = [placed for placed in encoding.placed if isinstance(placed.term, Smooth)]
     components = [component for placed in smooths for component in components_of(placed, encoding, fit.problem.layout)]
     patterns = _residual_patterns(fit, encoding, components, freedom)
+    yield from _curves_beside_a_common_one(smooths, encoding)
     for component in components:
         name, columns = quote(component.name), encoding.variables[component.placed.numbers[0]].columns
         if sign := _sign_of_small_basis(component, freedom, patterns):
             message = f"{name} {sign}, so its basis may be too small for the true shape. Raise its `k`."
+            if _has_thinned_knots(component, encoding):
+                message += " Its knots are fewer than mgcv's, and at this `k` its fit may differ from that package's."
             yield Finding(code="small_basis", message=message, columns=columns)
         # At one level of `by` the level's own coefficient would pass for a rival. A lasso has no fixed penalty.
         if component.placed.factors or not fit.active.all():
@@ -101,12 +106,36 @@ def smooth_findings(fit: Fit, encoding: Encoding, freedom: Array) -> Iterator[Fi
             )
 
 
+def _curves_beside_a_common_one(smooths: list[Placed], encoding: Encoding) -> Iterator[Finding]:
+    """In R, `s(x) + s(x, by=g)` mostly has an ordered factor, which cannot be told from the rows."""
+    common = {placed.name for placed in smooths}
+    for placed in smooths:
+        curve = encoding.variables[placed.numbers[0]].name
+        assert isinstance(placed.term, Smooth)
+        if placed.factors and curve in common and not placed.term.shares_strengths:
+            factor = encoding.variables[placed.factors[0]]
+            yield Finding(
+                code="curve_for_first_level",
+                message=f"Beside {quote(curve)}, every level of {quote(factor.name)} has a curve of its own. If the "
+                "factor is ordered in R, mgcv gives the first level none, and its fit differs a little.",
+                columns=factor.columns,
+            )
+
+
+def _has_thinned_knots(component: Component, encoding: Encoding) -> bool:
+    surface = encoding.variables[component.placed.numbers[0]]
+    basis = surface.basis if isinstance(surface, Surface) else None
+    return isinstance(basis, ThinPlate) and len(basis.knots[0]) >= PLATE_KNOTS
+
+
 def _sign_of_small_basis(component: Component, freedom: Array, patterns: dict[str, bool]) -> str | None:
     assert isinstance(component.placed.term, Smooth)
     if component.placed.term.saturates:
         return None
     if component.name in patterns:
         return "leaves a pattern in the residuals" if patterns[component.name] else None
+    if not component.placed.term.roughness:  # With no penalty, it uses all of its columns.
+        return None
     edf, size = freedom[component.positions].sum(), len(component.positions)
     return f"uses {edf:.1f} of its {size} degrees of freedom" if size > 2 and edf > _NEARLY_ALL * size else None
 

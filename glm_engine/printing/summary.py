@@ -24,7 +24,7 @@ _SCORES = {
     "precision": "Precision",
     "recall": "Recall",
 }
-_SMOOTH = re.compile(r"(s|te|ti)\(")
+_SMOOTH = re.compile(r"(s|te|ti|t2)\(")
 # A user's name stands in quotes, and any backticks in it are its own.
 _NAME_OR_CODE = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`([^`]+)`""")
 

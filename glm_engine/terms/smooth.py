@@ -1,4 +1,4 @@
-"""`s(x)`, `s(x, z)`, `te(x, z)` and `ti(x, z)`: a basis that is larger than needed, and a penalty on its roughness."""
+"""`s(x)`, `s(x, z)`, `te(x, z)` and the like: a basis that is larger than needed, and a penalty on its roughness."""
 
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -9,9 +9,10 @@ from pydantic import Field
 from glm_engine.data.columns import Array
 from glm_engine.errors import InputError, quote
 from glm_engine.formula.specials import Special
+from glm_engine.spec import SmoothingOptions
 from glm_engine.terms.penalties import Diagonal, TermPenalty
 from glm_engine.terms.smooth_bases import Covariates, learn_curve, learn_plate, learn_tensor
-from glm_engine.terms.smooth_options import margins_of
+from glm_engine.terms.smooth_options import Margin, margins_of
 from glm_engine.terms.surfaces import Tensor, ThinPlate
 from glm_engine.terms.term import Learner, SpecialTerm
 from glm_engine.terms.variables import Factor, Number, Surface, Variable
@@ -26,8 +27,9 @@ class Smooth(SpecialTerm):
     kind: Literal["smooth"] = "smooth"
     roughness: list[list[float]] = Field(description="For each penalty, its diagonal over the basis.")
     saturates: bool = Field(False, description="Whether `k` is as large as the distinct values allow.")
+    shares_strengths: bool = Field(False, description="Whether the levels of `by` have the same strengths.")
 
-    functions = ("s", "te", "ti")
+    functions = ("s", "te", "ti", "t2")
     is_curve = True
 
     @classmethod
@@ -42,22 +44,43 @@ class Smooth(SpecialTerm):
                 f"`by` in {quote(special.name)} must be one number, or a factor of at most {_MOST_LEVELS} levels. "
                 "For many groups, use a random slope such as (x | group)."
             )
-        # Times a number, a smooth's level is no longer the intercept's, so it keeps its constant.
-        is_centred = not isinstance(by, Number)
+        asked, margins = learner.spec.smoothing or SmoothingOptions(), margins_of(special)
+        is_random = special.arguments.get("bs") == "fs"
+        if (asked.select or asked.method == "ML") and len(margins) == 1 and not is_random:
+            margins = [margins[0]._replace(sets_flat_apart=True)]
+        # Times a number, a smooth's level is no longer the intercept's, so it keeps its constant. So do random curves.
+        is_centred = not (isinstance(by, Number) or is_random)
         learn_basis = _curve if len(special.numbers) == 1 else _surface
-        variable, roughness, saturates = learn_basis(special, learner, is_centred)
-        variables = [learner.position(part) for part in (variable, by) if part]
-        return cls(variables=variables, roughness=roughness.tolist(), saturates=saturates)
+        variable, roughness, saturates = learn_basis(special, margins, learner, is_centred)
+        return cls(
+            variables=[learner.position(part) for part in (variable, by) if part],
+            roughness=_penalties(special, roughness, asked.select).tolist(),
+            saturates=saturates,
+            shares_strengths=is_random or "id" in special.arguments,
+        )
 
     def penalties(self, columns: Array) -> list[TermPenalty]:
-        return [Diagonal(own[None], np.array(self.roughness)) for own in columns]
+        if not self.roughness:
+            return []
+        copies = [columns] if self.shares_strengths else [own[None] for own in columns]
+        return [Diagonal(own, np.array(self.roughness)) for own in copies]
 
     def fits(self, variables: Sequence[Variable]) -> bool:
-        return len(variables) <= 2 and {len(diagonal) for diagonal in self.roughness} == {variables[0].size}
+        return len(variables) <= 2 and all(len(diagonal) == variables[0].size for diagonal in self.roughness)
 
 
-def _curve(special: Special, learner: Learner, is_centred: bool) -> tuple[Variable, Array, bool]:
-    (call,), (margin,) = special.numbers, margins_of(special)
+def _penalties(special: Special, roughness: Array, selects: bool) -> Array:
+    """The diagonals: of the roughness, and of any penalties on the flat columns."""
+    is_flat = ~roughness.any(axis=0)
+    if special.arguments.get("fx"):
+        return roughness[:0]
+    if special.arguments.get("bs") == "fs":
+        return np.vstack([roughness, np.eye(roughness.shape[1])[is_flat]])
+    return np.vstack([roughness, is_flat]) if selects and is_flat.any() else roughness
+
+
+def _curve(special: Special, margins: list[Margin], learner: Learner, is_centred: bool) -> tuple[Variable, Array, bool]:
+    (call,), (margin,) = special.numbers, margins
     numbers = Covariates.of(learner.values([call]), learner.rows, special.name)
     basis, roughness = learn_curve(numbers, margin, is_centred)
     support = numbers.points[0].tolist() if numbers.count <= _MOST_SUPPORT else None
@@ -65,8 +88,9 @@ def _curve(special: Special, learner: Learner, is_centred: bool) -> tuple[Variab
     return variable, roughness[None], numbers.size_for(margin) == numbers.count
 
 
-def _surface(special: Special, learner: Learner, is_centred: bool) -> tuple[Variable, Array, bool]:
-    margins = margins_of(special)
+def _surface(
+    special: Special, margins: list[Margin], learner: Learner, is_centred: bool
+) -> tuple[Variable, Array, bool]:
     basis: ThinPlate | Tensor
     if special.function == "s":
         numbers = Covariates.of(learner.values(special.numbers), learner.rows, special.name)

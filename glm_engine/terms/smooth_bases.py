@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,21 @@ from glm_engine.errors import InputError, quote
 from glm_engine.formula.specials import Special
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.distinct import Distinct
-from glm_engine.terms.penalised_splines import Spline, cyclic_spline, natural_spline, p_spline, thin_plate
-from glm_engine.terms.smooth_options import P_SPLINES, Margin
+from glm_engine.terms.penalised_splines import (
+    Spline,
+    Turning,
+    cyclic_spline,
+    linear_spline,
+    natural_spline,
+    p_spline,
+    thin_plate,
+)
+from glm_engine.terms.smooth_options import CYCLIC, P_SPLINES, Margin
 from glm_engine.terms.surfaces import Tensor, ThinPlate
 from glm_engine.terms.term import Learner
 
 # A thin plate basis is drawn from so many knots at most, or twice its size. More change it by far less than its error.
-_CURVE_KNOTS, _PLATE_KNOTS = 200, 500
+_CURVE_KNOTS, PLATE_KNOTS = 200, 500
 # Two numbers whose correlation is this close to ±1 leave a thin plate no second direction.
 _COLLINEAR = 1e-10
 # As in mgcv, a P-spline's knots reach this share of the range beyond the data.
@@ -57,26 +66,39 @@ class Covariates:
             raise InputError(f"{quote(self.name)} needs {needed} distinct values, but has {self.count}. {remedy}")
         return margin.size or min(margin.default_size, self.count)
 
-    def means(self, basis: Basis | ThinPlate) -> Array:
+    def means(self, basis: Basis | ThinPlate, power: int = 1) -> Array:
         if self.distinct.is_complete:
-            return np.asarray(basis.evaluate(*self.distinct.points) @ self.distinct.counts / self.rows)
-        return np.asarray(self.values.sum(partial(_column_sums, basis)) / self.rows)
+            return np.asarray(basis.evaluate(*self.distinct.points) ** power @ self.distinct.counts / self.rows)
+        return np.asarray(self.values.sum(partial(_column_sums, basis, power=power)) / self.rows)
+
+    def turning(self, margin: Margin, is_centred: bool) -> Turning:
+        def at_zero_point(basis: Basis | ThinPlate) -> Array:
+            return basis.evaluate(*np.array(margin.zero_point)[:, None])[:, 0]
+
+        centre = at_zero_point if margin.zero_point else self.means if is_centred else None
+        # In mgcv, a cubic regression spline's coefficients are its values at the knots already.
+        needs_moments = margin.sets_flat_apart and margin.basis != "cr"
+        moments = (self.means, partial(self.means, power=2)) if needs_moments else None
+        return Turning(centre, moments, margin.shrinkage)
 
 
 def learn_curve(numbers: Covariates, margin: Margin, is_centred: bool) -> Spline:
-    points, size = numbers.points[0], numbers.size_for(margin)
-    if margin.period:
-        if not margin.period[0] <= points[0] <= points[-1] <= margin.period[1]:
+    points, size, turning = numbers.points[0], numbers.size_for(margin), numbers.turning(margin, is_centred)
+    if margin.knots and margin.basis != "cr":
+        if not margin.knots[0] <= points[0] <= points[-1] <= margin.knots[-1]:
             raise InputError(f"{quote(numbers.name)} runs from {points[0]:g} to {points[-1]:g}. Widen `knots` to that.")
-        points = np.union1d(points, margin.period)
-    means = numbers.means if is_centred else None
+        points = np.union1d(points, margin.knots)
     if margin.basis in P_SPLINES:
-        is_cyclic = margin.basis == "cp"
+        is_cyclic = margin.basis in CYCLIC
         slack = 0 if is_cyclic else _P_SPLINE_SLACK * (points[-1] - points[0])
-        return p_spline(points[0] - slack, points[-1] + slack, size, margin.orders, is_cyclic, means)
+        return p_spline(points[0] - slack, points[-1] + slack, size, margin.orders, is_cyclic, turning)
     count = min(len(points), max(_CURVE_KNOTS, 2 * size)) if margin.basis == "tp" else size
     knots = points if count == len(points) else np.quantile(points, np.linspace(0, 1, count))
-    return cyclic_spline(knots, means) if margin.basis == "cc" else natural_spline(knots, size, means)
+    if margin.knots and len(margin.knots) == size:
+        knots = np.array(margin.knots)
+    if margin.basis == "cc":
+        return cyclic_spline(knots, turning)
+    return (linear_spline if margin.orders[0] == 1 else natural_spline)(knots, size, turning)
 
 
 def learn_plate(numbers: Covariates, margin: Margin, is_centred: bool) -> tuple[ThinPlate, Array]:
@@ -84,10 +106,10 @@ def learn_plate(numbers: Covariates, margin: Margin, is_centred: bool) -> tuple[
     size, points = numbers.size_for(margin), numbers.points
     if not np.ptp(points, axis=1).all() or 1 - abs(np.corrcoef(points)[0, 1]) < _COLLINEAR:
         raise InputError(f"The two numbers of {quote(numbers.name)} lie on one line. Smooth one of them.")
-    count = min(numbers.count, max(_PLATE_KNOTS, 2 * size))
+    count = min(numbers.count, max(PLATE_KNOTS, 2 * size))
     chosen = np.linspace(0, numbers.count - 1, count).round().astype(np.intp)
     try:
-        basis, roughness = thin_plate(points[:, chosen], size, numbers.means if is_centred else None)
+        basis, roughness = thin_plate(points[:, chosen], size, numbers.turning(margin, is_centred))
     except np.linalg.LinAlgError:
         problem = "measures distances in one unit, but its numbers are on scales too far apart for that"
         raise InputError(f"{quote(numbers.name)} {problem}. Use te().") from None
@@ -97,14 +119,15 @@ def learn_plate(numbers: Covariates, margin: Margin, is_centred: bool) -> tuple[
 def learn_tensor(
     special: Special, each: list[Covariates], margins: list[Margin], learner: Learner, is_centred: bool
 ) -> tuple[Tensor, Array]:
-    """With a penalty's diagonal for each margin.
+    """With its penalties' diagonals.
 
-    ti() centres its margins, which leaves the main effects out. te() leaves out only the constant.
+    ti() centres its margins, which leaves the main effects out. te() and t2() leave out only the constant.
     """
     is_interaction = special.function == "ti"
     splines = [learn_curve(numbers, margin, is_interaction) for numbers, margin in zip(each, margins, strict=True)]
     basis = Tensor(margins=[spline.basis for spline in splines])
-    roughness = np.array([_along_margin(splines, at) for at in range(len(splines))])
+    along_margins = [_along_margin(splines, at) for at in range(len(splines))]
+    roughness = np.array(_in_parts(splines) if special.function == "t2" else along_margins)
     if is_interaction or not is_centred:
         return basis, roughness
     means = learner.values(special.numbers).sum(partial(_column_sums, basis)) / learner.rows
@@ -118,6 +141,12 @@ def _along_margin(splines: list[Spline], at: int) -> Array:
     return np.asarray(reduce(np.kron, reversed(factors)))
 
 
-def _column_sums(basis: Basis | ThinPlate | Tensor, values: Array) -> Array:
+def _in_parts(splines: list[Spline]) -> list[Array]:
+    """t2() has a penalty for each choice of the margins' flat or rough columns, but none where all are flat."""
+    choices = product(*((1.0 * (spline.roughness == 0), spline.roughness) for spline in reversed(splines)))
+    return [reduce(np.kron, factors) for factors in choices][1:]
+
+
+def _column_sums(basis: Basis | ThinPlate | Tensor, values: Array, power: int = 1) -> Array:
     parts = np.array_split(values, -(-values.shape[1] * basis.width // _VALUES_AT_ONCE), axis=1)
-    return np.asarray(sum(basis.evaluate(*part).sum(axis=1) for part in parts))
+    return np.asarray(sum((basis.evaluate(*part) ** power).sum(axis=1) for part in parts))

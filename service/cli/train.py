@@ -141,6 +141,13 @@ _specification = together(
     click.option("--folds", type=int, help="Folds for --alpha cv. Default: 5."),
     click.option("--fold-group", "group", metavar="COLUMN", help="Keep each of its groups in one fold."),
     click.option("--n-alphas", type=int, help="Strengths to try for --alpha cv. Default: 30."),
+    click.option(
+        "--smoothing-method",
+        type=click.Choice(["REML", "ML"]),
+        help="What chooses the strengths of smooths and random effects. Default: REML.",
+    ),
+    click.option("--smoothing-select", is_flag=True, default=None, help="Let each smooth shrink to nothing."),
+    click.option("--smoothing-gamma", type=float, help="Above 1, smoother fits. Default: 1."),
     click.option("--solver", "method", type=click.Choice(["newton", "sgd", "gd"]), help="Default: newton."),
     click.option("--max-iter", type=int, help="Newton iterations at most."),
     click.option("--tol", type=float, help="The solver's tolerance."),
@@ -221,7 +228,7 @@ def _request(options: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
         request["covariance"] = {"cluster": clusters[0] if len(clusters) == 1 else clusters}
     if request.pop("promote"):
         request["promote"] = {}
-    for group in ("holdout", "promote"):
+    for group in ("holdout", "promote", "smoothing"):
         if own := [name for name in request if name.startswith(f"{group}_")]:
             request[group] = {name.removeprefix(f"{group}_"): request.pop(name) for name in own}
     # A file's true and false are booleans; the server itself matches the text 1 to the number.
