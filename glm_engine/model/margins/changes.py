@@ -33,7 +33,7 @@ class Setting(NamedTuple):
         values: Column
         if self.kind == "raised":
             # A gap is not filled first, or the effect of `is.na` would pass for that of the step.
-            numbers = table.matrix([self.column], file.encoding.times, file.encoding.decimals)[:, 0] + 1
+            numbers = table.matrix((self.column,), file.encoding.times, file.encoding.decimals)[:, 0] + 1
             values = from_days(numbers) if self.column in file.encoding.times else numbers
         elif self.value is None:
             values = Labels(np.full(table.rows, MISSING, np.int32), [])
