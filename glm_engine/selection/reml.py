@@ -58,7 +58,7 @@ def reml(
     control: Control,
     last: Smoothing | None,
     follows_information: bool,
-    asked: SmoothingOptions = SmoothingOptions(),  # noqa: B008
+    asked: SmoothingOptions,
 ) -> tuple[Problem, Point, Smoothing]:
     """The problem with its strengths chosen, and a point near its optimum. It starts from the `last` choice, if any.
 

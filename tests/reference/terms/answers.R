@@ -27,7 +27,9 @@ by_mgcv <- function(formula, d, spec, case) {
   library(mgcv)
   if (spec$family == "softmax") formula <- c(list(formula), rep(list(formula[-2]), length(spec$classes) - 2))
   control <- gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9))
-  fit <- gam(formula, family_of(spec), d, .w, method = "REML", knots = case$knots, control = control)
+  asked <- or(spec$smoothing, list(method = "REML", select = FALSE, gamma = 1))
+  fit <- gam(formula, family_of(spec), d, .w, method = asked$method, select = asked$select, gamma = asked$gamma,
+             knots = case$knots, control = control)
   found <- predict(fit, d[case$rows + 1, ], type = "response", se.fit = TRUE)
   tests <- summary(fit, re.test = FALSE)$s.table
   answer <- list(mean = found$fit, mean_error = found$se.fit, edf = sum(fit$edf), random_effects = list())
@@ -38,6 +40,8 @@ by_mgcv <- function(formula, d, spec, case) {
   edf <- vapply(smooths, function(smooth) sum(fit$edf[smooth$first.para:smooth$last.para]), 0)
   answer$smooths <- if (length(edf)) list(edf = I(edf))
   if (length(edf) && NROW(tests) == length(edf)) answer$smooths[c("df", "p_value")] <- list(I(tests[, 2]), I(tests[, 4]))
+  # It has one row for all the curves of bs="fs", and the engine has one for each.
+  if (any(vapply(smooths, inherits, NA, "fs.interaction"))) answer$smooths <- NULL
   if (!spec$family %in% c("ordinal", "softmax")) {
     listed <- seq_len(fit$nsdf)
     answer$coefficients <- coefficient_table(coef(fit)[listed], fit$Vp[listed, listed, drop = FALSE])
@@ -57,7 +61,7 @@ by_mgcv <- function(formula, d, spec, case) {
 by_lme4 <- function(formula, d, spec, case) {
   library(lme4)
   control <- lmerControl("bobyqa", optCtrl = list(rhoend = 1e-10, maxfun = 1e5))
-  fit <- lmer(formula, d, weights = .w, control = control)
+  fit <- lmer(formula, d, REML = !identical(spec$smoothing$method, "ML"), weights = .w, control = control)
   # lme4's own errors of the levels take the fixed effects as known. These, from Henderson's equations, do not.
   lambda <- as.matrix(getME(fit, "Lambda"))
   fixed <- seq_along(fixef(fit))

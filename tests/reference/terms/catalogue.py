@@ -15,6 +15,15 @@ SPARE_LINE = {"within": {"mean": 0.06, "edf": 0.06} | dict.fromkeys(["smooth_edf
 # Under tw(), mgcv's dispersion is REML's and not Pearson's, and its tests follow from that.
 OTHER_DISPERSION = {"within": {"p_value": 0.15}}
 
+ML, SELECT = {"smoothing": {"method": "ML"}}, {"smoothing": {"select": True}}
+SMOOTHER = {"smoothing": {"gamma": 1.4}}
+# mgcv's own fit moves this much with the last digits of the data: rounding decides how it turns the flat directions.
+FLAT_TURNED = {
+    "within": {"mean": 0.15, "mean_error": 0.15, "estimate": 0.06, "std_error": 0.06, "edf": 0.5, "smooth_edf": 0.3}
+}
+# The engine sets a tensor's flat part apart at the knots, and mgcv after centring over the rows.
+FLAT_AT_KNOTS = {"within": dict.fromkeys(["mean", "edf", "smooth_edf", "smooth_df"], 0.1)}
+
 # peer → (data set, family, formula, further fields)
 REQUESTS = {
     "mgcv": [
@@ -83,6 +92,56 @@ REQUESTS = {
         ("MASS/Boston", "ordinal", "rad ~ s(lstat) + s(dis)", FEWER_KNOTS),
         ("carData/Womenlf", "softmax", "partic ~ children + s(hincome)", {}),
         ("MASS/Cars93", "softmax", "DriveTrain ~ s(Weight, k=5) + s(Price, k=5)", {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ s(Solar.R) + s(Wind, bs="cr") + s(Temp, bs="ps")', ML),
+        ("MASS/Pima.tr", "bernoulli", "type ~ s(glu) + s(age) + ped", ML),
+        ("MASS/epil", "negative_binomial", 'y ~ trt + s(lbase) + s(subject, bs="re")', ML),
+        ("datasets/airquality", "gamma", "Ozone ~ te(Wind, Temp)", link("log") | ML),
+        (
+            "datasets/airquality",
+            "gaussian",
+            'Ozone ~ s(Solar.R) + s(Wind, bs="cr") + s(Temp, bs="ps") + s(Day)',
+            SELECT,
+        ),
+        ("MASS/Pima.tr", "bernoulli", "type ~ s(glu) + s(age) + s(bp) + s(skin)", SELECT),
+        ("datasets/airquality", "gaussian", "Ozone ~ s(Wind, Temp) + s(Day)", SELECT),
+        ("datasets/airquality", "gaussian", "Ozone ~ te(Wind, Temp) + s(Day)", SELECT | FLAT_AT_KNOTS),
+        ("datasets/airquality", "gaussian", "Ozone ~ s(Wind) + s(Temp) + ti(Wind, Temp)", SELECT),
+        ("lattice/ethanol", "gaussian", "NOx ~ s(E) + s(E, by=C)", SELECT),
+        ("MASS/mcycle", "gaussian", "accel ~ s(times, k=20)", SMOOTHER),
+        ("datasets/airquality", "gamma", "Ozone ~ s(Wind) + s(Temp)", link("log") | SMOOTHER),
+        ("datasets/quakes", "negative_binomial", "stations ~ s(mag) + s(depth)", {"every": 3} | SMOOTHER),
+        ("betareg/FoodExpenditure", "beta", "share ~ s(income) + persons", SMOOTHER),
+        (
+            "AER/CreditCard",
+            "tweedie",
+            "expenditure ~ s(income) + s(age) + owner",
+            {"every": 4, "power": 1.6} | SMOOTHER,
+        ),
+        ("datasets/airquality", "gaussian", 'Ozone ~ s(Solar.R, bs="ts") + s(Temp, bs="ts") + s(Day, bs="ts")', {}),
+        ("MASS/Pima.tr", "bernoulli", 'type ~ s(glu, bs="ts") + s(age, bs="ts") + s(bp, bs="ts")', {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ s(Wind, Temp, bs="ts")', {}),
+        (
+            "datasets/airquality",
+            "gaussian",
+            'Ozone ~ s(Solar.R, bs="cs") + s(Temp, bs="cs") + s(Day, bs="cs")',
+            FLAT_TURNED,
+        ),
+        ("MASS/Pima.tr", "bernoulli", 'type ~ s(glu, bs="cs") + s(age, bs="cs") + s(bp, bs="cs")', FLAT_TURNED),
+        ("datasets/trees", "gaussian", 'Volume ~ s(Girth, bs="cs") + s(Height, bs="cs")', FLAT_TURNED),
+        ("datasets/airquality", "gaussian", "Ozone ~ s(Wind, k=4, fx=TRUE) + s(Temp)", {}),
+        ("MASS/mcycle", "gaussian", "accel ~ s(times, k=12, fx=TRUE)", {}),
+        ("MASS/mcycle", "gaussian", "accel ~ s(times, k=20, m=1)", {}),
+        ("MASS/mcycle", "gaussian", 'accel ~ s(times, bs="cr", k=7, knots=c(5, 14, 18, 22, 30, 38, 50))', {}),
+        ("datasets/nottem", "gaussian", 'value ~ s(month, bs="cc", k=6, knots=c(0.5, 3, 6, 7, 9, 12.5))', {}),
+        ("MASS/whiteside", "gaussian", "Gas ~ Insul + s(Temp, by=Insul, id=1, pc=5)", {}),
+        ("lattice/ethanol", "gaussian", "NOx ~ s(E) + s(E, by=C, pc=1)", {}),
+        ("datasets/airquality", "gaussian", "Ozone ~ t2(Wind, Temp)", FLAT_AT_KNOTS),
+        ("datasets/airquality", "gamma", 'Ozone ~ t2(Wind, Solar.R, bs="tp")', link("log") | OTHER_DISPERSION),
+        ("datasets/trees", "gaussian", "Volume ~ t2(Girth, Height, k=4)", {}),
+        ("datasets/Loblolly", "gaussian", 'height ~ s(age, k=5) + s(age, Seed, bs="fs", k=4)', FLAT_TURNED),
+        ("lme4/sleepstudy", "gaussian", 'Reaction ~ Days + s(Days, Subject, bs="fs", k=5)', FLAT_TURNED),
+        ("lme4/sleepstudy", "gaussian", 'Reaction ~ s(Days, k=5) + s(Days, Subject, bs="fs", k=5, m=1)', {}),
+        ("nlme/Ovary", "poisson", 'follicles ~ s(Time, Mare, bs="fs", k=6)', FLAT_TURNED),
     ],
     "lme4": [
         ("lme4/sleepstudy", "gaussian", "Reaction ~ Days + (Days || Subject)", {}),
@@ -103,6 +162,8 @@ REQUESTS = {
         ("plm/Grunfeld", "gaussian", "inv ~ value + (1 | firm) + (1 | year)", {"offset": "capital"}),
         ("plm/Grunfeld", "gaussian", "inv ~ value + capital + (value + capital | firm)", {}),
         ("nlme/MathAchieve", "gaussian", "MathAch ~ SES + Sex + (SES | School)", {"every": 3}),
+        ("lme4/sleepstudy", "gaussian", "Reaction ~ Days + (Days | Subject)", ML),
+        ("lme4/Penicillin", "gaussian", "diameter ~ 1 + (1 | plate) + (1 | sample)", ML),
     ],
     "fixest": [
         ("plm/Grunfeld", "gaussian", "inv ~ value + capital | firm", {}),

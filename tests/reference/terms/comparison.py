@@ -54,7 +54,7 @@ def _of_predictions(model, rows, answer, scale):
 
 def _of_smooths(summary, smooths):
     groups = {f"s({effect.group})" for effect in summary.random_effects}
-    ours = [term for term in summary.terms if re.match(r"(s|te|ti)\(", term.name) and term.name not in groups]
+    ours = [term for term in summary.terms if re.match(r"(s|te|ti|t2)\(", term.name) and term.name not in groups]
     if len(ours) < len(smooths["edf"]):  # A softmax's smooth is tested over all classes, and mgcv's in each.
         return {"smooth_edf": _gap([term.edf for term in ours], np.reshape(smooths["edf"], (-1, len(ours))).sum(0), 1)}
     found = {"smooth_edf": _gap([term.edf for term in ours], smooths["edf"], 1)}

@@ -20,7 +20,7 @@ from tests.reference.terms.comparison import TOLERANCE, differences
 HERE = Path(__file__).parent
 MOST_FROZEN_ROWS = 600
 PREDICTED_ROWS = 20
-CYCLE = re.compile(r'(s\((\w+), bs="cc"[^)]*), knots=c\((.*?), (.*?)\)')
+KNOTS = re.compile(r'(s\((\w+), bs="\w+"[^)]*), knots=c\((.*?)\)')
 
 
 def load(source):
@@ -39,7 +39,7 @@ def case_of(peer, source, family, formula, more):
     plan = plan_for(Spec.parse(spec), list(frame), Limits())
     data = frame[plan.needs.columns].to_dict("list")
     texts = [name for name in plan.features if isinstance(data[name][0], str)]
-    written = re.sub(r"\bC\((\w+)\)", r"\1", CYCLE.sub(r"\1", written))
+    written = re.sub(r"\bC\((\w+)\)", r"\1", KNOTS.sub(r"\1", written))
     for role, offset in (("offset", "offset({})"), ("exposure", "offset(log({}))")):
         if role in spec:
             written = written.replace("~", f"~ {offset.format(spec[role])} +")
@@ -48,7 +48,7 @@ def case_of(peer, source, family, formula, more):
         "formula": written,
         "target": plan.target[0],
         "factors": texts + plan.factors,
-        "knots": {name: [float(low), float(high)] for _, name, low, high in CYCLE.findall(formula)} or None,
+        "knots": {name: list(map(float, knots.split(","))) for _, name, knots in KNOTS.findall(formula)} or None,
     }
     rows = np.linspace(0, len(frame) - 1, PREDICTED_ROWS).astype(int).tolist()
     return {"peer": peer, "source": source, "spec": spec, "data": data, "rows": rows, "within": within}, for_r
