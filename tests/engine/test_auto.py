@@ -135,6 +135,25 @@ def test_noise_gets_no_interaction_and_costs_nothing(family):
     assert found.summary.edf < 12  # The plain model has 31.
 
 
+def test_several_rows_about_one_person_do_not_pass_for_signal():
+    random = np.random.default_rng(0)
+    people = {f"x{at}": random.normal(size=500) for at in range(5)} | {"y": random.normal(size=500)}
+    data = {name: np.repeat(values, 5) for name, values in people.items()} | {"year": np.arange(2500) % 5}
+    data["y"] = random.normal(data["y"] + data["x0"], 0.5)
+    found = auto(data)
+    assert set(shapes(found).values()) == {"line"}
+    # Five rows each share a variance of 1, and have 0.25 of their own.
+    assert found.summary.auto.dispersion == pytest.approx(5.25, rel=0.2)
+
+
+def test_sorting_the_rows_by_the_target_changes_nothing():
+    random = np.random.default_rng(0)
+    data = {name: random.integers(2, size=2000) for name in "abc"}
+    data["y"] = random.normal(0.2 * data["a"] + 0.5 * data["b"] * data["c"])
+    ordered = {name: values[np.argsort(data["y"])] for name, values in data.items()}
+    np.testing.assert_allclose(auto(ordered).predict(data).mean, auto(data).predict(data).mean, atol=1e-6)
+
+
 def test_the_unit_of_the_weights_and_of_the_target_changes_nothing(model):
     data = made()[0]
     scaled = auto(data | {"y": 1e6 * data["y"], "w": np.full(2000, 1e-3)}, weights="w")

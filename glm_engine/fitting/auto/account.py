@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from glm_engine.fitting.auto.effects import Effect
+from glm_engine.fitting.auto.effects import DraftEffect
 from glm_engine.fitting.auto.round import CLEAR
 from glm_engine.fitting.auto.state import State
 from glm_engine.model.search import Chosen, LeftOut, Search
 
 
-def account_of(state: State, dropped: list[Effect], left_out: list[LeftOut], rows: int, tried: int) -> Search:
+def account_of(state: State, dropped: list[DraftEffect], left_out: list[LeftOut], rows: int, tried: int) -> Search:
     effects, dispersion = state.effects, state.dispersion
     terms = [_chosen(effect, effects) for effect in sorted(effects, key=lambda effect: -effect.importance)]
     needless = [
@@ -20,7 +20,7 @@ def account_of(state: State, dropped: list[Effect], left_out: list[LeftOut], row
     return Search(rows=rows, dispersion=dispersion, tried=tried, terms=terms, left_out=left_out + needless)
 
 
-def _chosen(effect: Effect, effects: list[Effect]) -> Chosen:
+def _chosen(effect: DraftEffect, effects: list[DraftEffect]) -> Chosen:
     shape, reason = _shape(effect)
     if not effect.is_interaction and effect.evidence < CLEAR:
         feature = effect.features[0]
@@ -41,7 +41,7 @@ def _chosen(effect: Effect, effects: list[Effect]) -> Chosen:
     )
 
 
-def _shape(effect: Effect) -> tuple[Literal["line", "curve", "levels", "interaction"], str]:
+def _shape(effect: DraftEffect) -> tuple[Literal["line", "curve", "levels", "interaction"], str]:
     first, *others = effect.margins
     if others:
         names = " and ".join(margin.feature.name for margin in others)

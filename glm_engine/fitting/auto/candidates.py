@@ -9,9 +9,9 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory
-from glm_engine.fitting.auto.effects import Effect, along_axes, size_of, spectra_of
-from glm_engine.fitting.auto.features import Binned, Feature, Margin
-from glm_engine.fitting.auto.noise import Residuals
+from glm_engine.fitting.auto.effects import DraftEffect, along_axes, size_of, spectra_of
+from glm_engine.fitting.auto.features import Binned, DraftMargin, SearchFeature
+from glm_engine.fitting.auto.noise import RowScores
 from glm_engine.linalg.compiling import add_four, kernel
 
 # Every pair of so many of the most important features is scored, and so many other pairs whose product stands out.
@@ -27,21 +27,21 @@ _START = 0.5
 _THREAD_ROWS = 30_000
 
 
-class Candidate(NamedTuple):
-    margins: tuple[Margin, ...]
+class ScoredTerm(NamedTuple):
+    margins: tuple[DraftMargin, ...]
     gain: float
     """In log marginal likelihood, if the other terms stayed as they are."""
     mix: Array
 
     @property
-    def features(self) -> tuple[Feature, ...]:
+    def features(self) -> tuple[SearchFeature, ...]:
         return tuple(margin.feature for margin in self.margins)
 
 
-class Grid:
+class CellSums:
     """The residuals, summed by the bins of some features."""
 
-    def __init__(self, bins: Sequence[Binned], residuals: Residuals) -> None:
+    def __init__(self, bins: Sequence[Binned], residuals: RowScores) -> None:
         self.bins, self.dispersion = bins, residuals.dispersion
         sizes = [len(own.points) for own in bins]
         sums = np.zeros((len(residuals.scores), math.prod(sizes), 4))
@@ -52,7 +52,7 @@ class Grid:
             _sum_by_cell(codes[0], codes[1], codes[2], strides, scores, squares, information, into)
         self.scores, self.spreads = sums[:, :, 0], np.vstack([sums[:, :, 1], sums[:, :, 2]])
 
-    def scored(self, margins: tuple[Margin, ...]) -> Candidate:
+    def scored(self, margins: tuple[DraftMargin, ...]) -> ScoredTerm:
         """Its columns are taken as uncorrelated.
 
         Each is weighed against its own rows' squared residuals where those are larger than the family expects. One
@@ -68,15 +68,15 @@ class Grid:
         _best_variances(spectra, information, z_squared, _SCALES, gains, variances)
         # The spectra overlap, so those that gain about as much share the variance among them.
         shares = np.square(np.maximum(gains / max(gains.max(), 1e-300), 0.1))
-        return Candidate(
+        return ScoredTerm(
             margins, float(gains.max()) * math.prod(kept), _START * variances * shares / max(shares.sum(), 1)
         )
 
-    def cheapest(self, finest: Candidate, least: tuple[Margin, ...]) -> Candidate:
+    def cheapest(self, finest: ScoredTerm, least: tuple[DraftMargin, ...]) -> ScoredTerm:
         """With the knots that pay, and no fewer than the `least` have."""
         best, price = finest, _COLUMN_PRICE + _SHARE_GIVEN_UP * finest.gain / size_of(finest.margins)
 
-        def worth(candidate: Candidate) -> float:
+        def worth(candidate: ScoredTerm) -> float:
             return candidate.gain - price * size_of(candidate.margins)
 
         while worth(other := max(map(self.scored, _coarser(best.margins, least)), key=worth, default=best)) > worth(
@@ -86,29 +86,33 @@ class Grid:
         return best
 
 
-def curves(effects: list[Effect], residuals: Residuals) -> list[Candidate]:
+def curves(effects: list[DraftEffect], residuals: RowScores) -> list[ScoredTerm]:
     """For the numbers that are still lines."""
     lines = [effect.features[0] for effect in effects if not effect.is_interaction and not effect.is_curve]
-    return [Grid([own.fine], residuals).scored((own.curve,)) for own in lines if own.curve]
+    return [CellSums([own.fine], residuals).scored((own.curve,)) for own in lines if own.curve]
 
 
-def interactions(sets: list[tuple[Feature, ...]], residuals: Residuals, columns: int) -> list[tuple[Candidate, Grid]]:
+def interactions(
+    sets: list[tuple[SearchFeature, ...]], residuals: RowScores, columns: int
+) -> list[tuple[ScoredTerm, CellSums]]:
     """Each set of features at the finest knots that give it at most so many columns. The best come first."""
 
-    def scored(features: tuple[Feature, ...]) -> list[tuple[Candidate, Grid]]:
+    def scored(features: tuple[SearchFeature, ...]) -> list[tuple[ScoredTerm, CellSums]]:
         margins, least = tuple(own.margins[-1] for own in features), tuple(own.margins[0] for own in features)
         if size_of(least) > columns:
             return []
         while size_of(margins) > columns:
             margins = min(_coarser(margins, least), key=_coarseness)
-        grid = Grid([own.coarse for own in features], residuals)
+        grid = CellSums([own.coarse for own in features], residuals)
         return [(grid.scored(margins), grid)]
 
     each = InMemory(sets).collect(scored) if sets and residuals.scores.size > _THREAD_ROWS else map(scored, sets)
     return sorted((pair for found in each for pair in found), key=lambda pair: -pair[0].gain)
 
 
-def promising_sets(features: list[Feature], effects: list[Effect], residuals: Residuals) -> list[tuple[Feature, ...]]:
+def promising_sets(
+    features: list[SearchFeature], effects: list[DraftEffect], residuals: RowScores
+) -> list[tuple[SearchFeature, ...]]:
     """The pairs and triples that are worth scoring, each in the order of a term's variables."""
     usable = [feature for feature in features if feature.margins]
     weights = dict.fromkeys(features, 0.0)
@@ -118,7 +122,10 @@ def promising_sets(features: list[Feature], effects: list[Effect], residuals: Re
     ranked = sorted(usable, key=lambda feature: -weights[feature])
     found = sorted((effect for effect in effects if effect.is_interaction), key=lambda effect: -effect.evidence)
     pairs = [effect.features for effect in found if len(effect.features) == 2][:_BEST_PAIRS]
-    sets: list[tuple[Feature, ...]] = [*combinations(ranked[:_LEADING], 2), *(effect.features for effect in found)]
+    sets: list[tuple[SearchFeature, ...]] = [
+        *combinations(ranked[:_LEADING], 2),
+        *(effect.features for effect in found),
+    ]
     sets += [(*pair, third) for pair in pairs for third in ranked[:_THIRDS] if third not in pair]
     if len(usable) > _LEADING:
         sets += _standing_out(usable, residuals)
@@ -126,7 +133,7 @@ def promising_sets(features: list[Feature], effects: list[Effect], residuals: Re
     return list(dict.fromkeys(tuple(sorted(own, key=place.__getitem__)) for own in sets))
 
 
-def _standing_out(features: list[Feature], residuals: Residuals) -> list[tuple[Feature, ...]]:
+def _standing_out(features: list[SearchFeature], residuals: RowScores) -> list[tuple[SearchFeature, ...]]:
     """By the score test of the product of their ranks. Two matrix products give that for all pairs at once."""
     ranks = np.array([feature.coarse.codes for feature in features], np.float32)
     ranks -= ranks.mean(axis=1, keepdims=True)
@@ -139,12 +146,12 @@ def _standing_out(features: list[Feature], residuals: Residuals) -> list[tuple[F
     return [(features[first[at]], features[second[at]]) for at in best]
 
 
-def _coarseness(margins: tuple[Margin, ...]) -> tuple[int, list[int]]:
+def _coarseness(margins: tuple[DraftMargin, ...]) -> tuple[int, list[int]]:
     """A knot at every value is given up last, since only that can tell one day from the next. Else the finest go."""
     return -sum(len(margin.spectra) for margin in margins), sorted((margin.size for margin in margins), reverse=True)
 
 
-def _coarser(margins: tuple[Margin, ...], least: tuple[Margin, ...]) -> Iterator[tuple[Margin, ...]]:
+def _coarser(margins: tuple[DraftMargin, ...], least: tuple[DraftMargin, ...]) -> Iterator[tuple[DraftMargin, ...]]:
     """With one of them a step coarser."""
     for at, (margin, coarsest) in enumerate(zip(margins, least, strict=True)):
         if margin.size > coarsest.size:

@@ -11,7 +11,7 @@ from glm_engine.data.table import Table
 from glm_engine.design.census import is_named_like_id
 from glm_engine.design.encoder import Encoder
 from glm_engine.design.encoding import Encoding, Variables
-from glm_engine.fitting.auto.features import FactorFeature, Feature, NumberFeature
+from glm_engine.fitting.auto.features import FactorFeature, NumberFeature, SearchFeature
 from glm_engine.formula.expression import Expression
 from glm_engine.formula.specials import Special
 from glm_engine.model.search import LeftOut
@@ -24,13 +24,19 @@ from glm_engine.terms.variables import Group, Number
 MOST_ROWS, _MOST_VALUES = 2**20, 2**25
 # The parts of a time that are tried, if it spans two of their cycles, in days.
 _CYCLES = {"yday": 365, "weekday": 7, "hour": 1}
+# A row that shares more than this share of its values with one of the next few may be about the same person or policy.
+_ALIKE, _LAGS = 0.6, 4
+# It must also share more than all but this share of so many chance pairs do, and this share of all rows must be such.
+_BY_CHANCE, _PAIRS, _CLUSTERED = 0.05, 2000, 0.25
 # A column is an id if this share of its values is distinct.
 _ID_SHARE = 0.9
 
 
 class Columns(NamedTuple):
-    features: list[Feature]
+    features: list[SearchFeature]
     left_out: list[LeftOut]
+    repeats: list[Array]
+    """For the next row, the one after and so on: marks the rows that it mostly repeats, as one person's rows do."""
 
 
 def search_rows(tables: Shards[Table], rows: int, columns: int) -> InMemory[Table]:
@@ -65,9 +71,10 @@ def read_columns(tables: InMemory[Table], encoder: Encoder, asked: Special, is_w
             kept.append((variable, x))
         if isinstance(variable, Number) and variable.expression.op == "column":
             derived += _derived(variable, np.ptp(x) * (variable.name not in monotone), encoding)
+    repeats = _repeats([x for _, x in kept])
     kept += [(own, x) for own, x in zip(derived, _values(tables, encoding, derived), strict=True) if np.ptp(x)]
 
-    def feature(pair: tuple[Number | Group, Array]) -> Feature:
+    def feature(pair: tuple[Number | Group, Array]) -> SearchFeature:
         variable, x = pair
         is_monotone = not monotone.isdisjoint(variable.columns)
         if isinstance(variable, Group):
@@ -75,7 +82,7 @@ def read_columns(tables: InMemory[Table], encoder: Encoder, asked: Special, is_w
         return NumberFeature(variable, x, is_whole, is_monotone)
 
     is_long = len(tables.parts) > 1 and kept
-    return Columns(InMemory(kept).collect(feature) if is_long else list(map(feature, kept)), left_out)
+    return Columns(InMemory(kept).collect(feature) if is_long else list(map(feature, kept)), left_out, repeats)
 
 
 def _values(tables: InMemory[Table], encoding: Encoding, variables: list[Number] | list[Number | Group]) -> list[Array]:
@@ -86,6 +93,20 @@ def _values(tables: InMemory[Table], encoding: Encoding, variables: list[Number]
         return [encoded[at].ravel() for at in range(len(variables))]
 
     return [np.concatenate(parts) for parts in zip(*tables.collect(read), strict=True)]
+
+
+def _repeats(columns: list[Array]) -> list[Array]:
+    """None unless neighbours are alike far more often than rows that are paired by chance."""
+
+    def shared(first: Array | slice, second: Array | slice) -> Array:
+        return np.asarray(sum(x[first] == x[second] for x in columns))
+
+    if not columns or len(columns[0]) <= _LAGS:
+        return []
+    pairs = (scrambled(np.arange(2 * _PAIRS, dtype=np.uint64)) % np.uint64(len(columns[0]))).astype(np.intp)
+    usual = max(np.quantile(shared(pairs[::2], pairs[1::2]), 1 - _BY_CHANCE), _ALIKE * len(columns))
+    repeats = [shared(slice(lag, None), slice(-lag)) > usual for lag in range(1, _LAGS + 1)]
+    return repeats if repeats[0].mean() > _CLUSTERED else []
 
 
 def _why_useless(variable: Number | Group, x: Array, is_swept: bool) -> str | None:

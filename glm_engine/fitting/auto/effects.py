@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.fitting.auto.features import Feature, Margin
+from glm_engine.fitting.auto.features import DraftMargin, SearchFeature
 from glm_engine.terms.auto import name_of
 
 # A column whose prior variance is this share of its estimate's would save about 0.002 of deviance, so it is held at 0.
@@ -16,10 +16,10 @@ _FAINT = 0.05
 
 
 @dataclass(eq=False)
-class Effect:
+class DraftEffect:
     """Its coefficients are independent normals. Their variances, over the dispersion, are a mix of some spectra."""
 
-    margins: tuple[Margin, ...]
+    margins: tuple[DraftMargin, ...]
     """Factors first, as in the term's columns, where the first runs fastest."""
     mix: Array
     coefficients: Array
@@ -29,7 +29,7 @@ class Effect:
     importance: float = 0.0
 
     @property
-    def features(self) -> tuple[Feature, ...]:
+    def features(self) -> tuple[SearchFeature, ...]:
         return tuple(margin.feature for margin in self.margins)
 
     @property
@@ -63,7 +63,7 @@ class Effect:
         live[:2] |= self.is_curve  # Its line, and something to test against that.
         return live
 
-    def on(self, margins: tuple[Margin, ...]) -> "Effect":
+    def on(self, margins: tuple[DraftMargin, ...]) -> "DraftEffect":
         """As nearly the same function, under the same prior, as other margins of its features allow."""
         changes, kinds = [], []
         for old, new in zip(self.margins, margins, strict=True):
@@ -71,14 +71,14 @@ class Effect:
             changes.append(np.linalg.lstsq(new.at(points), old.at(points))[0].T)
             kinds.append(np.eye(len(old.spectra), len(new.spectra)))
         mix, coefficients = along_axes(self.mix[None], kinds)[0], along_axes(self.coefficients, changes)
-        return Effect(margins, mix, coefficients, self.evidence, self.edf, self.importance)
+        return DraftEffect(margins, mix, coefficients, self.evidence, self.edf, self.importance)
 
 
-def size_of(margins: Iterable[Margin]) -> int:
+def size_of(margins: Iterable[DraftMargin]) -> int:
     return math.prod(margin.size for margin in margins)
 
 
-def spectra_of(margins: Iterable[Margin]) -> Array:
+def spectra_of(margins: Iterable[DraftMargin]) -> Array:
     """Every product of one spectrum from each margin."""
 
     def product(faster: Array, slower: Array) -> Array:

@@ -13,7 +13,7 @@ from glm_engine.terms.variables import Group, Number
 # bonus scale can then be as jagged as it is.
 _EVERY_VALUE, _ROWS_PER_VALUE = 160, 30
 # The knots that rows can support grow with about these powers of their number: in a curve, and in an interaction.
-_CURVE_POWER, _MARGIN_POWER = 0.42, 0.36
+_CURVE_POWER, _MARGIN_POWER = 0.42, 0.4
 _LEAST_KNOTS, _MOST_KNOTS = 7, 48
 # The knots of a number in an interaction. The finest still has one for each day of a month.
 _RESOLUTIONS = (4, 7, 12, 20, 32)
@@ -25,10 +25,10 @@ _LINE_REACH, _CURVE_REACH = 1.0, 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Margin:
+class DraftMargin:
     """One factor of a term's product. A number's columns are its straight line and then its waves, all centred."""
 
-    feature: "Feature"
+    feature: "SearchFeature"
     spectra: Array
     """Kinds of shape × columns: how the prior variance of each kind is spread over the columns."""
     squares: Array
@@ -75,14 +75,14 @@ class Binned:
     points: Array
 
 
-class Feature:
+class SearchFeature:
     plain: Number | Group
     is_monotone: bool
-    first: Margin
+    first: DraftMargin
     """That of its main effect when the search begins."""
-    curve: Margin | None = None
+    curve: DraftMargin | None = None
     """The richer one that the main effect may get."""
-    margins: list[Margin]
+    margins: list[DraftMargin]
     """Those for interactions, from coarse to fine."""
     fine: Binned
     """For the curve."""
@@ -94,15 +94,15 @@ class Feature:
         return self.plain.name
 
 
-class FactorFeature(Feature):
+class FactorFeature(SearchFeature):
     def __init__(self, group: Group, codes: Array, is_monotone: bool) -> None:
         self.plain, self.is_monotone, shares = group, is_monotone, np.divide(group.counts, sum(group.counts))
-        self.first = Margin(self, np.ones((1, group.size)), np.full(group.size, shares @ shares))
+        self.first = DraftMargin(self, np.ones((1, group.size)), np.full(group.size, shares @ shares))
         self.margins = [self.first] if group.size <= _MOST_LEVELS and not is_monotone else []
         self.fine = self.coarse = Binned(codes.astype(np.uint8) if self.margins else codes, np.arange(group.size))
 
 
-class NumberFeature(Feature):
+class NumberFeature(SearchFeature):
     plain: Number
 
     def __init__(self, number: Number, x: Array, is_whole: bool, is_monotone: bool) -> None:
@@ -126,7 +126,7 @@ class NumberFeature(Feature):
         to_coarse = coarse[-1].nearest(self.knots.values).astype(np.uint8)
         self.coarse = Binned(to_coarse.take(self.fine.codes), coarse[-1].values)
 
-    def _margin(self, knots: Knots, reach: float) -> Margin:
+    def _margin(self, knots: Knots, reach: float) -> DraftMargin:
         fine, span = self.knots, np.ptp(knots.values)
         line = (knots.values - knots.values[0]) / span
         table, spectra = line[:, None], np.ones((1, 1))
@@ -140,7 +140,7 @@ class NumberFeature(Feature):
         table = table - (mean := fine.shares @ at_fine)
         squares = fine.shares @ np.square(at_fine - mean)
         table[:, 0] /= np.sqrt(squares[0])
-        return Margin(self, spectra, np.append(1, squares[1:]), knots.values, table, reach)
+        return DraftMargin(self, spectra, np.append(1, squares[1:]), knots.values, table, reach)
 
 
 def _extended(knots: Array, table: Array, reach: float) -> tuple[Array, Array]:

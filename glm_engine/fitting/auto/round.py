@@ -9,7 +9,7 @@ from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.layout import ABSENT
-from glm_engine.fitting.auto.effects import Effect
+from glm_engine.fitting.auto.effects import DraftEffect
 from glm_engine.fitting.auto.evidence import Hurdles, Judge
 from glm_engine.fitting.auto.noise import Noise
 from glm_engine.fitting.auto.state import State
@@ -22,7 +22,7 @@ from glm_engine.terms.distinct import scrambled
 
 # A main effect with less evidence than this is dropped, as long as all that are dropped are expected to cost under this
 # share of the deviance. So many slight effects are kept together, where none would be kept alone.
-CLEAR, _NEGLIGIBLE = 1.0, 0.002
+CLEAR, _NEGLIGIBLE = 1.0, 0.001
 # θ is only followed to within so many standard errors, in so many steps.
 _TOLERANCE, _STEPS = 1.0, 8
 # So many rows for each column, and in all, are enough for the Hessian. The gradient always has every row.
@@ -62,7 +62,7 @@ class Round:
             effect.importance = np.sqrt(self._square(self._entries(effect), point.hessian) / information)
         self.state = state._replace(effects=kept, dispersion=posterior.dispersion)
 
-    def needless(self, effects: list[Effect]) -> list[Effect]:
+    def needless(self, effects: list[DraftEffect]) -> list[DraftEffect]:
         """Those of these main effects that the model can do without."""
         allowance, dropped = _NEGLIGIBLE * self.problem.rows.count, []
         for effect in sorted((own for own in effects if own.evidence < CLEAR), key=lambda own: own.evidence):
@@ -73,7 +73,7 @@ class Round:
                 dropped.append(effect)
         return dropped
 
-    def _failed(self, effects: list[Effect], hurdles: Hurdles) -> list[Effect]:
+    def _failed(self, effects: list[DraftEffect], hurdles: Hurdles) -> list[DraftEffect]:
         """The weakest is dropped first, which may save another."""
         judge, failed = self._judge, []
         tested = [effect for effect in effects if effect.is_interaction or effect.is_curve]
@@ -86,12 +86,12 @@ class Round:
                 failed.append(effect)
         return failed
 
-    def _entries(self, effect: Effect, first: int = 0) -> Array:
+    def _entries(self, effect: DraftEffect, first: int = 0) -> Array:
         """In θ, from one of its columns on."""
         positions = self._positions[effect][:, first:]
         return np.asarray(positions[positions != ABSENT])
 
-    def _tested(self, effect: Effect) -> Array:
+    def _tested(self, effect: DraftEffect) -> Array:
         """Of a curve, all but its line."""
         return self._entries(effect, int(effect.is_curve))
 
@@ -102,7 +102,7 @@ class Round:
             return float(hessian.diagonal()[entries] @ np.square(theta))
         return max(float(theta @ hessian.dense[np.ix_(entries, entries)] @ theta), 0.0)
 
-    def _as_line(self, curve: Effect) -> Effect:
+    def _as_line(self, curve: DraftEffect) -> DraftEffect:
         line = curve.on((curve.features[0].first,))
         self._positions[line] = self._positions[curve][:, :1]
         return line

@@ -14,12 +14,11 @@ from glm_engine.data.table import Table
 from glm_engine.design.constraints import UNCONSTRAINED
 from glm_engine.design.encoder import Encoder
 from glm_engine.fitting.auto.account import account_of
-from glm_engine.fitting.auto.columns import read_columns, search_rows
-from glm_engine.fitting.auto.effects import Effect
+from glm_engine.fitting.auto.columns import Columns, read_columns, search_rows
+from glm_engine.fitting.auto.effects import DraftEffect
 from glm_engine.fitting.auto.evidence import Hurdles
-from glm_engine.fitting.auto.features import Feature
 from glm_engine.fitting.auto.growth import Growth
-from glm_engine.fitting.auto.noise import Noise, Residuals
+from glm_engine.fitting.auto.noise import Noise, RowScores
 from glm_engine.fitting.auto.round import Round
 from glm_engine.fitting.auto.state import State
 from glm_engine.fitting.estimate import at_optimum
@@ -55,14 +54,14 @@ def search(
     """`encoder` has a plain term for each of the columns of `asked`."""
     sample = search_rows(tables, rows, len(encoder.encoding.columns) or 1)
     count, predictors = sum(table.rows for table in sample.parts), encoder.family.predictors
-    features, left_out = read_columns(sample, encoder, asked, count == rows)
+    features, left_out, _ = columns = read_columns(sample, encoder, asked, count == rows)
     by_hand = encoder.encoding.only([own for own in encoder.encoding.placed if not isinstance(own.term, Auto)])
     encoder = replace(encoder, encoding=by_hand)
     if not features:
         return Found(encoder, None, account_of(State([], count), [], left_out, count, 0))
 
     hurdles = Hurdles(count, sum(bool(own.curve) for own in features), sum(bool(own.margins) for own in features))
-    fitter = _Fitter(sample, encoder, features, hurdles, control, limits)
+    fitter = _Fitter(sample, encoder, columns, hurdles, control, limits)
     growth = Growth(features, hurdles, max(predictors - 1, 1), asked.arguments.get("pairs"))
     _grow(fitter, growth)
 
@@ -99,14 +98,15 @@ class _Fitter:
         self,
         tables: InMemory[Table],
         encoder: Encoder,
-        features: list[Feature],
+        columns: Columns,
         hurdles: Hurdles,
         control: Control,
         limits: Limits,
     ) -> None:
         self._tables, self._encoder, self._hurdles, self._control, self._rounds = tables, encoder, hurdles, control, 0
+        features = columns.features
         state = State(
-            [Effect((own.first,), np.ones(1), np.zeros((1, own.first.size))) for own in features], hurdles.rows
+            [DraftEffect((own.first,), np.ones(1), np.zeros((1, own.first.size))) for own in features], hurdles.rows
         )
         control, problems = self._next_control(state), self._problems(state)
         state = state._replace(information=_information(problems))
@@ -118,7 +118,7 @@ class _Fitter:
         problems = replace(problems, encoder=replace(encoder, encoding=encoding))
         fit = at_optimum(problems, control.rough(_ROUGH), limits).fit
 
-        problem, layout, noise = fit.problem, fit.problem.layout, Noise.of(fit.problem, features)
+        problem, layout, noise = fit.problem, fit.problem.layout, Noise.of(fit.problem, features, columns.repeats)
         _, squares, information, _ = noise.residuals(problem, fit.theta, 1)
         dispersion = squares.sum() / information.sum() or 1
         self._noise = noise._replace(least=max(noise.least, _EXACT * dispersion))
@@ -126,7 +126,7 @@ class _Fitter:
         state = state.reading(encoding, layout.table(fit.theta), ridges, layout.predictors)
         self.last = Round(problem, encoding, state._replace(dispersion=dispersion), self._noise, hurdles, control)
 
-    def fit(self, effects: list[Effect]) -> None:
+    def fit(self, effects: list[DraftEffect]) -> None:
         state, family = self.last.state._replace(effects=effects), self.last.problem.family
         del self.last  # Its rows may be large.
         control, problems = self._next_control(state), self._problems(state)
@@ -134,8 +134,13 @@ class _Fitter:
             problems.problem(family), problems.encoder.encoding, state, self._noise, self._hurdles, control
         )
 
-    def residuals(self) -> Residuals:
-        return self._noise.residuals(self.last.problem, self.last.theta, self.last.state.dispersion)
+    def residuals(self) -> RowScores:
+        """From them the next round learns how far the rows are clustered."""
+        last, before = self.last, self._noise.clustering
+        residuals = self._noise.residuals(last.problem, last.theta, last.state.dispersion)
+        self._noise = self._noise.updated(residuals)
+        last.state = last.state._replace(dispersion=last.state.dispersion * self._noise.clustering / before)
+        return residuals._replace(dispersion=last.state.dispersion)
 
     def _problems(self, state: State) -> Problems:
         """Constraints are left to the final fit."""

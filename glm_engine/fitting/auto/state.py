@@ -6,13 +6,13 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.design.encoding import Encoding
-from glm_engine.fitting.auto.effects import Effect, size_of
+from glm_engine.fitting.auto.effects import DraftEffect, size_of
 from glm_engine.stored import finite
 from glm_engine.terms.auto import Auto
 
 
 class State(NamedTuple):
-    effects: list[Effect]
+    effects: list[DraftEffect]
     information: float
     """That of a constant."""
     dispersion: float = 1.0

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from glm_engine.data.columns import Array
 from glm_engine.design.layout import ABSENT
-from glm_engine.fitting.auto.effects import Effect
+from glm_engine.fitting.auto.effects import DraftEffect
 from glm_engine.linalg.factorization import Factorization
 from glm_engine.solvers.problem import Point
 from glm_engine.solvers.strengths import Strengths
@@ -43,7 +43,7 @@ class Posterior(NamedTuple):
 @dataclass
 class Tuner:
     point: Point
-    positions: dict[Effect, Array]
+    positions: dict[DraftEffect, Array]
     """Of each effect's coefficients in θ, as predictors × columns. ABSENT for those that are held at 0."""
     written: Strengths
     """Those of the other terms."""
