@@ -121,4 +121,5 @@ def _value(tokens: Tokens, may_be_list: bool = True) -> Any:
     r_style = tokens.next.text == "c"
     tokens.at += r_style
     tokens.expect("(" if r_style else "[")
-    return tokens.several(lambda: _value(tokens, may_be_list=False), ")" if r_style else "]")
+    values = tokens.several(lambda: _value(tokens, may_be_list=False), ")" if r_style else "]")
+    return values if len(values) > 1 else values[0]

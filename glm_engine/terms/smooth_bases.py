@@ -32,6 +32,8 @@ _CURVE_KNOTS, PLATE_KNOTS = 200, 500
 _COLLINEAR = 1e-10
 # As in mgcv, a P-spline's knots reach this share of the range beyond the data.
 _P_SPLINE_SLACK = 0.001
+# A smooth that is 0 more than so many ranges away is too nearly constant to be told from the intercept.
+_FARTHEST_ZERO = 1000
 _VALUES_AT_ONCE = 2**20
 
 
@@ -75,6 +77,10 @@ class Covariates:
         def at_zero_point(basis: Basis | ThinPlate) -> Array:
             return basis.evaluate(*np.array(margin.zero_point)[:, None])[:, 0]
 
+        if margin.zero_point:
+            distances = np.abs(margin.zero_point - self.distinct.low)
+            if (distances > _FARTHEST_ZERO * (self.distinct.high - self.distinct.low)).any():
+                raise InputError(f"In {quote(self.name)}, `pc` lies too far from the data. Choose a point among them.")
         centre = at_zero_point if margin.zero_point else self.means if is_centred else None
         # In mgcv, a cubic regression spline's coefficients are its values at the knots already.
         needs_moments = margin.sets_flat_apart and margin.basis != "cr"
