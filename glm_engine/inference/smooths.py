@@ -59,6 +59,8 @@ def smooth_statistics(fit: Fit, component: Component, root: Array) -> tuple[floa
     """
     assert fit.point.hessian is not None
     own, factorization, strengths = component.positions, fit.factorization, fit.problem.strengths
+    if not len(own):  # With no penalty, all of its columns may be aliased.
+        return 0, (np.nan, np.nan)
     # 2F − F² = I − ((H + S)⁻¹ S)², and a smooth's own part of S is diagonal.
     inverse = factorization.extended(factorization.dense_inverse[:, own])
     shrinkage = np.array([column @ strengths.times(column) for column in inverse.T]) @ strengths.ridge[own]

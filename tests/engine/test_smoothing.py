@@ -91,6 +91,12 @@ def test_a_saved_model_predicts_the_same(right):
     assert Model.from_json(model.to_json()).predict(ROWS).mean == pytest.approx(model.predict(ROWS).mean)
 
 
+def test_an_unpenalised_smooth_may_be_aliased_whole():
+    aliased = model_of("h + s(x, k=4, fx=TRUE) + s(x, by=h, k=4, fx=TRUE)")
+    assert [term.df for term in aliased.summary.terms] == pytest.approx([3, 3, 3, 3, 3, 0])
+    assert aliased.summary.deviance == pytest.approx(model_of("h + s(x, by=h, k=4, fx=TRUE)").summary.deviance)
+
+
 def test_findings_say_where_r_would_differ():
     assert "curve_for_first_level" in codes(model_of("h + s(x, k=4) + s(x, by=h, k=4)"))
     assert "curve_for_first_level" not in codes(model_of("h + s(x, by=h, k=4)"))
@@ -114,6 +120,8 @@ def test_findings_say_where_r_would_differ():
         ('s(x, g, bs="fs", fx=TRUE)', None, "no `fx` or `pc`"),
         ('te(x, z, bs="cs")', None, "smoothing.select"),
         ("te(x, z, pc=c(0, 0))", None, "`pc` is the point"),
+        ("s(x, pc=1e9)", None, "too far from the data"),
+        ('s(x, bs=c("fs"))', None, "a number and then a factor"),
         ("s(x, fx=1)", None, "TRUE or FALSE"),
         ("s(x, z, m=1)", None, "thin plate curve"),
         ('s(x, bs="cr", knots=c(0, 0.5, 1))', None, "as many as `k`, 10"),
