@@ -95,7 +95,8 @@ def test_options_reach_the_request(run):
 
 def test_every_field_of_a_request_has_an_option():
     names = {option.name for option in main.commands["train"].params}
-    assert (Spec.model_fields.keys() | ReadOptions.model_fields.keys()) - names == {"penalty", "solver", "holdout"}
+    groups = {"penalty", "solver", "holdout", "smoothing"}
+    assert (Spec.model_fields.keys() | ReadOptions.model_fields.keys()) - names == groups
 
 
 @pytest.mark.parametrize(("cells", "positive"), [(("0", "1"), "0"), (("FALSE", "TRUE"), "FALSE"), (("a", "b"), "a")])
