@@ -76,18 +76,23 @@ class Inequalities(NamedTuple):
 
 def _least_distance(rows: Array, needed: Array) -> tuple[Array, Array]:
     """The shortest z with rows · z ≥ needed, and its multipliers: Lawson and Hanson's reduction to NNLS."""
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear, nnls
 
     lengths = np.maximum(np.linalg.norm(rows, axis=1), 1e-300)
     scale = (needed / lengths).max()
     rows, needed = rows / lengths[:, None], needed / lengths / scale
     system = np.vstack([rows.T, needed])
-    weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows))
+    target = np.eye(len(system))[-1]
+    weights, residual = nnls(system, target, maxiter=30 * len(rows))
+    # Where a surface lies flat, binding rows depend on each other. nnls can then go astray, and misstates its residual.
+    if abs(np.linalg.norm(system @ weights - target) - residual) > _ROUNDING:
+        slower = lsq_linear(system, target, (0, np.inf), "bvls", tol=_ROUNDING**2, max_iter=30 * len(rows))
+        weights, residual = np.where(slower.active_mask, 0, slower.x), np.linalg.norm(slower.fun)
     if residual < _ROUNDING:
         raise InputError(
             "The `constraints` cannot all hold, because a coefficient that they name is aliased and so stays at 0. "
             "Leave that constraint out."
         )
-    # Solving for the binding ones directly meets them to the last digit.
-    shortest = np.linalg.lstsq(rows[weights > 0], needed[weights > 0])[0]
+    # Solving for the binding ones directly meets them to the last digit. The cutoff allows for dependent ones.
+    shortest = np.linalg.lstsq(rows[weights > 0], needed[weights > 0], _ROUNDING)[0]
     return scale * shortest, scale * weights / residual**2 / lengths

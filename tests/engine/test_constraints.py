@@ -45,6 +45,18 @@ def assert_rises(family, terms, name, **options):
     assert model.summary.edf < free.summary.edf
 
 
+def test_a_flat_surface_holds_whatever_the_rounding():
+    data = sample("poisson")
+    grid = np.linspace(data["x"].min(), data["x"].max(), 300)
+    deviances = []
+    for nudge in (0, 1e-13, 2e-12):
+        nudged = data | {"z": data["z"] * (1 + nudge)}
+        model = fit(nudged, family="poisson", formula="y ~ te(x, z)", constraints={"x": RISING})
+        assert np.diff(curves(model, nudged, "x", grid)).min() > -1e-12
+        deviances.append(model.summary.deviance)
+    assert np.ptp(deviances) < 1e-6
+
+
 def slsqp(loss, size, rows, low):
     """The θ that minimises the loss with rows · θ ≥ low."""
     constraint = {"type": "ineq", "fun": lambda theta: rows @ theta - low, "jac": lambda _: rows}
