@@ -11,8 +11,9 @@ from glm_engine.linalg.cholesky import Cholesky
 
 # The evidence is taken at fitted variances, so it is never much below 0. Up to this it says nothing for a curve.
 _LEAST = 0.3
-# A false term costs about twice its evidence in deviance. Below this many rows that would show, so more is asked.
-_FEW_ROWS = 2000
+# A false term costs about twice its evidence in deviance. Below this many rows that would show, so more is asked,
+# above all of a first curve or interaction: the plain model may then be the true one.
+_FEW_ROWS, _CAUTION = 2000, 2.0
 
 
 class Hurdles(NamedTuple):
@@ -30,9 +31,9 @@ class Hurdles(NamedTuple):
 
     def needed(self, order: int, found: int) -> float:
         """For a term of so many features, where it would be one of `found` curves or interactions."""
-        caution = max(math.log(_FEW_ROWS / self.rows), 0)
+        caution = _CAUTION * max(math.log(_FEW_ROWS / self.rows), 0) / found
         if order == 1:
-            return max(math.log(max(self.numbers - found + 1, 1) / found) + caution / 2, _LEAST)
+            return max(math.log(max(self.numbers - found + 1, 1) / found) + caution, _LEAST)
         # Each further feature brings more variances to fit, which flatter the evidence by about 1.
         return math.log(max(math.comb(self.features, 2) / found, 1)) + caution + order - 1
 

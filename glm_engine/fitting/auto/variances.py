@@ -87,7 +87,7 @@ class Tuner:
         freedom = np.maximum(1 - ridge[entries] * variances[entries], 0)
         # The other terms are charged for each coefficient that has no penalty.
         edf = float(freedom.sum() + np.count_nonzero(ridge == 0))
-        dispersion = self.dispersion(loss / point.loss if point.loss > 0 else 1, edf)
+        dispersion = self.dispersion(float(loss) / point.loss if point.loss > 0 else 1, edf)
         return Posterior(point.theta + step, factorization, variances, strengths, dispersion, freedom)
 
     def _updated(self, mix: Array, posterior: Posterior) -> Array:
