@@ -3,14 +3,20 @@ VENV := .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
 
-.PHONY: serve test test-bounds lint openapi bench
+.PHONY: serve test test-slow test-bounds lint openapi bench
 
 serve: $(VENV)/.serve
 	$(BIN)/glm-service serve $(ARGS)
 
 # A file's tests share a server, so they stay in one process. ARGS="-n 0" runs all of them in one.
-test: $(VENV)/.dev $(VENV)/.clients $(VENV)/.node
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test: $(VENV)/.dev $(VENV)/.clients
+	$(PYTEST) -m "not slow" $(ARGS)
+
+# The rest: tests/conftest.py says which they are.
+test-slow: $(VENV)/.dev $(VENV)/.clients $(VENV)/.node
+	$(PYTEST) -m slow $(ARGS)
 
 # The README and the tutorials at the lowest version of each dependency, and wheels for the newest Python.
 # PYTHON must be the oldest that we support, because old releases have no wheels for later ones.
@@ -33,7 +39,7 @@ openapi: $(VENV)/.dev
 # DATA is the folder that holds fremtpl2.parquet, housing.parquet and nist/: see docs/performance.md.
 bench: $(VENV)/.dev
 	@test -d "$(DATA)" || { echo "Name the data folder: make bench DATA=path" >&2; exit 2; }
-	for part in fitting serving scale scoring after_the_fit report accuracy validation; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
+	for part in fitting auto serving scale scoring after_the_fit report accuracy validation; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
 	for part in reading operations publish; do $(BIN)/python -m benchmarks.$$part || exit; done
 
 $(BIN)/python:

@@ -11,7 +11,7 @@ from benchmarks.fitting.problems import Problem
 
 # scikit-learn's C, the inverse of alpha times the rows.
 C = 10
-# What `words()` takes for a word, in text such as this that has no combining marks.
+# What `words()` takes for a word, in text such as this that has no combining marks within words.
 WORD = r"\w+"
 
 

@@ -10,6 +10,7 @@ from glm_engine.data.columns import MISSING, Array, Labels
 
 # The rarer characters beyond this are not remembered, so that no text can make the table large.
 _COMMON_CHARACTERS = 2**16
+_ACCENTS = "".join(map(chr, range(0x300, 0x370)))
 
 
 class _Separators(dict[int, int]):
@@ -27,7 +28,9 @@ _SEPARATORS = _Separators()
 
 
 def words_in(text: str) -> list[str]:
-    return normalize("NFKC", text).lower().translate(_SEPARATORS).split()
+    words = normalize("NFKC", text).lower().translate(_SEPARATORS).split()
+    # NFKC makes a space and a mark of a lone accent, as in don´t. That mark belongs to no word.
+    return words if text.isascii() else [bare for word in words if (bare := word.lstrip(_ACCENTS))]
 
 
 class SplitTexts(NamedTuple):

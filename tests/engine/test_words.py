@@ -31,6 +31,7 @@ def model():
 
 def test_what_a_word_is():
     assert words_in("Don't STOP—it's 5 o_k!") == ["don", "t", "stop", "it", "s", "5", "o_k"]
+    assert words_in("don´t ´") == ["don", "t"]
     assert words_in("Café CAFE\u0301 ﬁne हिन्दी, Ärger😀x") == ["café", "café", "fine", "हिन्दी", "ärger", "x"]
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from glm_engine import Model, update
+from tests.arithmetic import without_avx512
 from tests.export import samples
 
 FOLDER = Path(__file__).with_name("stored")
@@ -32,14 +33,9 @@ def stored_answers(stored):
 
 
 @pytest.fixture(scope="module")
-def without_avx512():
-    """A process with the arithmetic that wrote the answers.
-
-    NumPy's AVX-512 `exp` rounds its last bit otherwise, and a class's interval magnifies that by differencing.
-    """
-    with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, get_context("spawn")) as process:
-        patch.setenv("NPY_DISABLE_CPU_FEATURES", "X86_V4 AVX512_ICL AVX512_SPR")
-        yield process
+def process():
+    with without_avx512(), ProcessPoolExecutor(1, get_context("spawn")) as started:
+        yield started
 
 
 def test_there_are_files_of_the_current_version():
@@ -47,9 +43,9 @@ def test_there_are_files_of_the_current_version():
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
-def test_a_stored_model_keeps_its_answers(path, without_avx512):
+def test_a_stored_model_keeps_its_answers(path, process):
     stored = json.loads(path.read_text())
-    found = without_avx512.submit(stored_answers, stored).result()
+    found = process.submit(stored_answers, stored).result()
     assert found.keys() == stored["answers"].keys()
     for name, expected in stored["answers"].items():
         # An update is a fit, and stops within its tolerance of the optimum.

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from glm_engine import Model
+from tests.arithmetic import without_avx512
 from tests.service.released.write import ARCHIVE, content_type
 from tests.service.running import PATIENCE, Server
 
@@ -29,7 +30,9 @@ def client(tmp_path_factory):
             (folder / entry.name).write_bytes(archive.extractfile(entry).read())
     server = Server(folder)
     try:
-        yield server.start().client
+        with without_avx512():
+            server.start()
+        yield server.client
     finally:
         server.close()
 
@@ -64,8 +67,12 @@ def test_a_model_answers_as_it_did(client, name):
 def test_the_migrated_file_gives_the_summary_that_was_stored(client, name):
     exported = client.get(f"/models/{name}/export").content
     summary, stored = Model.from_json(exported).summary.model_dump(mode="json"), MODELS[name]["document"]["summary"]
-    basis = {"ratio": None, "ratio_lower": None, "ratio_upper": None}
-    rows = [row | basis if row["name"].startswith(("ns(", "poly(")) else row for row in stored["coefficients"]]
+    infinite = {"separated": ["(intercept)", "region[north]", "region[west]"], "split": ["(intercept)", "age"]}
+    no_ratio = {"ratio": None, "ratio_lower": None, "ratio_upper": None}
+    rows = [
+        row | no_ratio if row["name"].startswith(("ns(", "poly(")) or row["name"] in infinite.get(name, []) else row
+        for row in stored["coefficients"]
+    ]
     assert_same(summary, stored | {"coefficients": rows}, ROUNDING)
 
 
