@@ -59,7 +59,7 @@ def test_openapi_python_client_calls_every_route(server, document, tmp_path):
 
 def test_openapi_typescripts_types_take_minimal_calls_and_describe_the_replies(server, document, tmp_path):
     if not NODE_MODULES.exists():
-        pytest.skip("Install Node.js and npm, and run `make test-slow`, to test the types that openapi-typescript writes.")
+        pytest.skip("Install Node.js and npm, and run `make test-slow`, to test openapi-typescript's types.")
     (tmp_path / "node_modules").symlink_to(NODE_MODULES)
     shutil.copy(CLIENTS / "generated.mts", tmp_path)
     run(tmp_path, NODE_MODULES / ".bin" / "openapi-typescript", "openapi.json", "--output", "api.d.ts")
