@@ -24,7 +24,8 @@ def test_it_is_the_model_with_trials_but_predicts_a_probability(target):
     assert model.predict(FEATURES).mean == pytest.approx(expected.predict(DATA).mean / DATA["n"])
     scores = model.evaluate(DATA)
     assert scores["deviance"] == pytest.approx(expected.summary.deviance)
-    assert scores["mae"] == pytest.approx(np.abs(model.predict(FEATURES).mean - DATA["y"] / DATA["n"]).mean())
+    misses = np.abs(model.predict(FEATURES).mean - DATA["y"] / DATA["n"])
+    assert scores["mae"] == pytest.approx(np.average(misses, weights=DATA["n"]))
 
 
 def test_a_stored_model_is_updated():
