@@ -32,11 +32,15 @@ from glm_engine.families.special import is_whole, on_counts, stirling, stirling_
 _POISSON_THETA = 1e30
 
 
+def _peak(y: Array) -> Array:
+    """y log y − y − log y!, for fractions too: the barrier at an edge makes those of zeros."""
+    positive = np.where(y > 0, y, 1)
+    return np.where(y > 0, -0.5 * np.log(2 * math.pi * positive) - stirling(positive), 0)
+
+
 def _poisson_peak(y: Array) -> Array:
     """log p(y) at μ = y. Only whole numbers have one."""
-    positive = np.where(y > 0, y, 1)
-    peak = np.where(y > 0, -0.5 * np.log(2 * math.pi * positive) - stirling(positive), 0)
-    return np.where(is_whole(y), peak, np.nan)
+    return np.where(is_whole(y), _peak(y), np.nan)
 
 
 def _poisson(t: Any, count: Any, peak: Any) -> tuple[Any, ...]:
@@ -91,7 +95,7 @@ class NegativeBinomial(Family):
     name = "negative_binomial"
     suits = "a count that varies more than a Poisson count"
     support = Support("a whole number, 0 or more", lambda y: (y >= 0) & is_whole(y))
-    links = links.by_name(links.LOG)
+    links = Poisson.links
     variance_text = "μ + μ² / θ"
     form = NaturalForm(b="Γ(y + θ) / (Γ(θ) y!)", T="y", eta="log(μ / (μ + θ))", a="−θ log(1 − exp(η))")
     note = "It is an exponential family at each fixed θ."
@@ -104,7 +108,7 @@ class NegativeBinomial(Family):
         return 1
 
     def response(self, y: Array, trials: Array | None = None) -> Response:
-        return y, on_counts(lambda y: x_log_x(y) - y - _poisson_peak(y), y)
+        return y, on_counts(lambda y: x_log_x(y) - y - _peak(y), y)
 
     def on_own_scale(self, y: Response, t: Predictors, information: Information) -> Derivatives:
         theta = np.exp(t[1])
@@ -124,7 +128,7 @@ class NegativeBinomial(Family):
             return self
 
         def excess(y: Response, eta: Predictors, weight: Array) -> Any:
-            mean = np.exp(eta[0])
+            mean = self.mean(eta)
             return np.array([np.square(y[0] - mean) - y[0], mean * mean]) @ weight
 
         poisson = replace(self, theta=_POISSON_THETA)
@@ -132,7 +136,8 @@ class NegativeBinomial(Family):
         return replace(self, first_theta=squares / extra) if extra > 1e-9 * squares else poisson
 
     def deviance(self, y: Response, eta: Predictors, loss: Array) -> Any:
-        return rowwise(_negative_binomial_deviance, eta[0], y[0], np.exp(eta[1]))[0]
+        log_mean = self.link.bend(eta[0])[0] if self.link.bend else eta[0]
+        return rowwise(_negative_binomial_deviance, log_mean, y[0], np.exp(eta[1]))[0]
 
     def parameters(self, shape: Array) -> dict[str, Any]:
         theta = self.theta or float(np.exp(shape[0]))

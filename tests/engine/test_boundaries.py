@@ -12,6 +12,8 @@ LOSSES = {
     ("bernoulli", "log"): lambda y, eta: -(y * eta + xlog1py(1 - y, -np.exp(eta))).sum(),
     ("poisson", "identity"): lambda y, eta: (eta - xlogy(y, eta)).sum(),
     ("poisson", "sqrt"): lambda y, eta: (eta**2 - 2 * xlogy(y, eta)).sum(),
+    ("negative_binomial", "identity"): lambda y, eta: ((y + 3) * np.log1p(eta / 3) - xlogy(y, eta)).sum(),
+    ("negative_binomial", "sqrt"): lambda y, eta: ((y + 3) * np.log1p(eta**2 / 3) - 2 * xlogy(y, eta)).sum(),
 }
 
 
@@ -21,7 +23,7 @@ def check_sample(family, link, seed):
     x = np.c_[np.ones(rows), random.uniform(size=rows).round(random.choice([1, 5])), np.arange(rows) % 2]
     level = np.clip(1.6 * x[:, 1] + 0.2 * x[:, 2] - 0.4, 0, 1)
     y = random.binomial(1, 0.2 + 0.8 * level) if family == "bernoulli" else random.poisson(5 * level)
-    model = fit(x[:, 1:], y, family=family, link=link)
+    model = fit(x[:, 1:], y, family=family, link=link, theta=3 if family == "negative_binomial" else None)
 
     def loss(theta):
         return LOSSES[family, link](y, side * np.maximum(side * x @ theta, 1e-12))

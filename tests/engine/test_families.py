@@ -21,6 +21,7 @@ def near_the_optimum(name, link, seed):
     data, spec, _ = simulate(name, link, 60, seed)
     model = fit(data, **spec, **({"theta": 2} if name == "negative_binomial" else {}))
     family, eta = model.file.family, np.atleast_2d(model.predict(data, include=["eta"]).eta.T)
+    eta = np.maximum(eta, family.link.low + 0.1)  # An optimum may lie on the edge, where no difference can be taken.
     eta = np.r_[eta, np.repeat(np.array(model.file.shape)[:, None], 60, 1)]
     y = np.array([data[part] for part in spec["target"]]) if name == "dirichlet" else data["y"]
     y = family.response(y if family.target == "classes" else y / data.get("n", 1.0))

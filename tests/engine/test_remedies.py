@@ -68,7 +68,7 @@ COMPLAINTS = [
     ("poisson", "wide ~ x", {"covariance": {"cluster": "g"}}, "overdispersion", [OTHER_FAMILY]),
     ("poisson", "wide ~ x", {"penalty": {"alpha": 0.1}}, "overdispersion", [OTHER_FAMILY]),
     ("poisson", "wide ~ x", {"firth": True}, "overdispersion", [ROBUST]),
-    ("poisson", "wide ~ x", {"link": "sqrt"}, "overdispersion", [ROBUST]),
+    ("poisson", "wide ~ x", {"link": "sqrt"}, "overdispersion", [ROBUST, OTHER_FAMILY]),
     ("poisson", "rate ~ x", {}, "overdispersion", [ROBUST]),
     ("poisson", "narrow ~ x", {}, "underdispersion", [ROBUST]),
     ("exponential", "wait ~ x", {}, "overdispersion", [ROBUST, 'set `family` to "gamma"']),
