@@ -99,8 +99,8 @@ def learn(tables: Shards[Table], plan: Plan, limits: Limits) -> tuple[Encoder, C
     census = take_census(tables, plan, limits)
     census.remarks = remarks + on_dropped_rows(plan, census.dropped)
     classes = classes_of(census, plan)
-    tables = counted(tables, plan.spec, plan.calculations)
-    encoding = learn_encoding(tables, plan, census)
+    given, tables = tables, counted(tables, plan.spec, plan.calculations)
+    encoding = learn_encoding(tables, plan, census, given)
     spec = plan.spec
     if classes:
         positive = classes[-1] if len(classes) == 2 and "positive_class" in family_for(spec, 2).options else None

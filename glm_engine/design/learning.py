@@ -13,6 +13,7 @@ from glm_engine.data.table import Table
 from glm_engine.design.census import Census
 from glm_engine.design.encoding import Encoding
 from glm_engine.design.labelled import Labelled, reference_first
+from glm_engine.design.outcome import with_incomplete
 from glm_engine.design.quantiles import quantiles
 from glm_engine.design.tally import Counts, LevelTally
 from glm_engine.errors import InputError, column_error, listing, quote
@@ -20,13 +21,14 @@ from glm_engine.formula.calls import Call
 from glm_engine.plan import Plan
 from glm_engine.terms import BY_FUNCTION, basis
 from glm_engine.terms.bands import NO_LEVEL, Bands
-from glm_engine.terms.calculation import Reader, calculate, require_finite
+from glm_engine.terms.calculation import Reader, calculate, evaluate, require_finite
 from glm_engine.terms.sparse import SparseMatrix
 from glm_engine.terms.term import Parametric, Term
 from glm_engine.terms.variables import Factor, Number, Variable
 
 
-def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encoding:
+def learn_encoding(tables: Shards[Table], plan: Plan, census: Census, given: Shards[Table]) -> Encoding:
+    """`tables` hold the rows that count, and `given` the others too."""
     fills = {name: total / count for name, (total, count) in census.sums.items() if count and name not in plan.target}
     if empty := [name for name in census.sums if not (name in fills or name in plan.target or name in plan.searched)]:
         raise column_error(empty[0], "has no values to impute from. Leave it out of `features` or `formula`.")
@@ -37,7 +39,7 @@ def learn_encoding(tables: Shards[Table], plan: Plan, census: Census) -> Encodin
     calculated = [call for call in plan.calls if call.function not in (None, "C")]
     decimals = sorted({name for call in calculated for name in _stepped(call)} - census.times)
     inputs = Encoding(variables=[], terms=[], fills=fills, times=sorted(census.times), decimals=decimals)
-    learner = _TableLearner(tables, census, inputs, plan)
+    learner = _TableLearner(tables, given, census, inputs, plan)
     terms = _parametric_terms(plan, learner)
     terms += [term for special in plan.specials for term in BY_FUNCTION[special.function].learn_terms(special, learner)]
     read = dict.fromkeys(name for call in calculated for name in call.expression.label_columns())
@@ -54,16 +56,18 @@ def _stepped(call: Call) -> list[str]:
 class _TableLearner:
     """A `Learner`. `inputs` says how the numeric columns are read and filled."""
 
-    def __init__(self, tables: Shards[Table], census: Census, inputs: Encoding, plan: Plan) -> None:
+    def __init__(
+        self, tables: Shards[Table], given: Shards[Table], census: Census, inputs: Encoding, plan: Plan
+    ) -> None:
         self.tables, self.census, self.inputs, self.spec = tables, census, inputs, plan.spec
+        self.given, self.calculations = given, plan.calculations
         self.impute, self.searched, self.rows = plan.spec.missing == "impute", plan.searched, census.rows
         self.variables: list[Variable] = []
         self._learned: dict[Call, Number | Factor] = {}
 
     def variable(self, call: Call) -> Number | Factor:
         if call not in self._learned:
-            impute = self.impute or call.name in self.searched
-            self._learned[call] = _learn(call, self.tables, self.census, self.inputs, impute)
+            self._learned[call] = _learn(call, self)
         return self._learned[call]
 
     def has_values(self, column: str) -> bool:
@@ -141,16 +145,19 @@ def _boolean_factor(call: Call, learner: _TableLearner) -> Factor:
     return _factor(call, [level for level in levels if level in counts] or [0], counts)
 
 
-def _learn(call: Call, tables: Shards[Table], census: Census, inputs: Encoding, impute: bool) -> Number | Factor:
-    """`inputs` says how the numeric columns are read and filled."""
-    name, expression = call.name, call.expression
+def _learn(call: Call, learner: _TableLearner) -> Number | Factor:
+    name, expression, census, inputs = call.name, call.expression, learner.census, learner.inputs
     if call.function == "C" or (call.function is None and name in census.texts and name not in census.times):
-        return _column_factor(call, census, impute)
+        return _column_factor(call, census, learner.impute or name in learner.searched)
     if call.function in (None, "I"):
         return Number(name=name, expression=expression)
-    values = tables.map(partial(_values, call=call, inputs=inputs))
+    values = learner.tables.map(partial(_values, call=call, inputs=inputs))
     if call.function == "factor":
         return _banded(call, call.arguments["labelled"], values)
+    if call.function == "poly" and census.dropped.rows:
+        # As in R, incomplete rows count too. Beside an intercept that moves the coefficients, and not the fit.
+        tables = learner.given.map(partial(with_incomplete, spec=learner.spec, calculations=learner.calculations))
+        values = tables.expand(partial(_known_values, call=call, inputs=inputs))
     return Number(name=name, expression=expression, basis=_basis(call, values, census.rows))
 
 
@@ -196,6 +203,11 @@ def _reader(table: Table, inputs: Encoding) -> Reader:
 
 def _values(table: Table, call: Call, inputs: Encoding) -> Array:
     return calculate(call.name, call.expression, table, _reader(table, inputs))
+
+
+def _known_values(table: Table, call: Call, inputs: Encoding) -> list[Array]:
+    x = evaluate(call.expression, table, inputs.reader(table))
+    return [x[known]] if (known := np.isfinite(x)).any() else []
 
 
 def _basis(call: Call, values: Shards[Array], rows: int) -> basis.Basis:

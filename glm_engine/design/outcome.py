@@ -45,15 +45,7 @@ class Dropped:
 
 def usable(table: Table, spec: Spec, calculations: Calculations) -> tuple[Table, Dropped]:
     """The rows that count, with the calculated columns added."""
-    if spec.where is not None and calculations.where:
-        table = _taken(table, calculations.where.holds(table))
-    kept, dropped = np.ones(table.rows, bool), Dropped()
-    for name in (spec.weights, spec.trials):
-        if name is not None:
-            kept &= calculations.unchecked(table, name) != 0
-    if counts := counts_of(spec):
-        successes, failures = (calculations.unchecked(table, name) for name in counts)
-        kept &= (successes != 0) | (failures != 0)
+    (table, kept), dropped = _wanted(table, spec, calculations), Dropped()
     if spec.missing == "drop":
         gaps = {name: gap for name, own in _gaps(table, calculations).items() if (gap := own & kept).any()}
         incomplete = np.logical_or.reduce([np.zeros_like(kept), *gaps.values()])
@@ -61,6 +53,25 @@ def usable(table: Table, spec: Spec, calculations: Calculations) -> tuple[Table,
     # Rows that are only scored may lack the weights.
     present = [own.name for own in calculations.columns if all(name in table for name in own.expression.columns())]
     return calculations.added(_taken(table, kept), present), dropped
+
+
+def with_incomplete(table: Table, spec: Spec, calculations: Calculations) -> Table:
+    """The rows that would count if no value were missing."""
+    return _taken(*_wanted(table, spec, calculations))
+
+
+def _wanted(table: Table, spec: Spec, calculations: Calculations) -> tuple[Table, Array]:
+    """The rows that `where` keeps, and which of them have a weight and trials."""
+    if spec.where is not None and calculations.where:
+        table = _taken(table, calculations.where.holds(table))
+    kept = np.ones(table.rows, bool)
+    for name in (spec.weights, spec.trials):
+        if name is not None:
+            kept &= calculations.unchecked(table, name) != 0
+    if counts := counts_of(spec):
+        successes, failures = (calculations.unchecked(table, name) for name in counts)
+        kept &= (successes != 0) | (failures != 0)
+    return table, kept
 
 
 def _taken(table: Table, rows: Array) -> Table:

@@ -15,8 +15,9 @@ from glm_engine.formula.binding import BASES
 from glm_engine.formula.calls import Call
 from glm_engine.formula.expression import Expression, call, column
 from glm_engine.formula.functions import ARITHMETIC, FUNCTIONS
-from glm_engine.formula.specials import ABSORBED, Special
+from glm_engine.formula.specials import Special, joined
 from glm_engine.formula.syntax import MAX_HEIGHT
+from glm_engine.formula.terms import LONE
 from glm_engine.plan import Plan, roles, takes_proportions
 from glm_engine.terms.calculated import CalculatedColumn, Calculations
 from glm_engine.terms.levels import sort_levels
@@ -58,9 +59,9 @@ def resolved(tables: Shards[Table], plan: Plan) -> tuple[Plan, list[Remark]]:
 
 
 def on_dropped_rows(plan: Plan, dropped: Dropped) -> list[Remark]:
-    """R learns a basis before it drops incomplete rows, so from more values than it fits."""
+    """R places a spline's knots before it drops incomplete rows, so from more values than it fits."""
     for own in plan.calls:
-        is_learned = own.function in BASES and not (own.arguments.get("raw") or "knots" in own.arguments)
+        is_learned = own.function in ("bs", "ns") and "knots" not in own.arguments
         if is_learned and not dropped.columns <= set(own.columns):
             message = (
                 f"{quote(own.name)} is learned from the rows that are fitted. R also uses those that it drops, so its "
@@ -72,11 +73,14 @@ def on_dropped_rows(plan: Plan, dropped: Dropped) -> list[Remark]:
 
 def _on_a_lone_bar(plan: Plan) -> list[Remark]:
     """`y ~ 1 | g` is an absorbed factor to fixest, but a random intercept to lme4."""
-    if plan.terms or [special.function for special in plan.specials] != [ABSORBED]:
+    if not (plan.specials and plan.specials[0].arguments.get(LONE)):
         return []
-    name = plan.specials[0].name
-    message = f"{quote(name)} is absorbed: each level has its own mean. For a random intercept, write (1 | {name})."
-    return [Remark("absorbed_alone", message, plan.features[0])]
+    name = joined(plan.specials[0].groups)
+    message = (
+        f"{quote(name)} has a random intercept, as in lme4, and (1 | {name}) says so. "
+        f"To absorb it as fixest does, with each level's own mean, write 0 | {name}."
+    )
+    return [Remark("lone_bar", message, plan.features[0])]
 
 
 def _is_tolerant(expression: Expression) -> bool:

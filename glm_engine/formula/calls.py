@@ -14,7 +14,8 @@ from glm_engine.formula.tokens import Tokens
 
 MAX_LENGTH = 200_000
 _MAX_WIDTH, _MAX_DEGREE = 100, 20
-_HAS_SIGNS = re.compile(r"[-+*/^()<>=!&|%`]|^\d+\.?\d*$")
+_HAS_SIGNS = re.compile(r"[-+*/^()<>=!&|%`]|^\d+(\.?\d*|:\d+)$")
+_BY_POSITION = "it chooses rows by a condition, not by position. Number them in a column, as in !(row %in% c(6, 16))"
 # These only say how a column's levels are ordered, so the factor has the column's name.
 _ORDERINGS = ("factor", "ordered", "relevel", "C")
 
@@ -62,7 +63,7 @@ def parse_calculation(text: str, columns: Collection[str], field: str = "express
         raise InputError(f"`{field}` is longer than {MAX_LENGTH} characters. Work it out beforehand, as a column.")
     try:
         tokens = Tokens(text, frozenset(columns), f"`{field}` is no column of the data, and as a calculation it")
-        call = read_calculation(tokens, "it needs a column")
+        call = read_calculation(tokens, _BY_POSITION if field.endswith("where") else "it needs a column")
         if tokens.next.kind != "end":
             raise tokens.unexpected("an operator", " Put a name with spaces or signs in back quotes.")
         require(call.columns, list(columns))

@@ -47,7 +47,7 @@ FOR_FUNCTION = _each(
         "Sum Helmert contr.sum contr.helmert contr.poly": "A factor has a reference level here: C(g, ref=…).",
         "i": "Use C(g, ref=…), and `:` for an interaction.",
         "Q": "Put the name in back quotes.",
-        "cs ar1": "A random effect's slopes are correlated freely, as in (x | g), or not at all, as in (x || g).",
+        "toep homcs homdiag ou": "A random effect's covariance is that of (x | g), diag(), cs() or ar1().",
         "wday weekdays dayofweek": "Use weekday(t), which is 1 on Monday.",
         "mday": "Use day(t).",
         "months format strftime": "Use year(t), month(t), day(t), weekday(t) or hour(t).",

@@ -1,10 +1,13 @@
 """From a formula to its target and terms."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from glm_engine.errors import InputError, quote
 from glm_engine.formula.auto import AUTO, read_auto, with_columns
+from glm_engine.formula.binding import TRUTHS
 from glm_engine.formula.calls import MAX_LENGTH, Call, read_call
 from glm_engine.formula.specials import ABSORBED, CORRELATED, INDEPENDENT, Special, joined, read_function, read_groups
 from glm_engine.formula.syntax import COMPARISONS
@@ -14,7 +17,9 @@ from glm_engine.formula.tokens import Tokens
 _MAX_ORDER = 12
 _CONDITIONS = (*COMPARISONS, "&", "!")
 # lme4's names for a random effect's covariance.
-_STRUCTURES = {"us": CORRELATED, "diag": INDEPENDENT}
+_STRUCTURES = {"us": CORRELATED, "diag": INDEPENDENT, "cs": CORRELATED, "ar1": CORRELATED}
+LONE = "lone"
+"""Marks the random effect of `y ~ 1 | g`, which has no parentheses."""
 _LONE_OFFSET = "offset() is added as a term of its own, outside parentheses"
 Product = frozenset[Any]
 """Of calls, or one special alone."""
@@ -57,10 +62,12 @@ class _Parser:
         explained = {name for call in target for name in call.expression.columns()}
         self.unused = [name for name in self.unused if name not in explained]
         self.tokens.expect("~")
+        start = self.tokens.at
         terms, intercept = self._sum()
         specials = [part for term in terms for part in term if isinstance(part, Special)]
+        is_constant = intercept and self.tokens.at == start + 1
         if self.tokens.take("|"):
-            specials += self._absorbed()
+            specials += self._lone_effects() if is_constant and not self._next_holds("+", "^") else self._absorbed()
         if self.tokens.next.kind != "end":
             if self.tokens.next_sign == INDEPENDENT:
                 raise self.tokens.error("a random effect stands in parentheses")
@@ -81,6 +88,16 @@ class _Parser:
 
     def _ordered(self, terms: list[Product]) -> list[tuple[Call, ...]]:
         return [tuple(sorted(term, key=self.appearance.__getitem__)) for term in sorted(terms, key=len)]
+
+    def _next_holds(self, *signs: str) -> bool:
+        """Whether one of them is still to come, outside parentheses."""
+        rest = [token.text for token in self.tokens.all[self.tokens.at :] if token.kind == "sign"]
+        depths = accumulate((sign == "(") - (sign == ")") for sign in rest)
+        return any(sign in signs and not depth for sign, depth in zip(rest, depths, strict=True))
+
+    def _lone_effects(self) -> list[Special]:
+        """In `y ~ 1 | g` absorbing would give only the groups' means, so it is read as lme4 reads it."""
+        return [replace(effect, arguments={LONE: True}) for effect in self._random_effects(CORRELATED, [], True)]
 
     def _absorbed(self) -> list[Special]:
         found = [read_groups(self.tokens, ":", "^")]
@@ -147,9 +164,9 @@ class _Parser:
         if not self._next_is_condition() and self.tokens.take("("):
             return self.tokens.nested(self._parenthesis)
         if self.tokens.next_is_call(*_STRUCTURES):
-            bar = _STRUCTURES[self.tokens.advance().text]
+            structure = self.tokens.advance().text
             self.tokens.advance()
-            return self.tokens.nested(lambda: self._parenthesis(bar))
+            return self.tokens.nested(lambda: self._parenthesis(structure))
         if self.tokens.next_is_call("offset"):
             raise self.tokens.error(_LONE_OFFSET)
         if self.tokens.next_is_call(AUTO):
@@ -188,7 +205,26 @@ class _Parser:
             return terms
         if any(isinstance(part, Special) for term in terms for part in term) or (intercept is False and not terms):
             raise self.tokens.error("a random effect needs 1 or ordinary terms before its bar", back=1)
-        return [frozenset([effect]) for effect in self._random_effects(structure or bar, terms, intercept is not False)]
+        effects = self._random_effects(_STRUCTURES.get(structure, bar), terms, intercept is not False)
+        if structure not in ("", "us"):
+            effects = self._structured(effects, structure)
+        if self.tokens.next.text != ")":
+            raise self.tokens.error("expected `)`, `:` or `/`", hint=" Write crossed groups as (1 | a) + (1 | b).")
+        return [frozenset([effect]) for effect in effects]
+
+    def _structured(self, effects: list[Special], structure: str) -> list[Special]:
+        """From before any `hom`. As in lme4, only ar1() has one variance by default."""
+        is_equal = structure == "ar1"
+        if self.tokens.take(","):
+            if [token.text for token in self.tokens.all[self.tokens.at : self.tokens.at + 2]] != ["hom", "="]:
+                raise self.tokens.error("expected hom=TRUE or hom=FALSE")
+            self.tokens.at += 2
+            if self.tokens.next.text not in TRUTHS:
+                raise self.tokens.error("expected TRUE or FALSE")
+            is_equal = TRUTHS[self.tokens.advance().text]
+        pattern = None if structure == "diag" else structure
+        arguments = {"pattern": pattern, "equal_variances": is_equal}
+        return [replace(effect, name=(pattern or "") + effect.name, arguments=arguments) for effect in effects]
 
     def _random_effects(self, bar: str, terms: list[Product], intercept: bool) -> list[Special]:
         """From after the bar. `a/b` stands for the groups a and a:b."""
@@ -196,8 +232,6 @@ class _Parser:
         while self.tokens.take("/"):
             nested.append(tuple(dict.fromkeys(nested[-1] + read_groups(self.tokens, ":"))))
             self._count(len(nested), len(nested[-1]))
-        if self.tokens.next.text != ")":
-            raise self.tokens.error("expected `)`, `:` or `/`", hint=" Write crossed groups as (1 | a) + (1 | b).")
         products = tuple(self._ordered(terms))
         slopes = " + ".join(([] if intercept else ["0"]) + [joined(product) for product in products]) or "1"
         return [

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from glm_engine.data.columns import Array
 from glm_engine.errors import InputError, quote
@@ -12,6 +13,7 @@ from glm_engine.families import FAMILIES
 from glm_engine.formula.calls import Call
 from glm_engine.formula.specials import CORRELATED, INDEPENDENT, Special
 from glm_engine.terms.groups import learn_group
+from glm_engine.terms.patterned import Pattern, Patterned
 from glm_engine.terms.penalties import Diagonal, TermPenalty, Unstructured
 from glm_engine.terms.term import Learner, SpecialTerm
 from glm_engine.terms.variables import Factor, Group, Number, Slopes, Variable
@@ -25,6 +27,8 @@ _DEPENDENT = 1e-6
 class RandomEffect(SpecialTerm):
     kind: Literal["random_effect"] = "random_effect"
     correlated: bool = True
+    pattern: Pattern | None = Field(None, description="Of the correlations. Default: any.")
+    equal_variances: bool = False
 
     functions = (CORRELATED, INDEPENDENT)
 
@@ -35,19 +39,26 @@ class RandomEffect(SpecialTerm):
         if len(group.counts) < 2:
             raise InputError(f"{quote(special.name)} needs at least two groups to vary among. Leave it out.")
         slopes = _learn_slopes(special, learner) if special.products else None
-        is_correlated = special.function == CORRELATED
-        coefficients = len(group.counts) * (slopes.size if slopes and is_correlated else 1)
+        is_correlated, pattern = special.function == CORRELATED, special.arguments.get("pattern")
+        # Correlations that fade with distance cannot mimic the noise, even with a coefficient for each row.
+        coefficients = len(group.counts) * (slopes.size if slopes and is_correlated and pattern != "ar1" else 1)
         if coefficients >= learner.rows and FAMILIES[learner.spec.family].estimates_dispersion:
             raise InputError(
                 f"{quote(special.name)} has {coefficients} coefficients for {learner.rows} rows, so its variance "
                 "cannot be told from the noise. Use larger groups or fewer slopes, or leave it out."
             )
         variables = [learner.position(variable) for variable in (group, slopes) if variable]
-        return cls(variables=variables, name=special.name, correlated=is_correlated)
+        equal = special.arguments.get("equal_variances", False)
+        return cls(
+            variables=variables, name=special.name, correlated=is_correlated, pattern=pattern, equal_variances=equal
+        )
 
     def penalties(self, columns: Array) -> list[TermPenalty]:
         size = columns.shape[1]
-        return [Unstructured(columns) if self.correlated and size > 1 else Diagonal(columns, np.eye(size))]
+        sharing = np.ones((1, size)) if self.equal_variances else np.eye(size)
+        if size == 1 or not self.correlated:
+            return [Diagonal(columns, sharing)]
+        return [Patterned(columns, sharing, self.pattern) if self.pattern else Unstructured(columns)]
 
     def fits(self, variables: Sequence[Variable]) -> bool:
         group, *slopes = variables

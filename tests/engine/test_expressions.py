@@ -227,9 +227,8 @@ def test_a_target_may_be_calculated_labels():
 def test_findings_name_what_r_users_would_not_expect():
     assert "Did you mean 'u'" in findings(model_of("y ~ a", where='g != "U"'))["absent_label"].message
     assert "(-Inf,1]" in findings(model_of("y ~ cut(k, c(1, 2, 4))"))["beyond_breaks"].message
-    assert "(1 | g)" in findings(model_of("y ~ 1 | g"))["absorbed_alone"].message
     gappy = DATA | {"b": np.where(DATA["k"] == 1, NA, DATA["b"])}
-    for right, differs in (("poly(a, 2) + b", True), ("a + poly(b, 2)", False)):
+    for right, differs in (("ns(a, 2) + b", True), ("a + ns(b, 2)", False), ("poly(a, 2) + b", False)):
         assert ("basis_of_fitted_rows" in findings(model_of(f"y ~ {right}", gappy, missing="drop"))) == differs
     for breaks in ("c(0, 2, 4)", "[1, 2, 4]"):
         assert "beyond_breaks" not in findings(model_of(f"y ~ cut(k, {breaks})"))

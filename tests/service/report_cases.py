@@ -130,7 +130,7 @@ CASES = {
         "by_branch ~ s(x) + (x | many) + (1 | trials) | group:sparse",
         ["Variance components", "Random effect of many", "Random slope of x by many", "Absorbed factor group:sparse"],
     ),
-    "only groups": case("poisson", "count ~ 1 | group:sparse", ["Absorbed factor group:sparse"]),
+    "only groups": case("poisson", "count ~ 1 | group^sparse", ["Absorbed factor group:sparse"]),
     "groups by class": case("softmax", "species ~ s(x, k=4) + (1 | group)", [REGIONS, "Variance components"]),
     "constrained": case(
         "gaussian", "real ~ s(x) + z", ["Constraints"], constraints={"x": {"monotone": "increasing"}, "z": {"max": 0.5}}
