@@ -17,26 +17,28 @@ from glm_engine import EngineError, fit
 from glm_engine.data.table import Table
 from glm_engine.design.outcome import usable
 from glm_engine.families import FAMILIES as OFFERED
+from glm_engine.formula.target import BINOMIALS
 
 RESULTS = Path(__file__).parents[1] / "results" / "r_examples.json"
+FITTERS, REWRITINGS = ("lm", "glm", "lmer", "gam"), ("constant", "column", "matrix")
 # R's glm stops once the deviance changes by 1e-8 of itself, which leaves about four digits in the estimates.
 TOLERANCE, GROUP_TOLERANCE = 1e-3, 5e-3
 # A smooth's fitted values may differ by this share of R's standard errors, as a root mean square.
 SMOOTH_TOLERANCE = 0.1
-# The translations of the page "Coming from R". A formula, and what `weights`, `subset` and `offset` hold, get none.
+# The translations of the page "Coming from R". extract.R makes those of variables, and notes them in `rewritten`.
 FIELDS = {"weights": "weights", "subset": "where", "offset": "offset"}
 FAMILIES = {"Gamma": "gamma", "inverse.gaussian": "inverse_gaussian", "Beta regression": "beta"}
 FAMILIES |= {"Negative Binomial": "negative_binomial", "Tweedie": "tweedie", "Ordered Categorical": "ordinal"}
 QUASI = {"constant": "gaussian", "mu": "quasipoisson", "mu(1-mu)": "quasibinomial", "mu^2": "gamma"}
 WHOLE_POWERS = {0: "gaussian", 1: "quasipoisson", 2: "gamma", 3: "inverse_gaussian"}
 LINKS = {"1/mu^2": "inverse_squared", "mu^0": "log", "mu^1": "identity"}
-# An entry of gam's `knots`, which moves into that column's smooth. It is all that is ever added to a formula.
+# An entry of gam's `knots`, which moves into that column's smooth.
 KNOTS = r"(\w+) = ((?:c|seq)\([^()]*\))"
 # These change how R gets to a fit or what it keeps of it, and not the fit.
 NEEDLESS = {"na.action", "method", "control", "start", "etastart", "mustart", "optimizer", "trace", "verbose", "maxit"}
 NEEDLESS |= {"x", "y", "qr", "model", "epsilon", "contrasts", "singular.ok"}
-# The refusal of a function that the formula language has nothing like: a user's own, or a package's.
-FOREIGN_FUNCTION = "Add its result to the data, as a column."
+# It serves only NCV, and R is asked for REML.
+NEEDLESS |= {"nei"}
 
 
 class NoEquivalent(Exception):
@@ -143,33 +145,59 @@ def outcome(call):
     return "differs", f"In {sizes}. Findings: {', '.join(findings) or 'none'}."
 
 
-def is_of_another_kind(call, reason):
-    """Whether it asks for a family or link that is not offered, several targets or predictors, or foreign code."""
-    asked, answer = family_of(call), call["answer"]
-    family = OFFERED.get(asked["family"])
-    if family is None or (asked["link"] and asked["link"] not in family.links):
-        return True
-    has_several = call["formula"].startswith("list(") or (
-        call["fitter"] == "lm" and len(answer["fitted"]) >= 2 * answer["rows"]
-    )
-    return has_several or FOREIGN_FUNCTION in reason
+def why_not_statable(call):
+    """Why no request can state the call, or None. It reads the call alone, and never what became of it here.
+
+    A basis, an option or a link that is not offered is no such reason, even if its value is an object of R's.
+    """
+    family = OFFERED.get(family_of(call)["family"])
+    targets = 2 if family and family.name in BINOMIALS else 1
+    reasons = {
+        "a family that is not offered": family is None,
+        "several targets or linear predictors": call["targets"] > targets or call["formula"].startswith("list("),
+        "a function of the example or of a foreign package": call["foreign"],
+        "variables that are not columns of one table": call["others"],
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
+
+
+def judged(call):
+    result, reason = outcome(call)
+    if result != "agrees":
+        print(call["page"], call["call"], result, reason, sep=" | ", flush=True)
+    return {
+        "page": call["page"],
+        "fitter": call["fitter"],
+        "result": result,
+        "not_statable": why_not_statable(call),
+        "rewritten": call["rewritten"],
+        "reason": reason[:120],
+    }
+
+
+def tally(entries):
+    return {"calls": len(entries)} | Counter(entry["result"] for entry in entries)
 
 
 def main(path):
     if not Path(path).exists():
         subprocess.run(["Rscript", Path(__file__).with_name("extract.R"), path], check=True)
-    counts, others = {}, []
-    for call in map(json.loads, Path(path).read_text().splitlines()):
-        result, reason = outcome(call)
-        counts.setdefault(call["fitter"], Counter())[result] += 1
-        if result != "agrees":
-            is_other = is_of_another_kind(call, reason)
-            counts[call["fitter"]]["of another kind"] += is_other
-            entry = {"page": call["page"], "fitter": call["fitter"], "result": result, "of_another_kind": is_other}
-            others.append(entry | {"reason": reason[:120]})
-            print(call["page"], call["call"], result, reason, sep=" | ", flush=True)
-    counts["all"] = sum(counts.values(), Counter())
+    entries = [judged(json.loads(line)) for line in Path(path).read_text().splitlines()]
+
+    def by_fitter(entries):
+        found = {name: tally([entry for entry in entries if entry["fitter"] == name]) for name in FITTERS}
+        return found | {"all": tally(entries)}
+
+    reasons = sorted({entry["not_statable"] for entry in entries} - {None})
+    counts = {
+        "all": by_fitter(entries),
+        "statable": by_fitter([entry for entry in entries if not entry["not_statable"]]),
+        "not_statable": {why: tally([entry for entry in entries if entry["not_statable"] == why]) for why in reasons},
+        "rewritten": {kind: tally([entry for entry in entries if kind in entry["rewritten"]]) for kind in REWRITINGS}
+        | {"any": tally([entry for entry in entries if entry["rewritten"]])},
+    }
     print(json.dumps(counts))
+    others = [entry for entry in entries if entry["result"] != "agrees"]
     RESULTS.write_text(json.dumps({"counts": counts, "not_agreeing": others}, indent=1, ensure_ascii=False) + "\n")
 
 

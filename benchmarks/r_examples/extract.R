@@ -8,6 +8,12 @@
 
 SECONDS <- 15
 FITTERS <- c(lm = "stats", glm = "stats", gam = "mgcv", lmer = "lme4")
+SMOOTHS <- c("s", "te", "ti", "t2")
+# Any other function is the example's own, or a foreign package's.
+NATIVE <- unlist(lapply(c("base", "stats", "splines", "mgcv", "lme4"), getNamespaceExports))
+# A constant with more values than this is data, and nobody would write it out.
+SHORT <- 20
+DIGITS <- c("digits17", "niceNames")
 # These only draw or print, and are most of an example's time.
 SKIPPED <- "^(plot|vis[.]gam|gam[.]check|qq[.]gam|persp|contour|image|lines|points|print|summary|anova|xyplot|dotplot)$"
 NETWORKED <- "(https?|ftp)://|download|getSymbols|get[.]hist[.]quote|make[A-Za-z]*[cC]luster|multisession|registerDo"
@@ -31,18 +37,69 @@ column_of <- function(values) {
   list(values = I(as.vector(unclass(values))))
 }
 
-# The variables that are one value for each row. Any other is in the workspace, and no column of a table.
-table_of <- function(call, formula, frame) {
+name_of <- function(code) if (is.call(code)) gsub(".*::|`", "", text_of(code[[1]])) else ""
+is_column <- function(value, rows) is.atomic(value) && length(value) == rows && NCOL(value) == 1
+is_constant <- function(value) {
+  is_plain <- function(own) is.atomic(own) && is.vector(own)
+  (is_plain(value) || (is.vector(value, "list") && all(vapply(value, is_plain, NA)))) && length(unlist(value)) <= SHORT
+}
+
+# The formula and the arguments as "Coming from R" has a user write them, with the columns that they read. A short
+# constant becomes its value, `d$x` a column's name, and a matrix that is a target or a term one column for each.
+stated <- function(call, formula, written, frame) {
   data <- eval(call$data, frame)
   if (is.matrix(data) || (is.object(data) && !is.data.frame(data))) data <- as.data.frame(data)
   value_of <- function(code) tryCatch(eval(code, data, environment(formula)), error = function(error) NULL)
-  names <- unique(c(if ("." %in% all.vars(formula)) names(data), all.vars(formula),
-                    unlist(lapply(as.list(call)[c("weights", "subset", "offset")], all.vars))))
-  values <- lapply(setNames(nm = setdiff(names, ".")), function(name) value_of(as.name(name)))
-  rows <- NROW(value_of(formula[[2]]))
-  is_column <- vapply(values, function(own) is.atomic(own) && length(own) == rows && NCOL(own) == 1, NA)
-  others <- setdiff(names(values)[!is_column], c("pi", "T", "F"))
-  list(columns = lapply(values[is_column], column_of), others = I(others))
+  target <- value_of(formula[[2]])
+  columns <- list()
+  others <- foreign <- rewritten <- character()
+  as_column <- function(name, value) {
+    columns[[name]] <<- column_of(value)
+    as.name(name)
+  }
+  noted <- function(kind, code) {
+    rewritten <<- union(rewritten, kind)
+    code
+  }
+  # `place` is "target", "term", "calculation", or "option" for what is no variable of the model, such as `k`.
+  variable <- function(code, place) {
+    name <- if (is.name(code)) as.character(code) else text_of(code)
+    value <- value_of(code)
+    if (place != "option" && is_column(value, NROW(target))) {
+      return(noted(if (is.call(code)) "column", as_column(name, value)))
+    }
+    if (name %in% c("", ".", "pi", "T", "F")) return(code)
+    if (is_constant(value)) return(noted("constant", str2lang(deparse1(if (is.list(value)) value else unname(value), control = DIGITS))))
+    if (place %in% c("target", "term") && is.matrix(value) && nrow(value) == NROW(target)) {
+      parts <- lapply(seq_len(ncol(value)), function(at) as_column(paste0(name, ".", at), value[, at]))
+      if (place == "target") return(noted("matrix", as.call(c(quote(cbind), parts))))
+      return(noted("matrix", str2lang(paste0("(", paste(vapply(parts, text_of, ""), collapse = " + "), ")"))))
+    }
+    if (place != "option") others <<- union(others, name)
+    code
+  }
+  walk <- function(code, place) {
+    name <- name_of(code)
+    if (is.name(code) || name %in% c("$", "[", "[[")) return(variable(code, place))
+    if (!is.call(code)) return(code)
+    if (!name %in% NATIVE && exists(name, environment(formula), mode = "function")) foreign <<- union(foreign, name)
+    keywords <- if (is.null(names(code))) character(length(code)) else names(code)
+    for (at in seq_along(code)[-1]) {
+      inner <- if (name == "~") c("target", "term")[at - 1 + (length(code) == 2)]
+               else if (place == "option" || (name %in% SMOOTHS && !keywords[at] %in% c("", "by"))) "option"
+               else if (place == "term" && name %in% c("+", "-", "*", ":", "/", "^", "(")) "term"
+               else "calculation"
+      if (nzchar(text_of(code[[at]]))) code[at] <- list(walk(code[[at]], inner))
+    }
+    code
+  }
+  if ("." %in% all.vars(formula)) for (name in names(data)) variable(as.name(name), "calculation")
+  text <- text_of(if (is.call(written)) walk(as.call(as.list(written)), "term") else written)
+  rest <- as.list(call)[setdiff(names(call), c("", "formula", "data", "family"))]
+  for (name in intersect(names(rest), c("weights", "subset", "offset"))) rest[name] <- list(walk(rest[[name]], "calculation"))
+  for (name in intersect(names(rest), c("knots", "sp", "gamma"))) rest[name] <- list(walk(rest[[name]], "option"))
+  list(formula = text, arguments = lapply(rest, text_of), targets = NCOL(target), columns = columns, others = I(others),
+       foreign = I(foreign), rewritten = I(rewritten))
 }
 
 answer_of <- function(fitter, fit) {
@@ -66,18 +123,21 @@ answer_of <- function(fitter, fit) {
 record <- function(fitter, written, call, fit, frame, page) {
   formula <- if (fitter == "gam" && is.list(fit$formula)) fit$formula[[1]] else as.formula(eval(call$formula, frame), frame)
   if (is.null(environment(formula))) environment(formula) <- frame
-  rest <- as.list(call)[setdiff(names(call), c("", "formula", "data", "family"))]
-  family <- if (fitter == "lm") gaussian() else family(fit)
-  entry <- c(
-    list(fitter = fitter, formula = text_of(eval(call$formula, frame)), family = family$family, link = I(c(family$link, "")),
-         variance = family$varfun,
-         family_call = text_of(call$family), arguments = lapply(rest, text_of)),
-    table_of(call, formula, frame)
-  )
+  given <- eval(call$formula, frame)
+  rest <- lapply(as.list(call)[setdiff(names(call), c("", "formula", "data", "family"))], text_of)
   json <- function(value) jsonlite::toJSON(value, auto_unbox = TRUE, digits = I(17), na = "null", null = "null")
-  key <- paste(entry$formula, entry$family_call, json(entry$arguments), nobs(fit), signif(sum(fitted(fit), na.rm = TRUE), 8))
+  key <- paste(text_of(given), text_of(call$family), json(rest), nobs(fit), signif(sum(fitted(fit), na.rm = TRUE), 8))
   if (!is.null(seen[[key]])) return()
   seen[[key]] <- TRUE
+  # A function that makes a formula may make another one outside the call, as fixest's xpd() does.
+  if (!name_of(call$formula) %in% c("", "~") && fitter %in% c("lm", "glm")) given <- formula <- formula(fit)
+  if (is.character(given)) given <- formula
+  family <- if (fitter == "lm") gaussian() else family(fit)
+  entry <- c(
+    list(fitter = fitter, family = family$family, link = I(c(family$link, "")), variance = family$varfun,
+         family_call = text_of(call$family)),
+    stated(call, formula, given, frame)
+  )
   writeLines(json(c(list(page = page, call = written), entry, list(answer = answer_of(fitter, fit)))), output)
   flush(output)
 }
