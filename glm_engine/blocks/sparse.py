@@ -26,20 +26,14 @@ class Entries(NamedTuple):
 def times(rows: SparseRows, theta: Array) -> Array:
     """θ Xᵀ for θ of shape k × columns. It is quickest where θ lies column by column."""
     eta = np.zeros((len(rows), len(theta)))
-    if len(theta) == 1:
-        _times_one(Entries.of(rows), np.ascontiguousarray(theta[0]), eta[:, 0])
-    else:
-        _times_several(Entries.of(rows), np.ascontiguousarray(theta.T), eta)
+    _times(Entries.of(rows), np.ascontiguousarray(theta.T), eta)
     return np.ascontiguousarray(eta.T)
 
 
 def add_transposed(rows: SparseRows, residuals: Array, total: Array) -> None:
     """total += r X, for r of shape k × rows."""
     sums = total.T if total.T.flags.c_contiguous else np.zeros(total.T.shape)
-    if len(total) == 1:
-        _add_transposed_one(Entries.of(rows), np.array(residuals[0]), sums[:, 0])
-    else:
-        _add_transposed_several(Entries.of(rows), np.array(residuals.T, order="C"), sums)
+    _add_transposed(Entries.of(rows), np.array(residuals.T, order="C"), sums)
     if not total.T.flags.c_contiguous:
         total += sums.T
 
@@ -58,34 +52,40 @@ def add_multiple(matrix: Any, row: int, multiple: float, total: Array) -> None:
         total[matrix.indices[entry]] += multiple * matrix.values[entry]
 
 
+@inlined
+def add_row_sums(matrix: Any, row: int, theta: Array, sums: Array) -> None:
+    """`row_sum` for each predictor. One alone is summed in a register, which is twice as quick."""
+    if len(sums) == 1:
+        sums[0] += row_sum(matrix, row, theta.reshape(len(theta)))
+        return
+    for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+        value, column = matrix.values[entry], matrix.indices[entry]
+        for k in range(np.uint64(len(sums))):
+            sums[k] += value * theta[column, k]
+
+
+@inlined
+def add_multiples(matrix: Any, row: int, multiples: Array, total: Array) -> None:
+    """`add_multiple` for each predictor."""
+    if len(multiples) == 1:
+        add_multiple(matrix, row, multiples[0], total.reshape(len(total)))
+        return
+    for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+        value, column = matrix.values[entry], matrix.indices[entry]
+        for k in range(np.uint64(len(multiples))):
+            total[column, k] += value * multiples[k]
+
+
 @kernel
-def _times_one(matrix: Entries, theta: Array, eta: Array) -> None:
+def _times(matrix: Entries, theta: Array, eta: Array) -> None:
     for row in range(len(eta)):
-        eta[row] = row_sum(matrix, row, theta)
+        add_row_sums(matrix, row, theta, eta[row])
 
 
 @kernel
-def _add_transposed_one(matrix: Entries, residual: Array, total: Array) -> None:
-    for row in range(len(residual)):
-        add_multiple(matrix, row, residual[row], total)
-
-
-@kernel
-def _times_several(matrix: Entries, theta: Array, eta: Array) -> None:
-    for row in range(len(eta)):
-        for entry in range(matrix.starts[row], matrix.starts[row + 1]):
-            value, column = matrix.values[entry], matrix.indices[entry]
-            for k in range(np.uint64(eta.shape[1])):
-                eta[row, k] += value * theta[column, k]
-
-
-@kernel
-def _add_transposed_several(matrix: Entries, residuals: Array, total: Array) -> None:
+def _add_transposed(matrix: Entries, residuals: Array, total: Array) -> None:
     for row in range(len(residuals)):
-        for entry in range(matrix.starts[row], matrix.starts[row + 1]):
-            value, column = matrix.values[entry], matrix.indices[entry]
-            for k in range(np.uint64(residuals.shape[1])):
-                total[column, k] += value * residuals[row, k]
+        add_multiples(matrix, row, residuals[row], total)
 
 
 @kernel

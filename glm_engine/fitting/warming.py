@@ -44,6 +44,8 @@ def _with_sparse_columns() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     for family, classes in (("bernoulli", 2), ("softmax", 3)):
         for l1_ratio in (0, 1):
             yield matrix, y % classes, {"family": family, "penalty": {"alpha": 0.01, "l1_ratio": l1_ratio}}
+    long_rows = sparse.csr_array(np.random.default_rng(0).poisson(0.5, (60, 250)))
+    yield long_rows, y % 2, {"family": "bernoulli", "penalty": {"alpha": 0.5}}
     for family in ("perceptron", "bernoulli"):
         yield matrix[:, :9], y % 2, {"family": family, "solver": {"method": "sgd", "learning_rate": 0.1, "epochs": 1}}
 

@@ -11,6 +11,7 @@ from glm_engine.blocks import sparse
 from glm_engine.blocks.block import Block
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import InMemory
+from glm_engine.families.base import Family, Predictors, Response
 from glm_engine.solvers.problem import Problem, predictors
 
 
@@ -18,6 +19,16 @@ class Curved(NamedTuple):
     block: Block
     curvature: Array
     """Predictors × predictors × rows, with the rows' weights."""
+
+
+def curved_upward(family: Family, y: Response, eta: Predictors) -> tuple[Array, Array]:
+    """The rows' slopes, and curvatures that are never negative."""
+    found = family.derive(y, eta, "observed" if len(eta) == 1 else "expected")
+    if len(eta) == 1 and found.diagonal.min() < 0:
+        # Far from the optimum the observed curvature need not be positive. The expected one always is.
+        found = family.derive(y, eta, "expected")
+    assert found.curvature is not None
+    return found.slope, found.curvature
 
 
 class Vectors:
@@ -53,12 +64,7 @@ class HessianProducts:
         family, coefficients = problem.family, problem.coefficients(theta)
 
         def curved(block: Block) -> Curved:
-            eta = predictors(family, coefficients, block)
-            curvature = family.derive(block.y, eta, "observed" if len(eta) == 1 else "expected").curvature
-            assert curvature is not None
-            if len(eta) == 1 and curvature.min() < 0:
-                # Far from the optimum the observed curvature need not be positive. The expected one always is.
-                curvature = family.derive(block.y, eta, "expected").curvature
+            _, curvature = curved_upward(family, block.y, predictors(family, coefficients, block))
             return Curved(block, curvature * block.weight)
 
         self.vectors, self.parts = vectors, InMemory(problem.rows.blocks.collect(curved))

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from glm_engine.data.columns import Array
+from glm_engine.solvers.dual import dual_start, suits_dual
 from glm_engine.solvers.gradient import batch_steps, row_steps
 from glm_engine.solvers.hessian_free import HessianFree
 from glm_engine.solvers.newton import Solution, newton
@@ -69,6 +70,8 @@ def _descend(problem: Problem, point: Point, control: Control, is_fresh: bool) -
 def _without_hessian(problem: Problem, point: Point, control: Control) -> Solution:
     """Among nearly equal columns a weak lasso crawls. The Hessian of those that it has kept then finishes the job."""
     model, left = HessianFree(problem, control), control.iterations - _LASSO_ITERATIONS
+    if suits_dual(problem, point):
+        point = dual_start(problem, point, control)
     if left <= 0 or not problem.strengths.lasso.any():
         return newton(problem, point, control, model)
     found = newton(problem, point, replace(control, iterations=_LASSO_ITERATIONS), model)

@@ -9,7 +9,9 @@ import pytest
 from scipy import sparse
 
 from glm_engine import Files, InputError, Limits, Model, Spec, Table, fit, to_onnx, to_sql, train, update
-from glm_engine.solvers import hessian_free
+from glm_engine.solvers import dual, hessian_free
+from glm_engine.solvers.newton import newton
+from glm_engine.solvers.stopping import Control
 from tests.engine.samples import FAMILIES, column, findings, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::glm_engine.FitWarning")
@@ -71,6 +73,44 @@ def test_every_family_and_penalty_without_the_hessian(family, penalty, steps):
 def test_more_columns_than_rows(penalty, more, monkeypatch):
     monkeypatch.setattr("glm_engine.blocks.sparse_rows._THREAD_ENTRIES", 0)
     assert_alike(both_forms(columns=700, rows=60, others=()), 1e-5, penalty=penalty, **more)
+
+
+@pytest.fixture
+def starts(monkeypatch):
+    """A ridge of any strength starts from its dual. Holds how many Newton steps each start then saved."""
+    saved = []
+
+    def counted(problem, point, control):
+        start, iterations = dual.dual_start(problem, point, control), []
+        for first in point, start:
+            newton(problem, first, own := Control(), hessian_free.HessianFree(problem, own))
+            iterations.append(len(own.losses))
+        saved.append(iterations[0] - iterations[1])
+        return start
+
+    monkeypatch.setattr(dual, "_LEAST_PULL", 0)
+    monkeypatch.setattr(dual, "_MOST_PULL", np.inf)
+    monkeypatch.setattr(dual, "_CURVATURES_AT_ONCE", 50)
+    monkeypatch.setattr("glm_engine.solvers.solve.dual_start", counted)
+    return saved
+
+
+@pytest.mark.parametrize("more", [{}, {"intercept": False}], ids=["intercept", "none"])
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "binomial", "poisson", "gamma", "tweedie", "softmax"])
+def test_a_start_from_the_dual_saves_steps_and_changes_nothing(family, more, starts, monkeypatch):
+    monkeypatch.setattr("glm_engine.blocks.sparse_rows._THREAD_ENTRIES", 0)
+    assert_alike(both_forms(family, columns=300, rows=40), 1e-5, penalty={"alpha": 5}, **more)
+    assert min(starts) > 0
+
+
+@pytest.mark.parametrize("more", [{"offset": "b"}, {"link": "identity"}, {"link": "sqrt"}])
+@pytest.mark.parametrize("alpha", [0.05, 5])
+def test_a_start_from_the_dual_may_fail_and_change_nothing(alpha, more, starts):
+    forms = both_forms("poisson", columns=300, rows=40)
+    for data, spec in forms:
+        data[spec["target"]] = data[spec["target"]] + 1
+    assert_alike(forms, 1e-5, penalty={"alpha": alpha}, **more)
+    assert starts
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
