@@ -75,7 +75,7 @@ seen["predict_v1"] = call("predict_v1", body=models.V1Request.from_dict({"instan
 for route in ("margins", "residuals", "drift", "predict_file"):
     call(route, body=file(csv))
 call("compare", body=models.ComparisonRequest.from_dict({"models": [NAME, NAME], "dataset": dataset}))
-call("comparison_page", models=[NAME, NAME], dataset=dataset)
+call("comparison_page", models=f"{NAME},{NAME}", dataset=dataset)
 call("combine", body=models.Combining(product=[NAME], loading=1.1))
 job = call("score", body=models.Scoring(dataset=dataset), wait=180)
 call("get_job", id=job.id)
