@@ -33,7 +33,7 @@ QUASI = {"constant": "gaussian", "mu": "quasipoisson", "mu(1-mu)": "quasibinomia
 WHOLE_POWERS = {0: "gaussian", 1: "quasipoisson", 2: "gamma", 3: "inverse_gaussian"}
 LINKS = {"1/mu^2": "inverse_squared", "mu^0": "log", "mu^1": "identity"}
 # An entry of gam's `knots`, which moves into that column's smooth.
-KNOTS = r"(\w+) = ((?:c|seq)\([^()]*\))"
+KNOTS = r"(\w+) = (c\([^()]*\))"
 # These change how R gets to a fit or what it keeps of it, and not the fit.
 NEEDLESS = {"na.action", "method", "control", "start", "etastart", "mustart", "optimizer", "trace", "verbose", "maxit"}
 NEEDLESS |= {"x", "y", "qr", "model", "epsilon", "contrasts", "singular.ok"}

@@ -13,7 +13,6 @@ SMOOTHS <- c("s", "te", "ti", "t2")
 NATIVE <- unlist(lapply(c("base", "stats", "splines", "mgcv", "lme4"), getNamespaceExports))
 # A constant with more values than this is data, and nobody would write it out.
 SHORT <- 20
-DIGITS <- c("digits17", "niceNames")
 # These only draw or print, and are most of an example's time.
 SKIPPED <- "^(plot|vis[.]gam|gam[.]check|qq[.]gam|persp|contour|image|lines|points|print|summary|anova|xyplot|dotplot)$"
 NETWORKED <- "(https?|ftp)://|download|getSymbols|get[.]hist[.]quote|make[A-Za-z]*[cC]luster|multisession|registerDo"
@@ -43,6 +42,7 @@ is_constant <- function(value) {
   is_plain <- function(own) is.atomic(own) && is.vector(own)
   (is_plain(value) || (is.vector(value, "list") && all(vapply(value, is_plain, NA)))) && length(unlist(value)) <= SHORT
 }
+spelt <- function(value) str2lang(deparse1(if (is.list(value)) value else unname(value), control = "niceNames"))
 
 # The formula and the arguments as "Coming from R" has a user write them, with the columns that they read. A short
 # constant becomes its value, `d$x` a column's name, and a matrix that is a target or a term one column for each.
@@ -69,7 +69,7 @@ stated <- function(call, formula, written, frame) {
       return(noted(if (is.call(code)) "column", as_column(name, value)))
     }
     if (name %in% c("", ".", "pi", "T", "F")) return(code)
-    if (is_constant(value)) return(noted("constant", str2lang(deparse1(if (is.list(value)) value else unname(value), control = DIGITS))))
+    if (is_constant(value)) return(noted("constant", spelt(value)))
     if (place %in% c("target", "term") && is.matrix(value) && nrow(value) == NROW(target)) {
       parts <- lapply(seq_len(ncol(value)), function(at) as_column(paste0(name, ".", at), value[, at]))
       if (place == "target") return(noted("matrix", as.call(c(quote(cbind), parts))))
@@ -97,7 +97,10 @@ stated <- function(call, formula, written, frame) {
   text <- text_of(if (is.call(written)) walk(as.call(as.list(written)), "term") else written)
   rest <- as.list(call)[setdiff(names(call), c("", "formula", "data", "family"))]
   for (name in intersect(names(rest), c("weights", "subset", "offset"))) rest[name] <- list(walk(rest[[name]], "calculation"))
-  for (name in intersect(names(rest), c("knots", "sp", "gamma"))) rest[name] <- list(walk(rest[[name]], "option"))
+  if (!is.null(rest$gamma)) rest$gamma <- walk(rest$gamma, "option")
+  if (is.list(knots <- eval(rest$knots, frame)) && all(vapply(knots, is_constant, NA))) {
+    rest$knots <- noted(if (length(all.vars(rest$knots))) "constant", spelt(lapply(knots, as.numeric)))
+  }
   list(formula = text, arguments = lapply(rest, text_of), targets = NCOL(target), columns = columns, others = I(others),
        foreign = I(foreign), rewritten = I(rewritten))
 }
