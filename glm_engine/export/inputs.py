@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce, wraps
+from operator import add, mul
 from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
@@ -17,6 +18,7 @@ from glm_engine.export.nodes import (
     LabelColumn,
     Node,
     NumberColumn,
+    Operand,
     call,
     cases,
     node,
@@ -25,13 +27,11 @@ from glm_engine.export.nodes import (
 from glm_engine.formula.expression import CELLS, Expression, Recoding
 from glm_engine.model.file import ModelFile
 from glm_engine.terms.levels import LevelIndex
-from glm_engine.terms.surfaces import ThinPlate
+from glm_engine.terms.surfaces import Radial
 from glm_engine.terms.variables import Factor, Group, Number, Slopes, Surface, Variable
 
 V = TypeVar("V", bound=Variable)
 T = TypeVar("T")
-# Added to a squared distance, it makes r² log r² come out as 0 at a knot.
-_TINY = 1e-300
 
 
 class Pieces(NamedTuple):
@@ -101,19 +101,32 @@ class Inputs:
 
     @_once
     def columns(self, variable: Variable) -> list[Node]:
-        """A factor's are its indicators. A thin plate's are those to which its `weights` apply."""
+        """A factor's are its indicators."""
         match variable:
             case Number(basis=None):
                 return [self.value(variable)]
             case Number():
                 piece, local, polynomials = self.pieces(variable)
                 return [piecewise([piece], local, own) for own in np.moveaxis(polynomials, -1, 0)]
-            case Surface(basis=ThinPlate() as plate):
-                return _thin_plate_columns(plate, *map(self.value, variable.leaves))
+            case Surface(basis=Radial() as basis):
+                terms = self.radial_terms(variable)
+                return [Node("dot", tuple(terms), own) for own in np.transpose(basis.weights).tolist()]
             case Slopes():
                 products = ([self.columns(part)[first:] for part, first in own] for own in variable.coded_products)
                 return [node(1)] * variable.intercept + [x for own in products for x in reduce(_products, own)]
         return [lookup([self.key(variable)], indicator) for indicator in np.eye(variable.size)]
+
+    @_once
+    def radial_terms(self, surface: Surface) -> list[Node]:
+        """Those to which the `weights` of its basis apply."""
+        basis = surface.basis
+        assert isinstance(basis, Radial)
+        places = [self.value(leaf) - origin for leaf, origin in zip(surface.leaves, basis.origin, strict=True)]
+        terms = [reduce(mul, (places[at] for at in own)) if own else node(1) for own in basis.monomials]
+        for knot in zip(*basis.knots, strict=True):
+            ways = [place - along for place, along in zip(places, knot, strict=True)]
+            terms.append(basis.kernel.at(reduce(add, (way * way for way in ways)), _applied_to))
+        return terms
 
     @_once
     def key(self, variable: Variable) -> Node:
@@ -213,14 +226,8 @@ def _products(faster: list[Node], slower: list[Node]) -> list[Node]:
     return [one * two for two in slower for one in faster]
 
 
-def _thin_plate_columns(plate: ThinPlate, x: Node, z: Node) -> list[Node]:
-    x, z = x - plate.origin[0], z - plate.origin[1]
-    columns = [node(1), x, z]
-    for knot in zip(*plate.knots, strict=True):
-        across, up = x - knot[0], z - knot[1]
-        square = across * across + up * up
-        columns.append(square * call("log", square + _TINY))
-    return columns
+def _applied_to(name: str, *operands: Operand) -> Node:
+    return applied(name, list(map(node, operands)))
 
 
 def _levels(factor: Factor) -> LabelColumn:

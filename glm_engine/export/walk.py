@@ -9,7 +9,7 @@ from glm_engine.export.inputs import Inputs, lookup, piecewise
 from glm_engine.export.nodes import LARGEST, Node, call, cases, largest, node
 from glm_engine.export.responses import response
 from glm_engine.model.file import ModelFile
-from glm_engine.terms.surfaces import Tensor, ThinPlate
+from glm_engine.terms.surfaces import Radial, Tensor
 from glm_engine.terms.variables import Number, Surface, Variable
 
 MAX_NUMBERS = 500_000
@@ -81,12 +81,17 @@ class _Terms:
                 keys = self._keys(placed, table[..., 0].size * polynomials[..., 0].size)
                 return piecewise([*keys, piece], local, np.tensordot(table, polynomials, (-1, -1)))
             case [*rest, Surface(basis=Tensor() as tensor) as surface]:
-                return self._tensor(placed, [*rest], list(surface.leaves), tensor, table)
-            case [*_, Surface(basis=ThinPlate() as plate)]:
-                table = np.tensordot(table, plate.weights, (-1, -1))
+                return self._tensor(placed, [*rest], [*surface.margins], tensor, table)
+            case [Surface(basis=Radial() as radial) as surface]:
+                by_term = np.tensordot(table, radial.weights, (-1, -1))
+                return self._sum(placed, [], by_term, self._inputs.radial_terms(surface))
         *others, last = numbers
-        columns = enumerate(self._inputs.columns(last))
-        return call("+", *(self._effect(placed, others, table[..., at]) * column for at, column in columns))
+        return self._sum(placed, others, table, self._inputs.columns(last))
+
+    def _sum(self, placed: Placed, others: list[Variable], table: Array, columns: list[Node]) -> Node:
+        """Over the table's last axis, which belongs to these columns."""
+        parts = (self._effect(placed, others, table[..., at]) * column for at, column in enumerate(columns))
+        return call("+", *parts)
 
     def _tensor(
         self, placed: Placed, rest: list[Variable], margins: list[Variable], tensor: Tensor, table: Array

@@ -57,7 +57,7 @@ def read_function(tokens: Tokens) -> Special:
             if keyword == "by" and tokens.next_is_call("ordered", "as.ordered"):
                 hint = ' For one level\'s difference from s(x), write by=I(g == "b").'
                 raise tokens.error("every level of `by` has a curve here, the first too, so write by=g", hint=hint)
-            arguments[keyword] = read_call(tokens) if keyword == "by" else _value(tokens)
+            arguments[keyword] = read_call(tokens) if keyword == "by" else _argument(tokens, keyword)
     tokens.expect(")")
     if not numbers:
         raise tokens.error(f"{function}() needs a column", back=1)
@@ -107,11 +107,24 @@ def _even_steps(tokens: Tokens) -> list[float]:
     return [start + (stop - start) * at / (count - 1) for at in range(count - 1)] + [stop]
 
 
+def _argument(tokens: Tokens, keyword: str) -> Any:
+    if keyword == "xt":
+        raise tokens.error('there is no `xt`. Leave it out: "fs" and "sz" are made of thin plate splines', back=2)
+    if not (keyword == "m" and tokens.next_is_call("list")):
+        return _value(tokens)
+    # A tensor's m=list(c(2, 1), 2) has an entry for each margin.
+    tokens.at += 2
+    return tuple(tokens.several(lambda: _value(tokens), ")"))
+
+
 def _value(tokens: Tokens, may_be_list: bool = True) -> Any:
     if tokens.next.kind in ("text", "single"):
         return tokens.advance().text
     if tokens.next.text in TRUTHS:
         return TRUTHS[tokens.advance().text]
+    if tokens.next.text == "NA":
+        tokens.advance()
+        return None
     if may_be_list and tokens.next_is_call("seq"):
         return _even_steps(tokens)
     if tokens.next.kind == "name" and not tokens.next_is_call("c"):

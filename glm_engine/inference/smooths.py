@@ -18,7 +18,7 @@ from glm_engine.solvers.problem import predictors
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.smooth import Smooth
 from glm_engine.terms.smooth_bases import PLATE_KNOTS
-from glm_engine.terms.surfaces import ThinPlate
+from glm_engine.terms.surfaces import Radial, Tensor
 from glm_engine.terms.variables import Number, Surface
 
 # Along a curve, the residuals of about so many rows are summed in bands, so many for each column of the basis.
@@ -127,7 +127,8 @@ def _curves_beside_a_common_one(smooths: list[Placed], encoding: Encoding) -> It
 def _has_thinned_knots(component: Component, encoding: Encoding) -> bool:
     surface = encoding.variables[component.placed.numbers[0]]
     basis = surface.basis if isinstance(surface, Surface) else None
-    return isinstance(basis, ThinPlate) and len(basis.knots[0]) >= PLATE_KNOTS
+    parts = basis.margins if isinstance(basis, Tensor) else [basis]
+    return any(isinstance(part, Radial) and len(part.knots[0]) >= PLATE_KNOTS for part in parts)
 
 
 def _sign_of_small_basis(component: Component, freedom: Array, patterns: dict[str, bool]) -> str | None:

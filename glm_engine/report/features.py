@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from glm_engine.model.summary import TermTest
 from glm_engine.report.drawable import Drawable
 from glm_engine.report.time_parts import is_time_part
 from glm_engine.terms.basis import Basis
-from glm_engine.terms.surfaces import Tensor, ThinPlate
+from glm_engine.terms.surfaces import Radial, Tensor
 from glm_engine.terms.variables import Factor, Group, Number, Surface, Variable
 
 _MARGIN_PLACES = 5
@@ -114,9 +115,11 @@ def _at_knots(variable: Variable) -> Array:
     match variable:
         case Number(basis=Basis() as basis):
             return basis.evaluate(np.array(basis.origins))
-        case Surface(basis=ThinPlate() as plate):
-            return plate.evaluate(*np.add(plate.knots, np.c_[plate.origin]))
+        case Surface(basis=Radial() as radial):
+            return radial.evaluate(*np.add(radial.knots, np.c_[radial.origin]))
         case Surface(basis=Tensor() as tensor):
-            spans = (np.linspace(margin.origins[0], margin.origins[-1], _MARGIN_PLACES) for margin in tensor.margins)
-            return tensor.evaluate(*map(np.ravel, np.meshgrid(*spans)))
+            margins = map(_at_knots, reversed(variable.margins))
+            thinned = (own[:, np.linspace(0, own.shape[1] - 1, _MARGIN_PLACES, dtype=int)] for own in margins)
+            products = reduce(np.kron, thinned)
+            return products if tensor.means is None else products[1:] - np.c_[tensor.means]
     return np.eye(variable.size)

@@ -18,7 +18,6 @@ from glm_engine.model.file import ModelFile
 from glm_engine.tariff.axes import Axis, Leaf, axis_of, is_gap_mark, is_straight, kinks, with_leaves
 from glm_engine.tariff.grid import Levels, RowGrid, as_column
 from glm_engine.terms.levels import LevelIndex
-from glm_engine.terms.surfaces import ThinPlate
 from glm_engine.terms.variables import Factor, Group, Number, Surface, Variable
 
 MOST_ROWS = 250_000
@@ -65,7 +64,7 @@ class RatingFactor:
             variables = [self.file.encoding.variables[at] for at in placed.term.variables]
             along = [(own, leaf) for own in variables for leaf in own.leaves if axis_of(leaf) == axis]
             moving = [(own, leaf) for own, leaf in along if not is_gap_mark(leaf)]
-            if len(moving) > 1 or any(_is_plate(own) or not is_straight(leaf) for own, leaf in moving):
+            if len(moving) > 1 or any(_is_radial(own, leaf) or not is_straight(leaf) for own, leaf in moving):
                 return False
         return True
 
@@ -208,9 +207,9 @@ def rating_factors(file: ModelFile) -> list[RatingFactor]:
     return [RatingFactor(file, terms, _by_axis(file.encoding, terms)) for terms in alike.values()]
 
 
-def _is_plate(variable: Variable) -> bool:
-    """Its leaves have no bases of their own, and so look like straight lines."""
-    return isinstance(variable, Surface) and isinstance(variable.basis, ThinPlate)
+def _is_radial(variable: Variable, leaf: Leaf) -> bool:
+    """The leaves of a radial basis have no bases of their own, and so look like straight lines."""
+    return isinstance(variable, Surface) and isinstance(leaf, Number) and leaf.basis is None
 
 
 def _leaves(encoding: Encoding, placed: Placed) -> list[Leaf]:

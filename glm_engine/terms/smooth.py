@@ -11,9 +11,10 @@ from glm_engine.errors import InputError, quote
 from glm_engine.formula.specials import Special
 from glm_engine.spec import SmoothingOptions
 from glm_engine.terms.penalties import Diagonal, TermPenalty
-from glm_engine.terms.smooth_bases import Covariates, learn_curve, learn_plate, learn_tensor
+from glm_engine.terms.smooth_bases import Covariates, learn_basis
 from glm_engine.terms.smooth_options import Margin, margins_of
-from glm_engine.terms.surfaces import Tensor, ThinPlate
+from glm_engine.terms.surfaces import Radial, in_runs
+from glm_engine.terms.tensors import learn_tensor
 from glm_engine.terms.term import Learner, SpecialTerm
 from glm_engine.terms.variables import Factor, Number, Surface, Variable
 
@@ -50,8 +51,8 @@ class Smooth(SpecialTerm):
             margins = [margins[0]._replace(sets_flat_apart=True)]
         # Times a number, a smooth's level is no longer the intercept's, so it keeps its constant. So do random curves.
         is_centred = not (isinstance(by, Number) or is_random)
-        learn_basis = _curve if len(special.numbers) == 1 else _surface
-        variable, roughness, saturates = learn_basis(special, margins, learner, is_centred)
+        learn_variable = _of_one_basis if len(margins) == 1 else _of_tensor
+        variable, roughness, saturates = learn_variable(special, margins, learner, is_centred)
         return cls(
             variables=[learner.position(part) for part in (variable, by) if part],
             roughness=_penalties(special, roughness, asked.select).tolist(),
@@ -79,26 +80,29 @@ def _penalties(special: Special, roughness: Array, selects: bool) -> Array:
     return np.vstack([roughness, is_flat]) if selects and is_flat.any() else roughness
 
 
-def _curve(special: Special, margins: list[Margin], learner: Learner, is_centred: bool) -> tuple[Variable, Array, bool]:
-    (call,), (margin,) = special.numbers, margins
-    numbers = Covariates.of(learner.values([call]), learner.rows, special.name)
-    basis, roughness = learn_curve(numbers, margin, is_centred)
-    support = numbers.points[0].tolist() if numbers.count <= _MOST_SUPPORT else None
-    variable = Number(name=special.name, expression=call.expression, basis=basis, support=support)
+def _of_one_basis(
+    special: Special, margins: list[Margin], learner: Learner, is_centred: bool
+) -> tuple[Variable, Array, bool]:
+    (margin,), calculations = margins, [call.expression for call in special.numbers]
+    numbers = Covariates.of(learner.values(special.numbers), learner.rows, special.name)
+    basis, roughness = learn_basis(numbers, margin, margin.is_centred if special.function == "ti" else is_centred)
+    variable: Variable
+    if isinstance(basis, Radial):
+        variable = Surface(name=special.name, calculations=calculations, basis=basis)
+    else:
+        support = numbers.points[0].tolist() if numbers.count <= _MOST_SUPPORT else None
+        variable = Number(name=special.name, expression=calculations[0], basis=basis, support=support)
     return variable, roughness[None], numbers.size_for(margin) == numbers.count
 
 
-def _surface(
+def _of_tensor(
     special: Special, margins: list[Margin], learner: Learner, is_centred: bool
 ) -> tuple[Variable, Array, bool]:
-    basis: ThinPlate | Tensor
-    if special.function == "s":
-        numbers = Covariates.of(learner.values(special.numbers), learner.rows, special.name)
-        basis, roughness = learn_plate(numbers, margins[0], is_centred)
-        saturates = numbers.size_for(margins[0]) == numbers.count
-    else:
-        each = [Covariates.of(learner.values([call]), learner.rows, call.name) for call in special.numbers]
-        basis, roughness = learn_tensor(special, each, margins, learner, is_centred)
-        saturates = all(own.size_for(margin) == own.count for own, margin in zip(each, margins, strict=True))
+    each = [
+        Covariates.of(learner.values(calls), learner.rows, ", ".join(call.name for call in calls))
+        for calls in in_runs(special.numbers, [margin.form.arity for margin in margins])
+    ]
+    basis, roughness = learn_tensor(special, each, margins, learner, is_centred)
+    saturates = all(own.size_for(margin) == own.count for own, margin in zip(each, margins, strict=True))
     calculations = [call.expression for call in special.numbers]
     return Surface(name=special.name, calculations=calculations, basis=basis), roughness, saturates

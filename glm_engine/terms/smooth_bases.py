@@ -1,37 +1,27 @@
 """Learning a smooth's basis from the training rows: where its knots lie, and what centres it."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
-from itertools import product
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from glm_engine.data.columns import Array
 from glm_engine.data.shards import Shards
 from glm_engine.errors import InputError, quote
-from glm_engine.formula.specials import Special
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.distinct import Distinct
-from glm_engine.terms.penalised_splines import (
-    Spline,
-    Turning,
-    cyclic_spline,
-    linear_spline,
-    natural_spline,
-    p_spline,
-    thin_plate,
-)
-from glm_engine.terms.smooth_options import CYCLIC, P_SPLINES, Margin
-from glm_engine.terms.surfaces import Tensor, ThinPlate
-from glm_engine.terms.term import Learner
+from glm_engine.terms.penalised_splines import b_spline, cyclic_spline, natural_spline, radial_spline
+from glm_engine.terms.smooth_forms import B_SPLINES
+from glm_engine.terms.smooth_options import Margin
+from glm_engine.terms.surfaces import Radial, Tensor, monomials, polynomials
+from glm_engine.terms.turning import Spline, Turning
 
 # A thin plate basis is drawn from so many knots at most, or twice its size. More change it by far less than its error.
 _CURVE_KNOTS, PLATE_KNOTS = 200, 500
-# Two numbers whose correlation is this close to ±1 leave a thin plate no second direction.
+# If some mix of polynomials has so small a share of their squares at the knots, one follows from the others.
 _COLLINEAR = 1e-10
-# As in mgcv, a P-spline's knots reach this share of the range beyond the data.
-_P_SPLINE_SLACK = 0.001
+# As in mgcv, the knots of B-splines reach this share of the range beyond the data.
+_B_SPLINE_SLACK = 0.001
 # A smooth that is 0 more than so many ranges away is too nearly constant to be told from the intercept.
 _FARTHEST_ZERO = 1000
 _VALUES_AT_ONCE = 2**20
@@ -59,22 +49,27 @@ class Covariates:
     def count(self) -> int:
         return int(self.points.shape[1])
 
+    @property
+    def middle(self) -> Array:
+        """The numbers' means, which are a sample's if the distinct values are."""
+        return np.asarray(self.distinct.points @ (self.distinct.counts / self.distinct.counts.sum()))
+
     def size_for(self, margin: Margin) -> int:
         """The default size gives way to few distinct values. One that was asked for does not."""
-        needed = margin.size or margin.least_size
+        needed = margin.size or margin.form.least_size
         if self.count < needed:
-            is_enough = self.count >= margin.least_size
+            is_enough = self.count >= margin.form.least_size
             remedy = f"Set `k` to {self.count}." if is_enough else "Use the column as it is, or as a factor."
             raise InputError(f"{quote(self.name)} needs {needed} distinct values, but has {self.count}. {remedy}")
         return margin.size or min(margin.default_size, self.count)
 
-    def means(self, basis: Basis | ThinPlate, power: int = 1) -> Array:
+    def means(self, basis: Basis | Radial, power: int = 1) -> Array:
         if self.distinct.is_complete:
             return np.asarray(basis.evaluate(*self.distinct.points) ** power @ self.distinct.counts / self.rows)
-        return np.asarray(self.values.sum(partial(_column_sums, basis, power=power)) / self.rows)
+        return np.asarray(self.values.sum(partial(column_sums, basis, power=power)) / self.rows)
 
     def turning(self, margin: Margin, is_centred: bool) -> Turning:
-        def at_zero_point(basis: Basis | ThinPlate) -> Array:
+        def at_zero_point(basis: Basis | Radial) -> Array:
             return basis.evaluate(*np.array(margin.zero_point)[:, None])[:, 0]
 
         if margin.zero_point:
@@ -83,76 +78,78 @@ class Covariates:
                 raise InputError(f"In {quote(self.name)}, `pc` lies too far from the data. Choose a point among them.")
         centre = at_zero_point if margin.zero_point else self.means if is_centred else None
         # In mgcv, a cubic regression spline's coefficients are its values at the knots already.
-        needs_moments = margin.sets_flat_apart and margin.basis != "cr"
-        moments = (self.means, partial(self.means, power=2)) if needs_moments else None
-        return Turning(centre, moments, margin.shrinkage)
+        squares = partial(self.means, power=2) if margin.sets_flat_apart and margin.form.basis != "cr" else None
+        return Turning(centre, squares, margin.form.shrinkage, margin.form.drops_flat)
+
+    def require_within(self, low: float, high: float) -> None:
+        least, greatest = self.points[0, [0, -1]]
+        if not low <= least <= greatest <= high:
+            raise InputError(f"{quote(self.name)} runs from {least:g} to {greatest:g}. Widen `knots` to that.")
 
 
-def learn_curve(numbers: Covariates, margin: Margin, is_centred: bool) -> Spline:
-    points, size, turning = numbers.points[0], numbers.size_for(margin), numbers.turning(margin, is_centred)
-    if margin.knots and margin.basis != "cr":
-        if not margin.knots[0] <= points[0] <= points[-1] <= margin.knots[-1]:
-            raise InputError(f"{quote(numbers.name)} runs from {points[0]:g} to {points[-1]:g}. Widen `knots` to that.")
+def learn_basis(numbers: Covariates, margin: Margin, is_centred: bool) -> Spline:
+    form, size, turning = margin.form, numbers.size_for(margin), numbers.turning(margin, is_centred)
+    if form.arity > 1 or form.basis in ("ds", "gp"):
+        return _learn_radial(numbers, margin, size, turning)
+    if form.basis in B_SPLINES:
+        return b_spline(_b_spline_knots(numbers, margin, size), size, form, turning)
+    points = numbers.points[0]
+    if margin.knots and form.basis == "cc":
+        numbers.require_within(margin.knots[0], margin.knots[-1])
         points = np.union1d(points, margin.knots)
-    if margin.basis in P_SPLINES:
-        is_cyclic = margin.basis in CYCLIC
-        slack = 0 if is_cyclic else _P_SPLINE_SLACK * (points[-1] - points[0])
-        return p_spline(points[0] - slack, points[-1] + slack, size, margin.orders, is_cyclic, turning)
-    count = min(len(points), max(_CURVE_KNOTS, 2 * size)) if margin.basis == "tp" else size
+    count = min(len(points), max(_CURVE_KNOTS, 2 * size)) if form.basis == "tp" else size
     knots = points if count == len(points) else np.quantile(points, np.linspace(0, 1, count))
     if margin.knots and len(margin.knots) == size:
         knots = np.array(margin.knots)
-    if margin.basis == "cc":
+    if form.basis == "cc":
         return cyclic_spline(knots, turning)
-    return (linear_spline if margin.orders[0] == 1 else natural_spline)(knots, size, turning)
+    return natural_spline(knots, numbers.middle[0], size, form.order, turning)
 
 
-def learn_plate(numbers: Covariates, margin: Margin, is_centred: bool) -> tuple[ThinPlate, Array]:
-    """With its penalty's diagonal, as one row."""
-    size, points = numbers.size_for(margin), numbers.points
-    if not np.ptp(points, axis=1).all() or 1 - abs(np.corrcoef(points)[0, 1]) < _COLLINEAR:
-        raise InputError(f"The two numbers of {quote(numbers.name)} lie on one line. Smooth one of them.")
+def _b_spline_knots(numbers: Covariates, margin: Margin, size: int) -> Array:
+    """With those beyond both ends."""
+    given, degree = np.array(margin.knots or numbers.points[0, [0, -1]]), margin.form.degree
+    if len(given) == size + degree + 1:
+        numbers.require_within(given[degree], given[-1 - degree])
+        return given
+    low, high = given[[0, -1]]
+    numbers.require_within(low, high)
+    if margin.form.basis == "cp":
+        cycle = given if len(given) > 2 else np.linspace(low, high, size + 1)
+        return np.concatenate([cycle[-1 - degree : -1] - (high - low), cycle, cycle[1 : degree + 1] + (high - low)])
+    if len(given) == 4:  # The knots lie between the inner two, and one long interval reaches each of the outer.
+        knots = np.concatenate([[low], np.linspace(given[1], given[2], size - degree - 1), [high]])
+    else:
+        slack = _B_SPLINE_SLACK * (high - low)
+        knots = np.linspace(low - slack, high + slack, size - degree + 1)
+    beyond = np.arange(1, degree + 1) * np.diff(knots).mean()
+    return np.concatenate([knots[0] - beyond[::-1], knots, knots[-1] + beyond])
+
+
+def _learn_radial(numbers: Covariates, margin: Margin, size: int, turning: Turning) -> Spline:
     count = min(numbers.count, max(PLATE_KNOTS, 2 * size))
-    chosen = np.linspace(0, numbers.count - 1, count).round().astype(np.intp)
+    knots = numbers.points[:, np.linspace(0, numbers.count - 1, count).round().astype(np.intp)]
+    _require_spread(knots, margin.form.order, numbers.name)
     try:
-        basis, roughness = thin_plate(points[:, chosen], size, numbers.turning(margin, is_centred))
+        return radial_spline(knots, numbers.middle, size, margin.form, turning)
     except np.linalg.LinAlgError:
         problem = "measures distances in one unit, but its numbers are on scales too far apart for that"
         raise InputError(f"{quote(numbers.name)} {problem}. Use te().") from None
-    return basis, roughness[None]
 
 
-def learn_tensor(
-    special: Special, each: list[Covariates], margins: list[Margin], learner: Learner, is_centred: bool
-) -> tuple[Tensor, Array]:
-    """With its penalties' diagonals.
-
-    ti() centres its margins, which leaves the main effects out. te() and t2() leave out only the constant.
-    """
-    is_interaction = special.function == "ti"
-    splines = [learn_curve(numbers, margin, is_interaction) for numbers, margin in zip(each, margins, strict=True)]
-    basis = Tensor(margins=[spline.basis for spline in splines])
-    along_margins = [_along_margin(splines, at) for at in range(len(splines))]
-    roughness = np.array(_in_parts(splines) if special.function == "t2" else along_margins)
-    if is_interaction or not is_centred:
-        return basis, roughness
-    means = learner.values(special.numbers).sum(partial(_column_sums, basis)) / learner.rows
-    return Tensor(margins=basis.margins, means=means[1:].tolist()), roughness[:, 1:]
+def _require_spread(knots: Array, order: int, name: str) -> None:
+    """The knots must tell the polynomials apart, or nothing would determine those."""
+    spans = np.ptp(knots, axis=1, keepdims=True)
+    places = (knots - knots.mean(axis=1, keepdims=True)) / np.where(spans > 0, spans, 1)
+    for tried in range(2, order + 1):
+        flat = polynomials(places, monomials(len(knots), tried))
+        if np.linalg.cond(flat) ** 2 < 1 / _COLLINEAR:
+            continue
+        if tried > 2:
+            raise InputError(f"The numbers of {quote(name)} take too few values for its polynomials. Use te().")
+        raise InputError(f"The numbers of {quote(name)} lie on one line or plane. Smooth fewer of them.")
 
 
-def _along_margin(splines: list[Spline], at: int) -> Array:
-    """The roughness of each of the tensor's columns in one of its numbers."""
-    factors: list[Any] = [np.ones(len(spline.roughness)) for spline in splines]
-    factors[at] = splines[at].roughness
-    return np.asarray(reduce(np.kron, reversed(factors)))
-
-
-def _in_parts(splines: list[Spline]) -> list[Array]:
-    """t2() has a penalty for each choice of the margins' flat or rough columns, but none where all are flat."""
-    choices = product(*((1.0 * (spline.roughness == 0), spline.roughness) for spline in reversed(splines)))
-    return [reduce(np.kron, factors) for factors in choices][1:]
-
-
-def _column_sums(basis: Basis | ThinPlate | Tensor, values: Array, power: int = 1) -> Array:
+def column_sums(basis: Basis | Radial | Tensor, values: Array, power: int = 1) -> Array:
     parts = np.array_split(values, -(-values.shape[1] * basis.width // _VALUES_AT_ONCE), axis=1)
     return np.asarray(sum((basis.evaluate(*part) ** power).sum(axis=1) for part in parts))

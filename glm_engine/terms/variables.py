@@ -19,7 +19,7 @@ from glm_engine.terms.bands import Bands
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.calculation import FILL_IN, Reader, calculate, evaluate
 from glm_engine.terms.levels import UNSEEN, LevelIndex, level_name
-from glm_engine.terms.surfaces import Tensor, ThinPlate, row_tensor
+from glm_engine.terms.surfaces import Radial, Tensor, row_tensor
 
 INTERCEPT = "(intercept)"
 _USE_AVERAGE = 'To predict with the average effect, set `unseen` to "average".'
@@ -103,11 +103,11 @@ class Number(Variable):
 
 
 class Surface(Variable):
-    """A basis of several numbers."""
+    """A basis of several numbers, or a radial basis of one."""
 
     kind: Literal["surface"] = "surface"
     calculations: list[Expression]
-    basis: Tensor | ThinPlate = Field(discriminator="kind")
+    basis: Tensor | Radial = Field(discriminator="kind")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -124,11 +124,22 @@ class Surface(Variable):
         return self.basis.work
 
     @cached_property
+    def margins(self) -> "list[Number | Surface]":
+        """Those of a tensor, as variables of their own."""
+        assert isinstance(self.basis, Tensor)
+        return [
+            Surface(name=self.name, calculations=own, basis=margin)
+            if isinstance(margin, Radial)
+            else Number(name=self.name, expression=own[0], basis=margin)
+            for margin, own in self.basis.by_margin(self.calculations)
+        ]
+
+    @cached_property
     def leaves(self) -> "Sequence[Number | Factor]":
-        """With the margins' bases, if it has any."""
-        margins = self.basis.margins if isinstance(self.basis, Tensor) else [None] * self.basis.arity
-        pairs = zip(self.calculations, margins, strict=True)
-        return [Number(name=self.name, expression=expression, basis=margin) for expression, margin in pairs]
+        """With the bases of those margins that have one number."""
+        if isinstance(self.basis, Tensor):
+            return [leaf for margin in self.margins for leaf in margin.leaves]
+        return [Number(name=self.name, expression=expression) for expression in self.calculations]
 
     def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
         return self.basis.evaluate(*(calculate(self.name, own, table, read) for own in self.calculations))

@@ -11,7 +11,7 @@ from glm_engine.design.matrix import Design
 from glm_engine.formula.expression import Expression
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.calculation import evaluate, slope
-from glm_engine.terms.surfaces import Tensor, ThinPlate, row_tensor
+from glm_engine.terms.surfaces import Radial, row_tensor
 from glm_engine.terms.variables import Factor, Number, Slopes, Surface, Variable
 
 
@@ -63,12 +63,12 @@ class DesignSlope:
         return _product_rule(values, [self._of_variable(part) for part, _ in parts])
 
     def _of_surface(self, surface: Surface) -> Array:
-        numbers, inners = zip(*map(self._inner, surface.calculations), strict=True)
-        if not isinstance(basis := surface.basis, Tensor):
-            return _of_thin_plate(basis, np.array(numbers), np.array(inners))
-        margins = list(zip(basis.margins, numbers, inners, strict=True))
-        slopes = [_derivative(margin).evaluate(x) * inner for margin, x, inner in margins]
-        products = _product_rule([margin.evaluate(x) for margin, x, _ in margins], slopes)
+        basis = surface.basis
+        if isinstance(basis, Radial):
+            numbers, inners = zip(*map(self._inner, surface.calculations), strict=True)
+            return _of_radial(basis, np.array(numbers), np.array(inners))
+        values = [margin.encode(self.variables.table, self.variables.read) for margin in surface.margins]
+        products = _product_rule(values, list(map(self._of_variable, surface.margins)))
         return products if basis.means is None else products[1:]
 
     def _inner(self, expression: Expression) -> tuple[Array, Array]:
@@ -89,12 +89,13 @@ def _derivative(basis: Basis) -> Basis:
     return basis.replaced(coefficients=lowered.tolist())
 
 
-def _of_thin_plate(basis: ThinPlate, numbers: Array, inners: Array) -> Array:
-    """The gradient of r² log r² is 2 (log r² + 1) times the way from the knot."""
+def _of_radial(basis: Radial, numbers: Array, inners: Array) -> Array:
     weights, places = np.array(basis.weights), numbers - np.array(basis.origin)[:, None]
-    slopes = weights[1:3].T @ inners
-    for knot, weight in zip(np.transpose(basis.knots), weights[3:], strict=True):
+    slopes = np.zeros((basis.width, places.shape[1]))
+    for factors, weight in zip(basis.monomials[1:], weights[1:], strict=False):
+        slopes += np.outer(weight, _product_rule(list(places[factors, None]), list(inners[factors, None])))
+    for knot, weight in zip(np.transpose(basis.knots), weights[len(basis.monomials) :], strict=True):
         away = places - knot[:, None]
-        squares = np.maximum(np.square(away).sum(axis=0), 1e-300)
-        slopes += np.outer(weight, 2 * (np.log(squares) + 1) * (away * inners).sum(axis=0))
-    return np.asarray(slopes)
+        # The gradient of a squared distance is twice the way from the knot.
+        slopes += np.outer(weight, 2 * basis.kernel.slope(np.square(away).sum(axis=0)) * (away * inners).sum(axis=0))
+    return slopes
