@@ -28,7 +28,7 @@ from glm_engine.formula.expression import CELLS, Expression, Recoding
 from glm_engine.model.file import ModelFile
 from glm_engine.terms.levels import LevelIndex
 from glm_engine.terms.surfaces import Radial
-from glm_engine.terms.variables import Factor, Group, Number, Slopes, Surface, Variable
+from glm_engine.terms.variables import Contrasts, Factor, Group, Number, Slopes, Surface, Variable
 
 V = TypeVar("V", bound=Variable)
 T = TypeVar("T")
@@ -111,6 +111,9 @@ class Inputs:
             case Surface(basis=Radial() as basis):
                 terms = self.radial_terms(variable)
                 return [Node("dot", tuple(terms), own) for own in np.transpose(basis.weights).tolist()]
+            case Contrasts():
+                *levels, last = self.columns(variable.factor)
+                return [level - last for level in levels]
             case Slopes():
                 products = ([self.columns(part)[first:] for part, first in own] for own in variable.coded_products)
                 return [node(1)] * variable.intercept + [x for own in products for x in reduce(_products, own)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from glm_engine.errors import quote
@@ -24,14 +25,15 @@ class Special:
     """The factors whose combinations are the groups."""
     intercept: bool = True
     products: tuple[tuple[Call, ...], ...] = ()
-    """A random effect's slopes."""
+    """A random effect's slopes, or columns of which only the rows can tell whether they are factors."""
     arguments: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def effects(self) -> list[tuple[str, frozenset[Call], frozenset[Call]]]:
         """What it adds to a model. No two terms may add the same, since nothing could tell them apart."""
         if self.function not in (CORRELATED, INDEPENDENT):
-            return [(self.function, frozenset(self.numbers + self.groups), frozenset([self.by] if self.by else []))]
+            calls = frozenset(chain(self.numbers, self.groups, *self.products))
+            return [(self.function, calls, frozenset([self.by] if self.by else []))]
         products = [()] * self.intercept + list(self.products)
         return [(CORRELATED, frozenset(self.groups), frozenset(product)) for product in products]
 
@@ -67,14 +69,22 @@ def read_function(tokens: Tokens) -> Special:
             raise tokens.error('bs="fs" takes a number and then a factor, as in s(x, g, bs="fs")', back=1)
         by = numbers.pop().as_factor()
         name = f"s({numbers[0].name})"
+    if arguments.get("bs") == "sz" and function == "s":
+        if len(numbers) < 2 or by:
+            raise tokens.error('bs="sz" takes factors and numbers but no `by`, as in s(g, x, bs="sz")', back=1)
+        return Special(function, name, products=(_of_either_kind(numbers),), arguments=arguments)
     if arguments.get("bs") != "re":
         return Special(function, name, tuple(numbers), by, arguments=arguments)
     if len(arguments) > 1 or by:
         raise tokens.error('bs="re" takes columns and no more; write a slope as s(g, x, bs="re")', back=1)
     if len(numbers) > 1:  # Only the rows can tell which of them are groups, and which are slopes.
-        calls = (Call.of(call.expression.column) if call.is_column else call for call in numbers)
-        return Special(CORRELATED, name, intercept=False, products=(tuple(dict.fromkeys(calls)),))
+        return Special(CORRELATED, name, intercept=False, products=(_of_either_kind(numbers),))
     return Special(CORRELATED, name, groups=(numbers[0].as_factor(),))
+
+
+def _of_either_kind(calls: list[Call]) -> tuple[Call, ...]:
+    """A plain column is a number or a factor as its type says."""
+    return tuple(dict.fromkeys(Call.of(call.expression.column) if call.is_column else call for call in calls))
 
 
 def read_groups(tokens: Tokens, *signs: str) -> tuple[Call, ...]:

@@ -61,9 +61,10 @@ def smooth_statistics(fit: Fit, component: Component, root: Array) -> tuple[floa
     own, factorization, strengths = component.positions, fit.factorization, fit.problem.strengths
     if not len(own):  # With no penalty, all of its columns may be aliased.
         return 0, (np.nan, np.nan)
-    # 2F − F² = I − ((H + S)⁻¹ S)², and a smooth's own part of S is diagonal.
+    # 2F − F² = I − ((H + S)⁻¹ S)², and S does not join a smooth to any other term.
     inverse = factorization.extended(factorization.dense_inverse[:, own])
-    shrinkage = np.array([column @ strengths.times(column) for column in inverse.T]) @ strengths.ridge[own]
+    penalty = strengths.matrix
+    shrinkage = penalty[own][:, own].multiply(inverse.T @ (penalty @ inverse)).sum()
     rank = len(own) - factorization.freedom_lost()[own].sum() - shrinkage
 
     # The directions are those of the smooth's values at the rows, most uncertain first.
@@ -154,7 +155,7 @@ def _concurvity(fit: Fit, encoding: Encoding, component: Component) -> float:
         across = pulls[:, own] @ theta
         whole -= across @ np.linalg.lstsq(pulls @ constants.T, across)[0]
     inverse = strengths.added_to(hessian).forced().dense_inverse[np.ix_(own, own)]
-    alone = theta @ Cholesky.forced(inverse).solve(theta) - strengths.ridge[own] @ np.square(theta)
+    alone = theta @ Cholesky.forced(inverse).solve(theta) - theta @ strengths.times(fit.theta)[own]
     return float(np.clip(1 - alone / whole, 0, 1)) if whole > 0 else 0.0
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from glm_engine.data.columns import Label, plain_label
 from glm_engine.formula.expression import CELLS, Expression, call
 from glm_engine.terms.calculation import is_missing_of
-from glm_engine.terms.variables import Factor, Group, Number, Slopes, Surface, Variable
+from glm_engine.terms.variables import Contrasts, Factor, Group, Number, Slopes, Surface, Variable
 
 Leaf = Number | Factor
 _PLAIN = ("column", *CELLS)
@@ -97,6 +97,8 @@ def with_leaves(variable: Variable, change: Callable[[Any], Leaf]) -> Any:
             return variable.replaced(calculations=[change(leaf).expression for leaf in variable.leaves])
         case Group():
             return variable.replaced(parts=list(map(change, variable.parts)))
+        case Contrasts():
+            return variable.replaced(factor=change(variable.factor))
         case Slopes():
             return variable.replaced(products=[list(map(change, product)) for product in variable.products])
     return change(variable)

@@ -11,6 +11,8 @@ from glm_engine.data.columns import Array
 _STRONGEST, _WEAKEST = 1e8, 1e-12
 # Near a correlation of ±1 the terms of θᵀSθ cancel. If they were larger, their rounding would stall Newton's method.
 _STRONGEST_COUPLED = 1e6
+# Where strengths are summed in each entry of S, one that is weaker than this is lost beside the strongest.
+_WEAKEST_COUPLED = 1e-9
 
 
 class Precision(NamedTuple):
@@ -79,6 +81,36 @@ class Diagonal:
     def _ratios(self, information: Array | None) -> Array:
         """The exp(ρ) at which each penalty is as strong as each column's information. NaN where it is 0."""
         return np.asarray(information / np.where(self.weights > 0, self.weights, np.nan))
+
+
+@dataclass(frozen=True)
+class SumToZero:
+    """S = Cᵀ diag(Σⱼ exp(ρⱼ) weights[j]) C: a ridge on each level's effect, where the coefficients are contrasts."""
+
+    columns: Array
+    contrasts: Array
+    """C, as levels × coefficients."""
+    weights: Array
+
+    @property
+    def pattern(self) -> Array:
+        return np.ones((self.columns.shape[1],) * 2, bool)
+
+    @property
+    def bounds(self) -> Array:
+        return np.tile(np.log([[_WEAKEST_COUPLED], [_STRONGEST_COUPLED]]), len(self.weights))
+
+    def calibrated(self, information: Array) -> Self:
+        return replace(self, weights=self.weights * (information.diagonal().mean() or 1))
+
+    def at(self, parameters: Array) -> Precision:
+        parts = np.exp(parameters)[:, None] * self.weights
+        slopes = (self.contrasts.T * parts[:, None]) @ self.contrasts
+        # The root keeps the digits that S itself loses where the levels' strengths are far apart.
+        root = np.linalg.qr(np.sqrt(parts.sum(axis=0))[:, None] * self.contrasts, "r")
+        inverse_root = np.linalg.inv(root)
+        log_determinant = 2 * np.log(np.abs(np.diagonal(root))).sum()
+        return Precision(slopes.sum(axis=0), slopes, inverse_root @ inverse_root.T, float(log_determinant))
 
 
 @dataclass(frozen=True)

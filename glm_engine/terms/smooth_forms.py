@@ -130,7 +130,5 @@ def _b_spline(form: Form, given: list[Any]) -> Form:
     if order is None:
         order = degree - 1
     if degree not in range(1, _MOST_DEGREE + 1) or order not in range(1, int(degree) + 1):
-        raise Unfit(
-            f"`m` must be the degree, up to {_MOST_DEGREE}, and the penalised derivative, from 1 to the degree."
-        )
+        raise Unfit(f"`m` must be the degree, up to {_MOST_DEGREE}, and the penalised derivative, from 1 to that.")
     return form._replace(degree=int(degree), order=int(order))

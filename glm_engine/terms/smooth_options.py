@@ -65,6 +65,8 @@ def _check_arguments(special: Special) -> None:
         raise Unfit("`id` must be one number or name.")
     if arguments.get("bs") == "fs" and (arguments.get("fx") or "pc" in arguments):
         raise Unfit('bs="fs" draws whole curves toward 0, so it takes no `fx` or `pc`. Use `by` for those.')
+    if arguments.get("bs") == "sz" and "pc" in arguments:
+        raise Unfit('bs="sz" keeps each level\'s height, so it takes no `pc`. Use `by` for that.')
     if len(special.numbers) > MOST_NUMBERS:
         raise Unfit(f"there may be {MOST_NUMBERS} numbers at most. Smooth some of them apart.")
 
@@ -132,8 +134,6 @@ def _check_together(special: Special, margins: list[Margin]) -> None:
     forms = [margin.form for margin in margins]
     if any(form.drops_flat for form in forms):
         raise Unfit("a margin cannot go without its flat part. To leave the main effects out, use ti().")
-    if special.arguments.get("full") and any(form.flat_columns > 2 for form in forms):
-        raise Unfit("full=TRUE needs margins whose flat part is a line or a constant. Leave it out.")
 
 
 def _knots(special: Special, forms: list[Form], form: Form, size: int) -> list[float] | None:

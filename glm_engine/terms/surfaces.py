@@ -126,7 +126,7 @@ def in_runs(things: Sequence[Any], lengths: Sequence[int]) -> list[Sequence[Any]
 
 
 def monomials(arity: int, order: int) -> list[list[int]]:
-    """Those of a degree below `order`, each as the numbers that it multiplies. The first number's power runs fastest."""
+    """Those of a degree below `order`, each as the numbers that it multiplies. The first one's power runs fastest."""
     powers = (own[::-1] for own in product(range(order), repeat=arity) if sum(own) < order)
     return [[at for at, power in enumerate(own) for _ in range(power)] for own in powers]
 

@@ -41,10 +41,24 @@ def _learn_margin(special: Special, numbers: Covariates, margin: Margin) -> Spli
     In mgcv they are a cubic spline's values at its knots, and any other curve's values at evenly spaced points.
     """
     spline = learn_basis(numbers, margin, margin.is_centred)
-    by_values = special.function != "t2" and special.arguments.get("np", True)
-    if by_values and margin.form.arity == 1 and margin.form.basis not in CUBIC:
+    if special.function == "t2":
+        return _with_principal_flat(spline, numbers)
+    if special.arguments.get("np", True) and margin.form.arity == 1 and margin.form.basis not in CUBIC:
         return orthogonal_at_even_points(spline, *numbers.points[0, [0, -1]])
     return spline
+
+
+def _with_principal_flat(spline: Spline, numbers: Covariates) -> Spline:
+    """t2() gives the flat columns one size over the rows. After the constant, they are their principal components."""
+    count, shares = np.count_nonzero(spline.roughness == 0), numbers.distinct.counts / numbers.distinct.counts.sum()
+    if count < 2:
+        return spline
+    flat = spline.basis.evaluate(*numbers.distinct.points)[:count]
+    sizes = np.sqrt(np.square(flat) @ shares)
+    _, components = np.linalg.eigh(np.cov(flat / sizes[:, None], aweights=shares, ddof=0))
+    mix = np.eye(spline.basis.width)
+    mix[:count, :count] = components / sizes[:, None]
+    return spline._replace(basis=spline.basis.mixed(mix))
 
 
 def _along_margin(splines: list[Spline], at: int) -> Array:

@@ -361,7 +361,26 @@ class Slopes(Variable):
         return np.concatenate([np.ones((int(self.intercept), table.rows)), *products])
 
 
-AnyVariable = Annotated[Number | Surface | Slopes | Factor | Group, Field(discriminator="kind")]
+class Contrasts(Variable):
+    """Columns that sum to 0 over a factor's levels: each level's indicator less that of the last."""
+
+    kind: Literal["contrasts"] = "contrasts"
+    factor: Factor
+
+    @property
+    def size(self) -> int:
+        return self.factor.size - 1
+
+    @property
+    def leaves(self) -> "Sequence[Number | Factor]":
+        return [self.factor]
+
+    def encode(self, table: Table, read: Reader, spare: bool = False) -> Array:
+        codes = self.factor.encode(table, read, spare)
+        return np.asarray(1.0 * (codes == np.arange(self.size)[:, None]) - (codes == self.size))
+
+
+AnyVariable = Annotated[Number | Surface | Slopes | Contrasts | Factor | Group, Field(discriminator="kind")]
 
 
 def combined(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
