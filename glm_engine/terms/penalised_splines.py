@@ -12,6 +12,8 @@ from glm_engine.terms.smooth_forms import Form
 from glm_engine.terms.surfaces import Radial, monomials, polynomials, squared_distances
 from glm_engine.terms.turning import Spline, Turning
 
+# A correlation's eigenvalues below this share of the largest are lost in rounding, here and in mgcv.
+_LOST = 1e-13
 
 def natural_spline(knots: Array, origin: float, size: int, order: int, turning: Turning) -> Spline:
     """The `size` smoothest directions of the natural splines on these knots: a thin plate regression spline.
@@ -97,7 +99,10 @@ def radial_spline(knots: Array, origin: Array, size: int, form: Form, turning: T
         values = turning.standardised(raw, values)
     elif turning.squares:  # mgcv leaves the columns of the others as they are.
         values = np.eye(size)
-    return turning.of(raw, values, np.linalg.cholesky(wiggles.T @ between @ wiggles).T)
+    penalty = wiggles.T @ between @ wiggles
+    if form.basis == "gp" and penalty.diagonal().min() < _LOST * penalty.diagonal().max():
+        raise np.linalg.LinAlgError
+    return turning.of(raw, values, np.linalg.cholesky(penalty).T)
 
 
 def _leading_weights(kernel: Array, flat: Array, size: int) -> Array:

@@ -101,7 +101,9 @@ class SumToZero:
         return np.tile(np.log([[_WEAKEST_COUPLED], [_STRONGEST_COUPLED]]), len(self.weights))
 
     def calibrated(self, information: Array) -> Self:
-        return replace(self, weights=self.weights * (information.diagonal().mean() or 1))
+        # The smoothest copy has nearly all of the information. As strong as that, the search may stay at no curve.
+        typical = information.diagonal().mean() / len(self.columns)
+        return replace(self, weights=self.weights * (typical or 1))
 
     def at(self, parameters: Array) -> Precision:
         parts = np.exp(parameters)[:, None] * self.weights

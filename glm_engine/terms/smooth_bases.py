@@ -76,7 +76,7 @@ class Covariates:
             distances = np.abs(margin.zero_point - self.distinct.low)
             if (distances > _FARTHEST_ZERO * (self.distinct.high - self.distinct.low)).any():
                 raise InputError(f"In {quote(self.name)}, `pc` lies too far from the data. Choose a point among them.")
-        centre = at_zero_point if margin.zero_point else self.means if is_centred else None
+        centre = at_zero_point if margin.zero_point else self.means if is_centred or margin.form.drops_flat else None
         # In mgcv, a cubic regression spline's coefficients are its values at the knots already.
         squares = partial(self.means, power=2) if margin.sets_flat_apart and margin.form.basis != "cr" else None
         return Turning(centre, squares, margin.form.shrinkage, margin.form.drops_flat)
@@ -133,8 +133,10 @@ def _learn_radial(numbers: Covariates, margin: Margin, size: int, turning: Turni
     try:
         return radial_spline(knots, numbers.middle, size, margin.form, turning)
     except np.linalg.LinAlgError:
-        problem = "measures distances in one unit, but its numbers are on scales too far apart for that"
-        raise InputError(f"{quote(numbers.name)} {problem}. Use te().") from None
+        problem = "measures distances in one unit, but its numbers are on scales too far apart for that. Use te()"
+        if margin.form.basis == "gp" or margin.form.arity == 1:
+            problem = f"has fewer than {size} directions that rounding leaves. Lower `k`, or make `m` rougher"
+        raise InputError(f"{quote(numbers.name)} {problem}.") from None
 
 
 def _require_spread(knots: Array, order: int, name: str) -> None:

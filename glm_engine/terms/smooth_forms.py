@@ -87,8 +87,6 @@ def _thin_plate(form: Form, given: list[Any]) -> Form:
         raise Unfit(f"`m` is the order of the penalised derivative, up to {MOST_ORDER}.")
     if 2 * order <= form.arity:  # There is no such spline, and mgcv takes the least order that makes a smooth one.
         order = (form.arity + 3) // 2
-    if form.shrinkage and not keeps_flat:
-        raise Unfit('with no flat part there is nothing for bs="ts" to shrink. Leave `bs` out.')
     return form._replace(order=int(order), kernel=Kernel(power=2 * order - form.arity), drops_flat=not keeps_flat)
 
 

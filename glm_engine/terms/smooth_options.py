@@ -129,11 +129,19 @@ def _check_together(special: Special, margins: list[Margin]) -> None:
     most = max(_MOST_COLUMNS, _MARGIN_SIZE ** len(special.numbers))
     if math.prod(margin.size or margin.default_size for margin in margins) > most:
         raise Unfit(f"the product of `k` over the margins may be {most} at most.")
-    if special.function == "s":
-        return
-    forms = [margin.form for margin in margins]
-    if any(form.drops_flat for form in forms):
-        raise Unfit("a margin cannot go without its flat part. To leave the main effects out, use ti().")
+    for margin in margins:
+        _check_flat_part(special, margin)
+
+
+def _check_flat_part(special: Special, margin: Margin) -> None:
+    form, is_tensor, written = margin.form, special.function != "s", special.arguments.get("bs")
+    if form.drops_flat and (is_tensor or margin.zero_point or written not in (None, "tp")):
+        raise Unfit("only a plain thin plate can go without its flat part. Give `m` as one number.")
+    # Centring such a tensor would join all its columns in the penalties. In ti() only the margins are centred.
+    if form.shrinkage and special.function in ("te", "t2"):
+        raise Unfit('only ti() takes "ts" and "cs" margins. To let it shrink to nothing, set `smoothing.select`.')
+    if written == "fs" and form.order > 2:
+        raise Unfit('bs="fs" takes an `m` of 1 or 2. For a higher one, use `by` with `id=1`.')
 
 
 def _knots(special: Special, forms: list[Form], form: Form, size: int) -> list[float] | None:

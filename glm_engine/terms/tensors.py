@@ -9,7 +9,7 @@ import numpy as np
 from glm_engine.data.columns import Array
 from glm_engine.formula.specials import Special
 from glm_engine.terms.smooth_bases import Covariates, column_sums, learn_basis
-from glm_engine.terms.smooth_forms import CUBIC
+from glm_engine.terms.smooth_forms import CUBIC, RADIAL
 from glm_engine.terms.smooth_options import Margin
 from glm_engine.terms.surfaces import Tensor
 from glm_engine.terms.term import Learner
@@ -42,7 +42,8 @@ def _learn_margin(special: Special, numbers: Covariates, margin: Margin) -> Spli
     """
     spline = learn_basis(numbers, margin, margin.is_centred)
     if special.function == "t2":
-        return _with_principal_flat(spline, numbers)
+        # In the other bases mgcv starts from flat columns that rounding has mixed, and which have one size already.
+        return _with_principal_flat(spline, numbers) if margin.form.basis in RADIAL else spline
     if special.arguments.get("np", True) and margin.form.arity == 1 and margin.form.basis not in CUBIC:
         return orthogonal_at_even_points(spline, *numbers.points[0, [0, -1]])
     return spline
