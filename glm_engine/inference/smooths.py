@@ -16,8 +16,8 @@ from glm_engine.model.summary import Finding
 from glm_engine.solvers.fit import Fit
 from glm_engine.solvers.problem import predictors
 from glm_engine.terms.basis import Basis
+from glm_engine.terms.knots import MOST_KNOTS
 from glm_engine.terms.smooth import Smooth
-from glm_engine.terms.smooth_bases import PLATE_KNOTS
 from glm_engine.terms.surfaces import Radial, Tensor
 from glm_engine.terms.variables import Number, Surface
 
@@ -129,7 +129,7 @@ def _has_thinned_knots(component: Component, encoding: Encoding) -> bool:
     surface = encoding.variables[component.placed.numbers[0]]
     basis = surface.basis if isinstance(surface, Surface) else None
     parts = basis.margins if isinstance(basis, Tensor) else [basis]
-    return any(isinstance(part, Radial) and len(part.knots[0]) >= PLATE_KNOTS for part in parts)
+    return any(isinstance(part, Radial) and len(part.knots[0]) >= MOST_KNOTS[part.arity] for part in parts)
 
 
 def _sign_of_small_basis(component: Component, freedom: Array, patterns: dict[str, bool]) -> str | None:

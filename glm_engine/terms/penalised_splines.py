@@ -8,6 +8,7 @@ from numpy.polynomial import legendre, polynomial
 from glm_engine.data.columns import Array
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.kernels import Kernel
+from glm_engine.terms.knots import Knots
 from glm_engine.terms.smooth_forms import Form
 from glm_engine.terms.surfaces import Radial, monomials, polynomials, squared_distances
 from glm_engine.terms.turning import Spline, Turning
@@ -15,16 +16,18 @@ from glm_engine.terms.turning import Spline, Turning
 # A correlation's eigenvalues below this share of the largest are lost in rounding, here and in mgcv.
 _LOST = 1e-13
 
-def natural_spline(knots: Array, origin: float, size: int, order: int, turning: Turning) -> Spline:
+
+def natural_spline(chosen: Knots, origin: float, size: int, order: int, turning: Turning) -> Spline:
     """The `size` smoothest directions of the natural splines on these knots: a thin plate regression spline.
 
     Its roughness lies in the derivative of this order. At 2, with `size` knots, it is the cubic regression spline.
     """
+    knots = chosen.places[0]
     scale, degree = knots[-1] - knots[0], 2 * order - 1
     places = (knots - origin) / scale
     gaps = places[:, None] - places
     flat = np.stack([_expanded_power(places, power, degree) for power in range(order)], axis=2)
-    weights = _leading_weights(Kernel(power=degree).factor * np.abs(gaps) ** degree, flat[:, 0], size)
+    weights = _leading_weights(Kernel(power=degree).factor * np.abs(gaps) ** degree, chosen.counts, flat[:, 0], size)
     # Σ weight · |x − knot|^degree, just right of each knot.
     wiggles = (np.where(gaps >= 0, 1.0, -1.0)[:, None] * _expanded_power(gaps, degree, degree)) @ weights
     pieces = np.concatenate([flat, wiggles], axis=2)
@@ -77,9 +80,9 @@ def b_spline(every_knot: Array, size: int, form: Form, turning: Turning) -> Spli
     return turning.of(raw, coefficients if turning.squares else splines(within) @ coefficients, np.eye(rank))
 
 
-def radial_spline(knots: Array, origin: Array, size: int, form: Form, turning: Turning) -> Spline:
-    """The leading directions of a kernel on these knots, which have a row for each number, after some polynomials."""
-    knots = knots - origin[:, None]
+def radial_spline(chosen: Knots, origin: Array, size: int, form: Form, turning: Turning) -> Spline:
+    """The leading directions of a kernel on these knots, after some polynomials."""
+    knots = chosen.places - origin[:, None]
     squares, flat = squared_distances(knots, knots), polynomials(knots, monomials(len(knots), form.order))
     kernel, count = form.kernel, flat.shape[1]
     if form.basis == "gp" and not form.has_range:
@@ -87,9 +90,9 @@ def radial_spline(knots: Array, origin: Array, size: int, form: Form, turning: T
     between = kernel.factor * kernel.at(squares)
     # A correlation is a penalty on any weights, and Duchon's kernel only on those orthogonal to the polynomials.
     if form.basis == "gp":
-        wiggles = _leading_weights(between, flat[:, :0], size - count)
+        wiggles = _leading_weights(between, chosen.counts, flat[:, :0], size - count)
     else:
-        wiggles = _leading_weights(between, flat, size)
+        wiggles = _leading_weights(between, chosen.counts, flat, size)
     weights = np.zeros((count + len(wiggles), size))
     weights[:count, :count], weights[count:, count:] = np.eye(count), kernel.factor * wiggles
     lists = {"origin": origin.tolist(), "knots": knots.tolist(), "weights": weights.tolist()}
@@ -105,11 +108,12 @@ def radial_spline(knots: Array, origin: Array, size: int, form: Form, turning: T
     return turning.of(raw, values, np.linalg.cholesky(penalty).T)
 
 
-def _leading_weights(kernel: Array, flat: Array, size: int) -> Array:
+def _leading_weights(kernel: Array, counts: Array, flat: Array, size: int) -> Array:
     """Weights of the knots from the kernel's leading eigenvectors, that are orthogonal to the `flat` columns."""
-    values, vectors = np.linalg.eigh(kernel)
+    roots = np.sqrt(counts)[:, None]
+    values, vectors = np.linalg.eigh(roots * kernel * roots.T)
     # They rise by eigenvalue, so that the reflections are mgcv's, and a shrinkage basis has the same least roughness.
-    leading = vectors[:, np.sort(np.argsort(-np.abs(values))[:size])]
+    leading = roots * vectors[:, np.sort(np.argsort(-np.abs(values))[:size])]
     return np.asarray(leading @ np.linalg.qr(leading.T @ flat, "complete").Q[:, flat.shape[1] :])
 
 

@@ -10,15 +10,14 @@ from glm_engine.data.shards import Shards
 from glm_engine.errors import InputError, quote
 from glm_engine.terms.basis import Basis
 from glm_engine.terms.distinct import Distinct
+from glm_engine.terms.knots import MOST_KNOTS, Knots, knots_along, knots_among
 from glm_engine.terms.penalised_splines import b_spline, cyclic_spline, natural_spline, radial_spline
 from glm_engine.terms.smooth_forms import B_SPLINES
 from glm_engine.terms.smooth_options import Margin
 from glm_engine.terms.surfaces import Radial, Tensor, monomials, polynomials
 from glm_engine.terms.turning import Spline, Turning
 
-# A thin plate basis is drawn from so many knots at most, or twice its size. More change it by far less than its error.
-_CURVE_KNOTS, PLATE_KNOTS = 200, 500
-# If some mix of polynomials has so small a share of their squares at the knots, one follows from the others.
+# If some mix of polynomials has so small a share of their squares at the points, one follows from the others.
 _COLLINEAR = 1e-10
 # As in mgcv, the knots of B-splines reach this share of the range beyond the data.
 _B_SPLINE_SLACK = 0.001
@@ -93,17 +92,20 @@ def learn_basis(numbers: Covariates, margin: Margin, is_centred: bool) -> Spline
         return _learn_radial(numbers, margin, size, turning)
     if form.basis in B_SPLINES:
         return b_spline(_b_spline_knots(numbers, margin, size), size, form, turning)
-    points = numbers.points[0]
-    if margin.knots and form.basis == "cc":
-        numbers.require_within(margin.knots[0], margin.knots[-1])
-        points = np.union1d(points, margin.knots)
-    count = min(len(points), max(_CURVE_KNOTS, 2 * size)) if form.basis == "tp" else size
-    knots = points if count == len(points) else np.quantile(points, np.linspace(0, 1, count))
-    if margin.knots and len(margin.knots) == size:
-        knots = np.array(margin.knots)
+    if form.basis == "tp":
+        knots = knots_along(numbers.points[0], max(MOST_KNOTS[1], 2 * size))
+        return natural_spline(knots, numbers.middle[0], size, form.order, turning)
+    places = _cubic_knots(numbers, margin, size)
     if form.basis == "cc":
-        return cyclic_spline(knots, turning)
-    return natural_spline(knots, numbers.middle[0], size, form.order, turning)
+        return cyclic_spline(places, turning)
+    return natural_spline(Knots(places[None], np.ones(size)), numbers.middle[0], size, form.order, turning)
+
+
+def _cubic_knots(numbers: Covariates, margin: Margin, size: int) -> Array:
+    points, given = numbers.points[0], margin.knots or []
+    if given and margin.form.basis == "cc":
+        numbers.require_within(given[0], given[-1])
+    return np.array(given) if len(given) == size else knots_along(np.union1d(points, given), size).places[0]
 
 
 def _b_spline_knots(numbers: Covariates, margin: Margin, size: int) -> Array:
@@ -127,9 +129,8 @@ def _b_spline_knots(numbers: Covariates, margin: Margin, size: int) -> Array:
 
 
 def _learn_radial(numbers: Covariates, margin: Margin, size: int, turning: Turning) -> Spline:
-    count = min(numbers.count, max(PLATE_KNOTS, 2 * size))
-    knots = numbers.points[:, np.linspace(0, numbers.count - 1, count).round().astype(np.intp)]
-    _require_spread(knots, margin.form.order, numbers.name)
+    knots = knots_among(numbers.points, max(MOST_KNOTS[margin.form.arity], 2 * size))
+    _require_spread(numbers.points, margin.form.order, numbers.name)
     try:
         return radial_spline(knots, numbers.middle, size, margin.form, turning)
     except np.linalg.LinAlgError:
@@ -139,12 +140,12 @@ def _learn_radial(numbers: Covariates, margin: Margin, size: int, turning: Turni
         raise InputError(f"{quote(numbers.name)} {problem}.") from None
 
 
-def _require_spread(knots: Array, order: int, name: str) -> None:
-    """The knots must tell the polynomials apart, or nothing would determine those."""
-    spans = np.ptp(knots, axis=1, keepdims=True)
-    places = (knots - knots.mean(axis=1, keepdims=True)) / np.where(spans > 0, spans, 1)
+def _require_spread(points: Array, order: int, name: str) -> None:
+    """The points must tell the polynomials apart, or nothing would determine those."""
+    spans = np.ptp(points, axis=1, keepdims=True)
+    places = (points - points.mean(axis=1, keepdims=True)) / np.where(spans > 0, spans, 1)
     for tried in range(2, order + 1):
-        flat = polynomials(places, monomials(len(knots), tried))
+        flat = polynomials(places, monomials(len(points), tried))
         if np.linalg.cond(flat) ** 2 < 1 / _COLLINEAR:
             continue
         if tried > 2:
