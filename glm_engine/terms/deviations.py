@@ -44,7 +44,7 @@ def equally_rough(spline: Spline) -> Spline:
 
 def penalties_by_level(columns: Array, roughness: Array, levels: list[int], is_shared: bool) -> list[TermPenalty]:
     """The first diagonal is a penalty on each level's curve. Any other is that of `select`, on the flat columns."""
-    of_factors = (np.vstack([np.eye(count - 1), -np.ones(count - 1)]) for count in reversed(levels))
+    of_factors: list[Array] = [np.vstack([np.eye(count - 1), -np.ones(count - 1)]) for count in reversed(levels)]
     contrasts = reduce(np.kron, of_factors)
     cells, width = contrasts.shape
     by_contrast = columns.reshape(width, -1)

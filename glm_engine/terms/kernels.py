@@ -12,7 +12,7 @@ from glm_engine.stored import Stored
 Shape = Literal["duchon", "spherical", "exponential", "matern3", "matern5", "matern7"]
 MOST_POWER = 7
 # Matérn's correlations of smoothness 3/2, 5/2 and 7/2 are these polynomials in the distance, times its exp(−r).
-_MATERN = {"matern3": [1, 1], "matern5": [1, 1, 1 / 3], "matern7": [1, 1, 2 / 5, 1 / 15]}
+_MATERN = {"matern3": [1.0, 1.0], "matern5": [1.0, 1.0, 1 / 3], "matern7": [1.0, 1.0, 2 / 5, 1 / 15]}
 # Added to a squared distance, it makes r² log r² come out as 0 at a knot.
 _TINY = 1e-300
 # A step this short along the imaginary axis gives a derivative to the last digit, as nothing is subtracted.

@@ -6,7 +6,7 @@ import numpy as np
 
 from glm_engine.data.columns import Array
 
-# By its numbers: a basis is drawn from so many knots, or twice its size. More change it by far less than its error.
+# By its numbers: a basis is drawn from so many knots, or more if it is large. More hardly change it.
 MOST_KNOTS = {1: 200, 2: 500, 3: 1000, 4: 2000}
 
 
@@ -18,14 +18,17 @@ class Knots(NamedTuple):
 
 
 def knots_along(points: Array, most: int) -> Knots:
-    """Quantiles of these rising numbers. Each number is shared between its two knots, by how near they are."""
+    """At least half of `most`, from these rising numbers. Each number is shared between its two knots, by nearness."""
     if len(points) <= most:
         return Knots(points[None], np.ones(len(points)))
-    places = np.quantile(points, np.linspace(0, 1, most))
-    position = np.interp(points, places, np.arange(most))
-    below = np.minimum(position.astype(np.intp), most - 2)
+    # Quantiles alone would leave a long tail bare, and even steps the crowd.
+    progress = np.linspace(0, 1, len(points)) + (points - points[0]) / (points[-1] - points[0])
+    places = np.unique(points[progress.searchsorted(np.linspace(0, 2, most))])
+    count = len(places)
+    position = np.interp(points, places, np.arange(count))
+    below = np.minimum(position.astype(np.intp), count - 2)
     share = position - below
-    return Knots(places[None], np.bincount(below, 1 - share, most) + np.bincount(below + 1, share, most))
+    return Knots(places[None], np.bincount(below, 1 - share, count) + np.bincount(below + 1, share, count))
 
 
 def knots_among(points: Array, most: int) -> Knots:

@@ -135,4 +135,5 @@ def _roughness_root(pieces: Array, lengths: Array, order: int) -> Array:
     nodes, weights = legendre.leggauss(derivatives.shape[1])
     halves = lengths[:, None] / 2
     values = polynomial.polyvander(halves * (nodes + 1), len(nodes) - 1) @ derivatives
-    return np.asarray(np.linalg.qr(np.vstack(values * np.sqrt(halves * weights)[:, :, None]), "r"))
+    weighted = values * np.sqrt(halves * weights)[:, :, None]
+    return np.asarray(np.linalg.qr(weighted.reshape(-1, pieces.shape[2]), "r"))

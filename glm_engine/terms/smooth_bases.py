@@ -93,7 +93,7 @@ def learn_basis(numbers: Covariates, margin: Margin, is_centred: bool) -> Spline
     if form.basis in B_SPLINES:
         return b_spline(_b_spline_knots(numbers, margin, size), size, form, turning)
     if form.basis == "tp":
-        knots = knots_along(numbers.points[0], max(MOST_KNOTS[1], 2 * size))
+        knots = knots_along(numbers.points[0], max(MOST_KNOTS[1], 3 * size))
         return natural_spline(knots, numbers.middle[0], size, form.order, turning)
     places = _cubic_knots(numbers, margin, size)
     if form.basis == "cc":
@@ -105,7 +105,10 @@ def _cubic_knots(numbers: Covariates, margin: Margin, size: int) -> Array:
     points, given = numbers.points[0], margin.knots or []
     if given and margin.form.basis == "cc":
         numbers.require_within(given[0], given[-1])
-    return np.array(given) if len(given) == size else knots_along(np.union1d(points, given), size).places[0]
+    if len(given) == size:
+        return np.array(given)
+    points = np.union1d(points, given)
+    return points if len(points) == size else np.quantile(points, np.linspace(0, 1, size))
 
 
 def _b_spline_knots(numbers: Covariates, margin: Margin, size: int) -> Array:

@@ -138,7 +138,8 @@ def polynomials(places: Array, factors: list[list[int]]) -> Array:
 
 def squared_distances(places: Array, knots: Array) -> Array:
     """Places × knots"""
-    return reduce(np.add, (np.square(own[:, None] - along) for own, along in zip(places, knots, strict=True)))
+    squares = (np.square(own[:, None] - along) for own, along in zip(places, knots, strict=True))
+    return np.asarray(reduce(np.add, squares))
 
 
 def _distinct(places: Array) -> tuple[Array, Array]:

@@ -72,6 +72,8 @@ def test_every_family_and_link(family, link):
         "log(a + 2):exp(a * b) + pmax(a, 0.1) + scale(a):g",
         "s(a, by=g) + g + s(b, by=a)",
         "te(a, b) + s(a, c, k=12)",
+        "te(a, b, c, d=c(2, 1), m=c(3, NA), k=c(8, 3)) + s(a, bs='gp', k=5)",
+        "s(a, b, c, k=12) + s(a, b, bs='gp', m=-1, k=5) + s(g, a, bs='sz', k=4)",
         "s(a, bs='cc', k=6) + (a + g | h)",
         "b + offset(a / 3) + a:b",
     ],

@@ -123,7 +123,6 @@ def test_findings_say_where_r_would_differ():
         ("s(x, pc=1e9)", None, "too far from the data"),
         ('s(x, bs=c("fs"))', None, "a number and then a factor"),
         ("s(x, fx=1)", None, "TRUE or FALSE"),
-        ("s(x, z, m=1)", None, "thin plate curve"),
         ('s(x, bs="cr", knots=c(0, 0.5, 1))', None, "as many as `k`, 10"),
         ('s(x, bs="cc", k=4, knots=c(0, 0.6, 0.5, 1))', None, "rising numbers"),
         ('s(x, bs="cc", knots=seq(0, 1, by=0.1))', None, "expected `length`"),

@@ -85,6 +85,7 @@ TERMS = {
     "thin plate by": _wavy("s(age, zone, k=6, by=town) + town"),
     "tensor smooths": _wavy('te(x, shift, k=c(4, 3)) + ti(age, years, k=4, bs=c("cc", "cr"), by=town)'),
     "tensor of three": _wavy("te(x, shift, age, k=3, by=years)"),
+    "thin plate margin": _wavy("te(rate, zone, x, d=c(2, 1), k=c(5, 3)) + s(region, age, bs='sz', k=4)"),
     "random intercepts": _poisson("x + (1 | shop) + (1 | zone)", exposure="years"),
     "nested": _wavy(
         "x + (1 | region/shop) + (1 | member:zone:town) + (1 | cut(age, [10, 30, 50]):kind)", missing="impute"

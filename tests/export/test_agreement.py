@@ -63,9 +63,17 @@ def test_a_combination_that_was_not_absorbed_has_no_mean(exported):
     assert np.isnan(exported(samples.model("absorbed cells"), data)).tolist() == [False, True]
 
 
-def test_a_thin_plate_at_its_knots(exported):
-    model = fit(samples.training(40), family="gaussian", formula="wavy ~ s(x, shift)")
-    data = {name: samples.training(40)[name][:20] for name in ("x", "shift")}
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "s(x, shift)",
+        "s(x, shift, years, k=12) + s(x, bs='gp', m=4, k=4)",
+        "s(x, shift, bs='gp', m=c(1, 0.5), k=5) + s(years, bs='gp', m=c(-2, 1, 1.5), k=3)",
+    ],
+)
+def test_a_radial_basis_at_its_knots(exported, terms):
+    model = fit(samples.training(40), family="gaussian", formula=f"wavy ~ {terms}")
+    data = {name: samples.training(40)[name][:20] for name in model.needs.columns}
     assert_same(exported(model, data), model.predict(data).mean)
 
 
