@@ -61,6 +61,7 @@ def read_function(tokens: Tokens) -> Special:
                 raise tokens.error("every level of `by` has a curve here, the first too, so write by=g", hint=hint)
             arguments[keyword] = read_call(tokens) if keyword == "by" else _argument(tokens, keyword)
     tokens.expect(")")
+    arguments = {keyword: value for keyword, value in arguments.items() if value is not None}  # NA is the default.
     if not numbers:
         raise tokens.error(f"{function}() needs a column", back=1)
     name, by = f"{function}({', '.join(call.name for call in numbers)})", arguments.pop("by", None)

@@ -23,6 +23,8 @@ _COLLINEAR = 1e-10
 _B_SPLINE_SLACK = 0.001
 # A smooth that is 0 more than so many ranges away is too nearly constant to be told from the intercept.
 _FARTHEST_ZERO = 1000
+# The highest power of a distance that is this long, or as short as its inverse, can still be squared.
+_WIDEST = 1e20
 _VALUES_AT_ONCE = 2**20
 
 
@@ -132,6 +134,9 @@ def _b_spline_knots(numbers: Covariates, margin: Margin, size: int) -> Array:
 
 
 def _learn_radial(numbers: Covariates, margin: Margin, size: int, turning: Turning) -> Spline:
+    span = np.ptp(numbers.points, axis=1).max()
+    if not all(1 / _WIDEST < length < _WIDEST for length in (span, margin.form.kernel.range)):
+        raise InputError(f"The distances in {quote(numbers.name)} are too long or too short. Rescale its numbers.")
     knots = knots_among(numbers.points, max(MOST_KNOTS[margin.form.arity], 2 * size))
     _require_spread(numbers.points, margin.form.order, numbers.name)
     try:

@@ -49,7 +49,7 @@ class Form(NamedTuple):
     def least_size(self) -> int:
         if self.basis in B_SPLINES:
             return max(self.degree, self.order) + 1
-        return 4 if self.basis == "cc" else max(self.flat_columns + 1, 3)
+        return 4 if self.basis == "cc" else max(self.flat_columns + 1 + self.drops_flat, 3)
 
     @property
     def default_size(self) -> int:
@@ -71,7 +71,7 @@ def form_of(written: Any, arity: int, m: Any) -> Form:
     given = m if isinstance(m, list) else [m]
     most = 3 if form.basis == "gp" else 2
     if len(given) > most or not all(part is None or isinstance(part, float) for part in given):
-        raise Unfit(f"`m` must be {most} numbers at most. A basis has one penalty.")
+        raise Unfit(f"`m` must be one number, or up to {most} in c(). A basis has one penalty.")
     read = {"tp": _thin_plate, "ds": _duchon, "gp": _gaussian_process, "bs": _b_spline}.get(form.basis, _p_spline)
     return read(form, given)
 
@@ -106,7 +106,7 @@ def _duchon(form: Form, given: list[Any]) -> Form:
 
 def _gaussian_process(form: Form, given: list[Any]) -> Form:
     kind, reach, power = _filled(given, 3, 0, 1)
-    if abs(kind) not in range(1, len(_CORRELATIONS) + 1) or not 0 < power <= 2 or reach == math.inf:
+    if abs(kind) not in range(1, len(_CORRELATIONS) + 1) or not 0 < power <= 2:
         raise Unfit("`m` must be a kind of correlation from 1 to 5 or its negative, a range, and a power up to 2.")
     if form.arity > 3:
         raise Unfit('bs="gp" takes up to three numbers. Use bs="ds".')

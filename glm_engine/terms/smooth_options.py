@@ -24,6 +24,8 @@ _FOR_ARGUMENT = {
 # mgcv's default for `k` in each number of a tensor's margin.
 _MARGIN_SIZE = 5
 _MOST_COLUMNS = 400
+# Each part of t2() has a strength for REML to choose. Four ordinary margins make 81.
+_MOST_PARTS = 100
 
 
 class Margin(NamedTuple):
@@ -129,6 +131,8 @@ def _check_together(special: Special, margins: list[Margin]) -> None:
     most = max(_MOST_COLUMNS, _MARGIN_SIZE ** len(special.numbers))
     if math.prod(margin.size or margin.default_size for margin in margins) > most:
         raise Unfit(f"the product of `k` over the margins may be {most} at most.")
+    if special.arguments.get("full") and math.prod(margin.form.flat_columns + 1 for margin in margins) > _MOST_PARTS:
+        raise Unfit(f"full=TRUE would make over {_MOST_PARTS} parts. Leave it out, or lower `m`.")
     for margin in margins:
         _check_flat_part(special, margin)
 

@@ -8,8 +8,6 @@ from tests.reference.catalogue import clusters, link
 
 SEASON = 's(month, bs="cc", k=8, knots=c(0.5, 12.5))'
 POVERTY = {"classes": ["Too Little", "About Right", "Too Much"]}
-# With more than 200 distinct values, the engine draws a thin plate basis from fewer knots than mgcv does.
-FEWER_KNOTS = {"within": dict.fromkeys(["mean", "mean_error", "edf", "smooth_edf", "smooth_df"], 0.06)}
 # Three smooths hold two straight lines. mgcv takes the spare one out of another smooth than the engine does.
 SPARE_LINE = {"within": {"mean": 0.06, "edf": 0.06} | dict.fromkeys(["smooth_edf", "smooth_df", "p_value"], 2)}
 # Under tw(), mgcv's dispersion is REML's and not Pearson's, and its tests follow from that.
@@ -51,7 +49,7 @@ REQUESTS = {
         ("datasets/Puromycin", "gaussian", "rate ~ state + s(conc, by=state, k=5)", {}),
         ("MASS/whiteside", "gaussian", "Gas ~ Insul + s(Temp) + s(Temp, by=Insul)", SPARE_LINE),
         ("lattice/ethanol", "gaussian", "NOx ~ s(E) + s(E, by=C)", {}),
-        ("MASS/Boston", "gaussian", "medv ~ s(lstat) + s(rm) + s(log(crim)) + s(dis) + chas", FEWER_KNOTS),
+        ("MASS/Boston", "gaussian", "medv ~ s(lstat) + s(rm) + s(log(crim)) + s(dis) + chas", {}),
         ("MASS/Pima.tr", "bernoulli", "type ~ s(glu) + s(age) + s(bmi) + ped", {}),
         ("MASS/Pima.tr", "bernoulli", 'type ~ s(age, bs="cr") + glu', link("probit")),
         ("rpart/kyphosis", "bernoulli", "Kyphosis ~ s(Age) + s(Start)", link("cloglog")),
@@ -89,7 +87,7 @@ REQUESTS = {
         ("betareg/FoodExpenditure", "beta", "share ~ s(income) + persons", {}),
         ("betareg/GasolineYield", "beta", 'yield ~ s(temp) + s(batch, bs="re")', {}),
         ("carData/WVS", "ordinal", 'poverty ~ gender + s(age) + s(country, bs="re")', {"every": 6} | POVERTY),
-        ("MASS/Boston", "ordinal", "rad ~ s(lstat) + s(dis)", FEWER_KNOTS),
+        ("MASS/Boston", "ordinal", "rad ~ s(lstat) + s(dis)", {}),
         ("carData/Womenlf", "softmax", "partic ~ children + s(hincome)", {}),
         ("MASS/Cars93", "softmax", "DriveTrain ~ s(Weight, k=5) + s(Price, k=5)", {}),
         ("datasets/airquality", "gaussian", 'Ozone ~ s(Solar.R) + s(Wind, bs="cr") + s(Temp, bs="ps")', ML),
@@ -142,6 +140,37 @@ REQUESTS = {
         ("lme4/sleepstudy", "gaussian", 'Reaction ~ Days + s(Days, Subject, bs="fs", k=5)', FLAT_TURNED),
         ("lme4/sleepstudy", "gaussian", 'Reaction ~ s(Days, k=5) + s(Days, Subject, bs="fs", k=5, m=1)', {}),
         ("nlme/Ovary", "poisson", 'follicles ~ s(Time, Mare, bs="fs", k=6)', FLAT_TURNED),
+        ("MASS/mcycle", "gaussian", "accel ~ s(times, m=3, k=15)", SELECT),
+        ("MASS/mcycle", "gaussian", "accel ~ s(times, m=1)", {}),
+        ("MASS/mcycle", "gaussian", 'accel ~ s(times, bs="bs", m=c(4, 2), k=15)', ML),
+        ("MASS/mcycle", "gaussian", 'accel ~ s(times, bs="bs", knots=c(-20, 10, 45, 80), m=c(3, 1))', {}),
+        (
+            "MASS/mcycle",
+            "gaussian",
+            'accel ~ s(times, bs="ps", k=6, knots=c(-9, -5, 0, 2, 15, 30, 60, 65, 70, 75))',
+            {},
+        ),
+        ("MASS/mcycle", "gaussian", 'accel ~ s(times, bs="gp", m=c(2, 20, 1.5))', {}),
+        ("MASS/Boston", "gaussian", "medv ~ s(crim, k=5)", {}),
+        ("datasets/airquality", "gaussian", "Ozone ~ Temp + s(Temp, m=c(2, 0)) + s(Wind, Day, m=3)", {}),
+        ("datasets/airquality", "gaussian", "Ozone ~ s(Wind, Temp, Day, k=30)", {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ s(Wind, Temp, bs="ds", m=c(1, 0.5))', {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ s(Wind, Temp, bs="gp") + s(Solar.R, bs="gp", m=4)', {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ s(Wind, Temp, bs="gp", m=c(-1, 30)) + s(Day, bs="gp", m=5)', {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ te(Wind, Temp, bs=c("tp", "ps"), m=list(NA, c(2, 1)))', {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ te(Wind, Day, bs=c("bs", "cp"))', {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ te(Wind, Temp, bs="tp", np=FALSE)', {}),
+        ("datasets/airquality", "gaussian", "Ozone ~ te(Wind, Temp, Solar.R, d=c(2, 1), k=c(10, 3))", {}),
+        ("datasets/airquality", "gaussian", "Ozone ~ ti(Wind) + ti(Wind, Temp, mc=c(FALSE, TRUE))", {}),
+        ("datasets/airquality", "gaussian", 'Ozone ~ Wind + Temp + ti(Wind, Temp, bs="ts")', {}),
+        (
+            "datasets/airquality",
+            "gaussian",
+            'Ozone ~ t2(Wind, Temp, Solar.R, d=c(2, 1), k=c(8, 3), bs="tp", full=TRUE)',
+            {},
+        ),
+        ("datasets/ChickWeight", "gaussian", 'weight ~ s(Time, k=5) + s(factor(Diet), Time, bs="sz", k=5)', {}),
+        ("MASS/anorexia", "gaussian", 'Postwt ~ s(Prewt, k=5) + s(Treat, Prewt, bs="sz", k=5, id=1)', {}),
     ],
     "lme4": [
         ("lme4/sleepstudy", "gaussian", "Reaction ~ Days + (Days || Subject)", {}),
