@@ -62,6 +62,7 @@ class _TableLearner:
         self.tables, self.census, self.inputs, self.spec = tables, census, inputs, plan.spec
         self.given, self.calculations = given, plan.calculations
         self.impute, self.searched, self.rows = plan.spec.missing == "impute", plan.searched, census.rows
+        self.specials = plan.specials
         self.variables: list[Variable] = []
         self._learned: dict[Call, Number | Factor] = {}
 

@@ -12,7 +12,7 @@ from glm_engine.data.columns import Array
 from glm_engine.design.layout import ABSENT, Layout
 from glm_engine.linalg.hessian import Hessian
 from glm_engine.solvers.strengths import Strengths
-from glm_engine.terms.penalties import Precision, TermPenalty
+from glm_engine.terms.penalties import Precision, TermPenalty, joined_by_id
 
 
 class Prior(NamedTuple):
@@ -45,7 +45,7 @@ class Priors:
     def of(penalties: list[TermPenalty], layout: Layout, hessian: Hessian) -> "Priors":
         """Each class has parameters of its own. The reference class has no such coefficients."""
         parts, start = [], 0
-        for predictor, penalty in product(layout.active.tolist(), penalties):
+        for predictor, penalty in product(layout.active.tolist(), joined_by_id(penalties)):
             positions = layout.positions[predictor][penalty.columns]
             if (positions != ABSENT).any():
                 calibrated = penalty.calibrated(_mean_information(hessian, positions, penalty.pattern))

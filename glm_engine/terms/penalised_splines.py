@@ -33,7 +33,8 @@ def natural_spline(chosen: Knots, origin: float, size: int, order: int, turning:
     pieces = np.concatenate([flat, wiggles], axis=2)
     raw = _continued(knots, pieces, order)
     root = _roughness_root(pieces[:-1, :, order:], np.diff(places), order)
-    return turning.of(raw, turning.standardised(raw, pieces[:, 0]), root)
+    at_knots = pieces[:, 0] * np.sqrt(chosen.counts / chosen.counts.mean())[:, None]
+    return turning.of(raw, turning.standardised(raw, at_knots), root)
 
 
 def cyclic_spline(knots: Array, turning: Turning) -> Spline:

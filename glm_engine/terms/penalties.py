@@ -56,6 +56,8 @@ class Diagonal:
     weights: Array
     information: Array | None = None
     """Of each column, once it is calibrated."""
+    id: str | None = None
+    """Those with the same one have the same weights, and are to have the same ρ."""
 
     @property
     def pattern(self) -> Array:
@@ -81,6 +83,20 @@ class Diagonal:
     def _ratios(self, information: Array | None) -> Array:
         """The exp(ρ) at which each penalty is as strong as each column's information. NaN where it is 0."""
         return np.asarray(information / np.where(self.weights > 0, self.weights, np.nan))
+
+
+def joined_by_id(penalties: list[TermPenalty]) -> list[TermPenalty]:
+    """Those with one `id` become the copies of one penalty."""
+    alone: list[TermPenalty] = []
+    joined: dict[str, Diagonal] = {}
+    for penalty in penalties:
+        if not isinstance(penalty, Diagonal) or penalty.id is None:
+            alone.append(penalty)
+        elif (earlier := joined.get(penalty.id)) is None:
+            joined[penalty.id] = penalty
+        else:
+            joined[penalty.id] = replace(earlier, columns=np.vstack([earlier.columns, penalty.columns]))
+    return [*alone, *joined.values()]
 
 
 @dataclass(frozen=True)

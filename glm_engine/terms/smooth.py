@@ -16,6 +16,7 @@ from glm_engine.terms.deviations import MOST_CELLS, apart_from_factors, equally_
 from glm_engine.terms.penalties import Diagonal, TermPenalty
 from glm_engine.terms.smooth_bases import Covariates, learn_basis
 from glm_engine.terms.smooth_options import Margin, margins_of
+from glm_engine.terms.smooth_rows import Rows, rows_of
 from glm_engine.terms.surfaces import Radial, in_runs
 from glm_engine.terms.tensors import learn_tensor
 from glm_engine.terms.term import Learner, SpecialTerm
@@ -33,6 +34,7 @@ class Smooth(SpecialTerm):
     roughness: list[list[float]] = Field(description="For each penalty, its diagonal over the basis.")
     saturates: bool = Field(False, description="Whether `k` is as large as the distinct values allow.")
     shares_strengths: bool = Field(False, description="Whether the levels of `by` have the same strengths.")
+    id: str | None = Field(None, description="Smooths with the same one have the same strengths.")
     levels: list[int] = Field([], description='Of each factor over whose levels the curves sum to 0, under bs="sz".')
 
     functions = ("s", "te", "ti", "t2")
@@ -59,13 +61,14 @@ class Smooth(SpecialTerm):
         # Times a number, a smooth's level is no longer the intercept's, so it keeps its constant. So do groups' curves.
         is_centred = not (isinstance(by, Number) or is_random or contrasts)
         learn_variable = _of_one_basis if len(margins) == 1 else _of_tensor
-        variable, roughness, saturates = learn_variable(special, margins, learner, is_centred)
+        variable, roughness, saturates = learn_variable(special, margins, rows_of(special, learner), is_centred)
         return cls(
             variables=[learner.position(part) for part in (variable, by, *contrasts) if part],
             name=special.name if contrasts else None,
             roughness=_penalties(special, roughness, asked.select).tolist(),
             saturates=saturates,
             shares_strengths=is_random or "id" in special.arguments,
+            id=repr(special.arguments["id"]) if "id" in special.arguments else None,
             levels=[part.factor.size for part in contrasts],
         )
 
@@ -75,7 +78,7 @@ class Smooth(SpecialTerm):
         if self.levels:
             return penalties_by_level(columns, np.array(self.roughness), self.levels, self.shares_strengths)
         copies = [columns] if self.shares_strengths else [own[None] for own in columns]
-        return [Diagonal(own, np.array(self.roughness)) for own in copies]
+        return [Diagonal(own, np.array(self.roughness), id=self.id) for own in copies]
 
     def fits(self, variables: Sequence[Variable]) -> bool:
         smooth, *others = variables
@@ -96,10 +99,10 @@ def _penalties(special: Special, roughness: Array, selects: bool) -> Array:
 
 
 def _of_one_basis(
-    special: Special, margins: list[Margin], learner: Learner, is_centred: bool
+    special: Special, margins: list[Margin], rows: Rows, is_centred: bool
 ) -> tuple[Variable, Array, bool]:
     (margin,), calculations = margins, [call.expression for call in special.numbers]
-    numbers = Covariates.of(learner.values(special.numbers), learner.rows, special.name)
+    numbers = Covariates.of(rows.values(range(len(calculations))), rows.size, special.name)
     basis, roughness = learn_basis(numbers, margin, margin.is_centred if special.function == "ti" else is_centred)
     if special.arguments.get("bs") == "sz":
         basis, roughness = equally_rough(Spline(basis, roughness))
@@ -112,14 +115,12 @@ def _of_one_basis(
     return variable, roughness[None], numbers.size_for(margin) == numbers.count
 
 
-def _of_tensor(
-    special: Special, margins: list[Margin], learner: Learner, is_centred: bool
-) -> tuple[Variable, Array, bool]:
-    each = [
-        Covariates.of(learner.values(calls), learner.rows, ", ".join(call.name for call in calls))
-        for calls in in_runs(special.numbers, [margin.form.arity for margin in margins])
-    ]
-    basis, roughness = learn_tensor(special, each, margins, learner, is_centred)
+def _of_tensor(special: Special, margins: list[Margin], rows: Rows, is_centred: bool) -> tuple[Variable, Array, bool]:
+    each = []
+    for places in in_runs(range(len(special.numbers)), [margin.form.arity for margin in margins]):
+        name = ", ".join(special.numbers[at].name for at in places)
+        each.append(Covariates.of(rows.values(places), rows.size, name))
+    basis, roughness = learn_tensor(special, each, margins, rows, is_centred)
     saturates = all(own.size_for(margin) == own.count for own, margin in zip(each, margins, strict=True))
     calculations = [call.expression for call in special.numbers]
     return Surface(name=special.name, calculations=calculations, basis=basis), roughness, saturates

@@ -17,12 +17,9 @@ def check_smoothing(specials: Sequence[Special], asked: SmoothingOptions | None)
         if special.function in Smooth.functions + RandomEffect.functions and not special.arguments.get("fx")
     ]
     owners: dict[Any, Special] = {}
-    for special in (special for special in penalised if "id" in special.arguments):
+    for special in (special for special in specials if "id" in special.arguments):
         if (owner := owners.setdefault(special.arguments["id"], special)) is not special:
-            raise InputError(
-                f"{quote(owner.name)} and {quote(special.name)} have the same `id`, but only the levels of one "
-                "smooth's `by` can share a strength. Leave `id` out."
-            )
+            _require_alike(owner, special)
     if asked is None:
         return
     if not penalised:
@@ -34,3 +31,13 @@ def check_smoothing(specials: Sequence[Special], asked: SmoothingOptions | None)
             "Maximum likelihood allows nothing for the absorbed levels, so its variances would be too small however "
             "many rows there are. Leave `smoothing.method` out."
         )
+
+
+def _require_alike(first: Special, second: Special) -> None:
+    """Smooths can share their strengths only if they share their basis."""
+    both = f"{quote(first.name)} and {quote(second.name)} have the same `id`"
+    if first.arguments.get("bs") == "sz" or second.arguments.get("bs") == "sz":
+        raise InputError(f'{both}, but with bs="sz" only its own levels can share a strength. Give it another `id`.')
+    is_alike = first.function == second.function and len(first.numbers) == len(second.numbers)
+    if not is_alike or first.arguments != second.arguments:
+        raise InputError(f"{both}, so write both with the same function, count of numbers, and arguments but for `by`.")

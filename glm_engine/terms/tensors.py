@@ -11,13 +11,13 @@ from glm_engine.formula.specials import Special
 from glm_engine.terms.smooth_bases import Covariates, column_sums, learn_basis
 from glm_engine.terms.smooth_forms import CUBIC, RADIAL
 from glm_engine.terms.smooth_options import Margin
+from glm_engine.terms.smooth_rows import Rows
 from glm_engine.terms.surfaces import Tensor
-from glm_engine.terms.term import Learner
 from glm_engine.terms.turning import Spline, orthogonal_at_even_points
 
 
 def learn_tensor(
-    special: Special, each: list[Covariates], margins: list[Margin], learner: Learner, is_centred: bool
+    special: Special, each: list[Covariates], margins: list[Margin], rows: Rows, is_centred: bool
 ) -> tuple[Tensor, Array]:
     """With its penalties' diagonals.
 
@@ -31,7 +31,7 @@ def learn_tensor(
         roughness = np.array([_along_margin(splines, at) for at in range(len(splines))])
     if special.function == "ti" or not is_centred:
         return basis, roughness
-    means = learner.values(special.numbers).sum(partial(column_sums, basis)) / learner.rows
+    means = rows.values(range(basis.arity)).sum(partial(column_sums, basis)) / rows.size
     return Tensor(margins=basis.margins, means=means[1:].tolist()), roughness[:, 1:]
 
 

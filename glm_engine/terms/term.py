@@ -29,6 +29,10 @@ class Learner(Protocol):
     def spec(self) -> Spec: ...
 
     @property
+    def specials(self) -> Sequence[Special]:
+        """All of the formula's."""
+
+    @property
     def tables(self) -> Shards[Table]: ...
 
     def variable(self, call: Call) -> Number | Factor:

@@ -171,6 +171,7 @@ REQUESTS = {
         ),
         ("datasets/ChickWeight", "gaussian", 'weight ~ s(Time, k=5) + s(factor(Diet), Time, bs="sz", k=5)', {}),
         ("MASS/anorexia", "gaussian", 'Postwt ~ s(Prewt, k=5) + s(Treat, Prewt, bs="sz", k=5, id=1)', {}),
+        ("datasets/airquality", "gaussian", "Ozone ~ s(Wind, id=1) + s(Day, id=1) + s(Temp)", {}),
     ],
     "lme4": [
         ("lme4/sleepstudy", "gaussian", "Reaction ~ Days + (Days || Subject)", {}),
