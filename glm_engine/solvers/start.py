@@ -69,15 +69,15 @@ def with_separated_levels(problem: Problem, theta: Array, levels: Array) -> Arra
 
 
 def feasible_start(problem: Problem, constant: Array) -> Array:
-    """For when no guess gives every row a valid mean."""
-    if problem.loss(constant) < np.inf:
+    """For when no guess gives every row a valid mean. An infinite one may have a loss, but has no gradient."""
+    if problem.likelihood(constant).loss < np.inf:
         return constant
     layout, typical = problem.layout, _typical(problem)[0]
     table, side = layout.fixed.copy(), np.sign(typical)
     theta = hyperplane(problem.rows, layout.free[0], lambda block: side, abs(typical) or 1, lambda: None)
     if theta is not None:
         table[0] = theta
-        if problem.loss(table[layout.index]) < np.inf:
+        if problem.likelihood(table[layout.index]).loss < np.inf:
             return np.asarray(table[layout.index])
     remedy = "Check the data for extreme values." if layout.free[0, 0] else "Keep the `intercept`."
     raise FitError(f"No coefficients give every row a valid mean under the {problem.family.link.name} link. {remedy}")
@@ -90,7 +90,7 @@ def allowed_start(problem: Problem, theta: Array) -> Array:
     # The raised diagonal keeps θ near also in directions about which the rows say nothing.
     metric = problem.strengths.added_to(hessian).plus(1e-6 * hessian.diagonal())
     theta = theta + problem.inequalities.step(metric.forced(), 0 * theta, theta)[0]
-    if problem.loss(theta) == np.inf:
+    if problem.likelihood(theta).loss == np.inf:
         raise FitError("No start was found that meets the `constraints` and gives every row a valid mean. Loosen them.")
     return theta
 

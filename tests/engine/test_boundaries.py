@@ -47,3 +47,11 @@ def test_a_level_that_sits_on_the_edge_gets_the_edge_as_its_mean(family, link, e
     data = {"g": list("uuuuvvvvwwww"), "y": [0, 1, 1, 0, *[edge] * 4, 1, 0, 0, 0]}
     model = fit(data, family=family, link=link, target="y")
     assert model.predict({"g": list("uvw")}).mean == pytest.approx([0.5, edge, 0.25], abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_infinite_mean_is_no_start_though_its_loss_is_finite(seed):
+    random = np.random.default_rng(seed)
+    X, y = np.column_stack([random.lognormal(0, 1.5, 40), random.normal(size=40)]), random.lognormal(1, 1.2, 40)
+    model = fit(X, y, family="inverse_gaussian", link="inverse_squared", intercept=False)
+    np.testing.assert_allclose(X.T @ model.predict(X).mean, X.T @ y)
