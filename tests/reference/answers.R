@@ -13,6 +13,11 @@ cut <- function(x, breaks) {
   bands <- base::cut(x, c(-Inf, breaks, Inf), dig.lab = 12)
   bracketed(gsub(" ", "", bands), gsub(" ", "", levels(bands)))
 }
+# glm() learns a polynomial before it drops incomplete rows. Here they are dropped first, so it is shown them again.
+poly <- function(x, degree, coefs = NULL) {
+  if (is.null(coefs)) coefs <- attr(stats::poly(c(na.omit(eval(substitute(x), with_incomplete))), degree), "coefs")
+  stats::poly(x, degree = degree, coefs = coefs)
+}
 as_frame <- function(columns) {
   as.data.frame(lapply(columns, function(x) if (is.character(x)) bracketed(x) else x), check.names = FALSE)
 }
@@ -198,6 +203,7 @@ answer <- function(case) {
   if (is_scaled(spec)) d[c(".y", ".w", ".o")] <- list(d$.y / d$.e, d$.w * d$.e, d$.o - log(d$.e))
   formula[[2]] <- quote(.y)
   if (!is.null(c(spec$offset, spec$exposure))) formula[[3]] <- call("+", formula[[3]], quote(offset(.o)))
+  with_incomplete <<- d[!d$.w %in% 0, ]
   d <- droplevels(na.omit(d))
   new <- prepared(case$new, spec)
   for (name in names(new)) if (is.factor(new[[name]])) new[[name]] <- factor(new[[name]], levels(d[[name]]))
