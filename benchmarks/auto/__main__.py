@@ -23,19 +23,19 @@ REQUIREMENTS = ["lightgbm==4.7.0", "interpret-core==0.7.8", "t-boost==0.9.1", "p
 
 
 def ours(contender, problem, splits):
-    """Each split's predictions, and the fit's wall and CPU seconds."""
+    """Each split's predictions, and the fit's seconds."""
     request = {"family": problem.family, "formula": f"`{problem.target}` ~ {OURS[contender]}", "missing": "impute"}
     request["exposure"] = problem.exposure
     glm_engine.fit(splits[0][0][:: max(len(splits[0][0]) // 2500, 1)], **request)  # It loads the compiled loops.
     for train, test in splits:
-        wall, cpu = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
         model = glm_engine.fit(train, **request)
-        seconds = time.perf_counter() - wall, time.process_time() - cpu
+        seconds = time.perf_counter() - start
         yield model.predict(test, unseen="average").mean, seconds
 
 
-def booster(contender, problem, splits, threads):
-    job = {"contender": contender, "splits": len(splits), "threads": threads}
+def booster(contender, problem, splits):
+    job = {"contender": contender, "splits": len(splits), "threads": thread_count()}
     job |= {name: getattr(problem, name) for name in ("family", "target", "exposure")}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -49,13 +49,11 @@ def booster(contender, problem, splits, threads):
                 yield found["mean"], found["seconds"]
 
 
-def measure(contender, problem, splits, threads):
-    runs = ours(contender, problem, splits) if contender in OURS else booster(contender, problem, splits, threads)
+def measure(contender, problem, splits):
+    runs = ours(contender, problem, splits) if contender in OURS else booster(contender, problem, splits)
     means, seconds = zip(*runs, strict=True)
     deviance = np.mean([problem.deviance(test, mean) for (_, test), mean in zip(splits, means, strict=True)])
-    wall, cpu = np.mean(seconds, axis=0).round(3).tolist()
-    threads = thread_count() if contender in OURS else threads
-    return {"deviance": float(f"{deviance:.7g}"), "seconds": wall, "cpu_seconds": cpu, "threads": threads}
+    return {"deviance": float(f"{deviance:.7g}"), "seconds": round(float(np.mean(seconds)), 3)}
 
 
 def main():
@@ -63,14 +61,13 @@ def main():
     parser.add_argument("folder", type=Path, help="the data folder")
     parser.add_argument("--only", nargs="*", help="groups (design, seen, unseen, guards), or parts of data sets' names")
     parser.add_argument("--contenders", nargs="*", choices=[*OURS, *BOOSTERS], default=[*OURS, "LightGBM"])
-    parser.add_argument("--threads", type=int, default=thread_count(), help="for the boosters")
     asked = parser.parse_args()
     for name, problem in PROBLEMS.items():
         if asked.only and not any(word == problem.group or word in name for word in asked.only):
             continue
         splits = problem.splits(asked.folder)
         for contender in asked.contenders:
-            found = measure(contender, problem, splits, asked.threads)
+            found = measure(contender, problem, splits)
             print(name, contender, found, flush=True)
             results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
             results.setdefault(name, {"rows": len(splits[0][0])})[contender] = found

@@ -68,9 +68,9 @@ def main(folder):
             train[name] = train[name].astype("category")
             test[name] = test[name].where(test[name].isin(train[name].cat.categories)).astype(train[name].dtype)
         y, exposure = train.pop(job["target"]).to_numpy(), job["exposure"] and train.pop(job["exposure"]).to_numpy()
-        wall, cpu = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
         predict = fit(job["family"], train, y, exposure, job["threads"])
-        seconds = time.perf_counter() - wall, time.process_time() - cpu
+        seconds = time.perf_counter() - start
         mean = np.asarray(predict(test[train.columns]), float)
         mean = mean if exposure is None else mean * test[job["exposure"]].to_numpy()
         np.savez(folder / f"found{at}.npz", mean=mean, seconds=seconds)

@@ -39,14 +39,8 @@ def guards(results):
 
 
 def times(results):
-    def row(name, found):
-        pairs = zip(*(cells(found, field, CONTENDERS[1:], number) for field in ("seconds", "cpu_seconds")), strict=True)
-        threads = [found.get(name, {}).get("threads") for name in CONTENDERS[1:]]
-        # A run on one thread may have shared the machine, so only its CPU time counts.
-        both = zip(pairs, threads, strict=True)
-        return [name, *(cpu and (f"({cpu})" if count == 1 else f"{wall} ({cpu})") for (wall, cpu), count in both)]
-
-    return table(["Data", *CONTENDERS[1:]], (row(*pair) for pair in results.items()))
+    rows = ([name, *cells(found, "seconds", CONTENDERS[1:], number)] for name, found in results.items())
+    return table(["Data", *CONTENDERS[1:]], rows)
 
 
 def publish(results):
