@@ -57,9 +57,8 @@ def features_of(model: Drawable) -> dict[str, Feature]:
             # Shrunk levels have no reference, and the commonest is the best known.
             reference = int(np.argmax(factor.counts)) if name in random else 0
             found[name] = Feature(name, factor.levels, factor.counts, reference=reference)
-    return {
-        name: found[name] for name in encoding.columns if name in found
-    }  # A sparse matrix and words are no features.
+    # A sparse matrix and words are no features.
+    return {name: found[name] for name in encoding.columns if name in found}
 
 
 def strengths_of(model: Drawable) -> dict[tuple[str, ...], float]:

@@ -23,6 +23,7 @@ Array = NDArray[Any]
 _MOST_LEVELS = 30
 _TAIL = 0.002
 _STAND_INS = 900
+"""So many values stand in for a histogram's rows: enough that a `_TAIL` holds one."""
 _QUANTILES = [0.1, 0.5, 0.9]
 _PLACE = {180: re.compile(r"(?i)(.*[_. ])?(lon|long|lng|longitude)"), 90: re.compile(r"(?i)(.*[_. ])?(lat|latitude)")}
 """By their largest size in degrees, the names of a place's two columns."""

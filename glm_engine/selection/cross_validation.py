@@ -18,6 +18,9 @@ from glm_engine.spec import Penalty
 
 # A fold's fit needs to be good only to a small part of a standard error.
 _FOLD_TOLERANCE = 0.03
+# Sparse fits slow down most as the penalty fades. So their path ends sooner: once it has gained this share of the flat
+# model's loss, and then lost this share of that gain again.
+_CLEAR_GAIN, _LOST_AGAIN = 0.05, 0.1
 
 
 class AlphaPath(NamedTuple):
@@ -118,8 +121,7 @@ def _overfits(losses: Array, is_sparse: bool) -> bool:
     """Whether the held-out loss has long been rising, and is far above even the flat model's. Going on costs most."""
     rising = len(losses) > 4 and (np.diff(losses[-5:]) > 0).all()
     gain = losses[0] - losses.min()
-    # Sparse fits slow down most as the penalty fades, so for them it is enough to have lost a tenth of a clear gain.
-    has_turned = is_sparse and gain > 0.05 * abs(losses[0]) and losses[-1] - losses.min() > 0.1 * gain
+    has_turned = is_sparse and gain > _CLEAR_GAIN * abs(losses[0]) and losses[-1] - losses.min() > _LOST_AGAIN * gain
     return bool(rising and (has_turned or losses[-1] > losses[0] + abs(losses[0]) + abs(losses.min())))
 
 

@@ -6,12 +6,11 @@ from typing import Literal, Self
 import numpy as np
 
 from glm_engine.data.columns import Array
-from glm_engine.terms.penalties import Precision
+from glm_engine.terms.penalties import CORRELATED_BOUNDS, Precision
 
 Pattern = Literal["cs", "ar1"]
-# The range of a strength against the data's information, and of the correlation's log odds. Together they keep the
-# entries of S small enough that their rounding does not stall Newton's method.
-_WEAKEST, _STRONGEST, _MOST_LOG_ODDS = 1e-12, 1e6, 12.0
+# Of the correlation. Beyond it the entries of S are so large that their rounding stalls Newton's method.
+_MOST_LOG_ODDS = 12.0
 
 
 @dataclass(frozen=True)
@@ -32,8 +31,7 @@ class Patterned:
 
     @property
     def bounds(self) -> Array:
-        of_strength = np.log([_WEAKEST, _STRONGEST])
-        return np.column_stack([of_strength] * len(self.weights) + [[-_MOST_LOG_ODDS, _MOST_LOG_ODDS]])
+        return np.column_stack([CORRELATED_BOUNDS] * len(self.weights) + [[-_MOST_LOG_ODDS, _MOST_LOG_ODDS]])
 
     def calibrated(self, information: Array) -> Self:
         diagonal = np.where(information.diagonal() > 0, information.diagonal(), 1)

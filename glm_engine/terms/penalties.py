@@ -13,6 +13,8 @@ _STRONGEST, _WEAKEST = 1e8, 1e-12
 _STRONGEST_COUPLED = 1e6
 # Where strengths are summed in each entry of S, one that is weaker than this is lost beside the strongest.
 _WEAKEST_COUPLED = 1e-9
+CORRELATED_BOUNDS = np.log([_WEAKEST, _STRONGEST_COUPLED])
+"""Of a strength's ρ, among correlated effects."""
 
 
 class Precision(NamedTuple):
@@ -146,8 +148,8 @@ class Unstructured:
     @property
     def bounds(self) -> Array:
         size = self.columns.shape[1]
-        of_strength, of_entry = np.log([_WEAKEST, _STRONGEST_COUPLED]), np.sqrt(_STRONGEST_COUPLED) * np.array([-1, 1])
-        return np.column_stack([of_strength] * size + [of_entry] * (size * (size - 1) // 2))
+        of_entry = np.sqrt(_STRONGEST_COUPLED) * np.array([-1, 1])
+        return np.column_stack([CORRELATED_BOUNDS] * size + [of_entry] * (size * (size - 1) // 2))
 
     def calibrated(self, information: Array) -> Self:
         """The base makes the search independent of the slopes' origins and units."""

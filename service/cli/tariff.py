@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from service.cli.client import Client
 
 _FORMATS = ("json", "csv", "xlsx")
+# A few pages. With more rows of curves than this, the command points to --bands.
 _FEW_ROWS = 200
 
 

@@ -19,6 +19,10 @@ class StoredRows(Strict):
         if sum(source is not None for source in (table, self.dataset, self.files)) != 1:
             raise InputError("Give the rows in exactly one way: `data`, `X` with `y`, `dataset` or `files`.")
 
+    def fields_of(self, options: type[Strict]) -> dict[str, Any]:
+        """Of a request that also has these options, for the engine, which knows nothing of stored rows."""
+        return self.model_dump(include=set(options.model_fields))
+
 
 class Naming(Strict):
     name: str | None = Spec.model_fields["name"]  # type: ignore[assignment]

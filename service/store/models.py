@@ -46,6 +46,11 @@ class Entry(NamedTuple):
     version: int | None
     status: Status
 
+    @property
+    def title(self) -> str:
+        """As a person would ask for it."""
+        return f"{self.name}@{self.version}" if self.version else self.id
+
     def require_ready(self) -> None:
         if self.status in UNFINISHED:
             raise Conflict(f"Model {self.id} is {self.status}, not ready. Wait with GET /models/{self.id}?wait=60.")

@@ -7,15 +7,13 @@ from pydantic import BaseModel, Field
 
 from service.http.openapi import problems
 from service.http.routes import examples
-from service.http.routes.documents import Reference, Shared, reply
+from service.http.routes.documents import Label, Reference, Shared, reply
 from service.http.routes.references import on_ready_model
 from service.http.routes.training import Rows
 from service.http.routes.validation import answer, takes_rows
 from service.jobs.tasks.after_the_fit import AskingMargins, AskingResiduals
 
 router = APIRouter(tags=["After the fit"])
-
-_Label = float | str | bool
 
 
 class MarginsRequest(Rows, AskingMargins):
@@ -29,10 +27,8 @@ class ResidualsRequest(Rows, AskingResiduals):
 class Margin(BaseModel):
     variable: str
     contrast: str = Field(description='"slope", "+1", or one value against another, as in "south - north".')
-    class_: _Label | None = Field(
-        alias="class", description="Whose probability or share changes, if there are several."
-    )
-    by: dict[str, _Label | None] = Field(description="The group's level in each entry of `by`.")
+    class_: Label | None = Field(alias="class", description="Whose probability or share changes, if there are several.")
+    by: dict[str, Label | None] = Field(description="The group's level in each entry of `by`.")
     rows: int
     estimate: float | None
     std_error: float | None
@@ -64,7 +60,7 @@ class Residuals(BaseModel):
 class CovarianceMatrix(BaseModel):
     model: str
     names: list[str]
-    classes: list[_Label] | None = Field(description="Each coefficient's, where each class has its own.")
+    classes: list[Label] | None = Field(description="Each coefficient's, where each class has its own.")
     matrix: list[list[float | None]]
 
 

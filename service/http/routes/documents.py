@@ -19,6 +19,9 @@ from service.store.jobs import UNFINISHED, Status
 from service.store.models import ModelRecord
 from service.store.promotion import promotion_of
 
+Label = float | str | bool
+Cell = Label | None
+
 
 async def _services(request: Request) -> Services:
     return services(request)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from glm_engine import PredictOptions
 from service.formats import ReadOptions, media
 from service.http.openapi import BINARY, json_body, problems, query_parameters
+from service.http.routes.documents import Cell
 from service.http.routes.matrices import SparseMatrix
 from service.http.routes.predict import INFER, INFER_VERSION, PREDICT, PREDICT_V1, PredictionRoute
 from service.predict.messages import Datatype, InferRequest
@@ -15,13 +16,12 @@ from service.predict.messages import Datatype, InferRequest
 router = APIRouter()
 PROTOCOL_TAG = "Open Inference Protocol"
 
-_Cell = float | str | bool | None
 Numbers = list[float | None] | list[list[float | None]]
 
 
 class PredictionRequest(PredictOptions):
-    data: dict[str, list[_Cell]] | list[dict[str, _Cell]] | None = Field(None, description="Columns, or row objects.")
-    X: list[list[_Cell]] | SparseMatrix | None = Field(None, description="A matrix. Its columns are x0, x1, ….")
+    data: dict[str, list[Cell]] | list[dict[str, Cell]] | None = Field(None, description="Columns, or row objects.")
+    X: list[list[Cell]] | SparseMatrix | None = Field(None, description="A matrix. Its columns are x0, x1, ….")
 
 
 class Extrapolation(BaseModel):

@@ -13,6 +13,7 @@ from service.http.openapi import json_body, problems, query_parameters
 from service.http.prefix import link
 from service.http.routes import examples
 from service.http.routes.documents import (
+    Cell,
     ExportedModel,
     ModelDocument,
     Reader,
@@ -44,13 +45,12 @@ _JOB_REPLIES = {
     202: {"model": ModelDocument, "description": "The job and its data are on disk."},
     **problems(404, 409, 422, 429, 507),
 }
-_Cell = float | str | bool | None
 
 
 class Rows(BaseModel):
-    data: dict[str, list[_Cell]] | list[dict[str, _Cell]] | None = Field(None, description="Columns, or row objects.")
-    X: list[list[_Cell]] | SparseMatrix | None = Field(None, description="A matrix. Its columns are x0, x1, ….")
-    y: list[_Cell] | list[list[float]] | None = Field(None, description="The target of each row of `X`.")
+    data: dict[str, list[Cell]] | list[dict[str, Cell]] | None = Field(None, description="Columns, or row objects.")
+    X: list[list[Cell]] | SparseMatrix | None = Field(None, description="A matrix. Its columns are x0, x1, ….")
+    y: list[Cell] | list[list[float]] | None = Field(None, description="The target of each row of `X`.")
 
 
 class TrainingRequest(Rows, Training):

@@ -14,7 +14,7 @@ from service.formats import ReadOptions
 from service.http.body import receive
 from service.http.openapi import json_body, problems, query_parameters
 from service.http.routes import examples
-from service.http.routes.documents import Reference, Shared, reply
+from service.http.routes.documents import Label, Reference, Shared, reply
 from service.http.routes.references import on_ready_model
 from service.http.routes.training import Rows, reading
 from service.http.services import Services
@@ -26,7 +26,6 @@ router = APIRouter(tags=["Validation"])
 _HTML = {"text/html": {"schema": {"type": "string"}}}
 _DATASETS_OFFERED = 100
 _LISTS = ("by", "variables", "names")
-_Label = float | str | bool
 
 
 class EvaluationRequest(Rows, Evaluating):
@@ -42,7 +41,7 @@ class DriftRequest(Rows, Drifting):
 
 
 class GroupTotals(ActualAndExpected):
-    levels: list[_Label | None] = Field(description="One for each of the table's columns. Null is a missing value.")
+    levels: list[Label | None] = Field(description="One for each of the table's columns. Null is a missing value.")
 
 
 class TotalsByGroup(BaseModel):
@@ -116,14 +115,14 @@ class ColumnShift(Shift):
     outside: float = Field(0, description="For a number, the share of rows outside the training range.")
     is_time: bool = Field(False, description="Whether it is a time, whose means count days since 1970.")
     unseen: float = Field(0, description="For labels, the share of rows with a new level.")
-    new_levels: list[_Label] = Field([], description="The commonest 20.")
+    new_levels: list[Label] = Field([], description="The commonest 20.")
 
 
 class PredictionShift(Shift):
     """Of the mean without offset, exposure or trials."""
 
     rows: int = Field(description="Those that have all that a prediction needs.")
-    label: _Label | None = Field(None, description="With several classes, the one that has shifted most.")
+    label: Label | None = Field(None, description="With several classes, the one that has shifted most.")
 
 
 class OutcomeShift(ActualAndExpected):

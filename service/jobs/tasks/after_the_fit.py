@@ -14,6 +14,7 @@ from service.jobs.tasks.context import Context
 
 # Their reply is about 100 MB of JSON.
 _MOST_RESIDUALS = 10**6
+# Of one number in a reply.
 _BYTES_AS_TEXT = 20
 
 
@@ -33,7 +34,7 @@ def margins(context: Context, model_id: str, content_type: str, query: dict[str,
         return request.added_to(margin_needs(model.file, names), names)
 
     request, data = context.asked(AskingMargins, model, needs, content_type, query)
-    return {"model": model_id, **model.margins(data, **request.model_dump(include=set(MarginOptions.model_fields)))}
+    return {"model": model_id, **model.margins(data, **request.fields_of(MarginOptions))}
 
 
 def residuals(context: Context, model_id: str, content_type: str, query: dict[str, Any]) -> Message:

@@ -32,8 +32,8 @@ def combine(context: Context) -> Message:
     for reference in request.product:
         entry = context.store.models.resolve(reference)
         entry.require_ready()
-        if (name := f"{entry.name}@{entry.version}" if entry.name else entry.id) in parts:
-            raise InputError(f"`product` names {quote(name)} twice. Name each part once.")
-        parts[name] = context.model(entry.id)
+        if entry.title in parts:
+            raise InputError(f"`product` names {quote(entry.title)} twice. Name each part once.")
+        parts[entry.title] = context.model(entry.id)
     options = request.model_dump(exclude={"product"})
     return fitted(glm_engine.combine(parts, context.settings.engine_limits, **options), request.name)

@@ -42,7 +42,7 @@ def evaluate(context: Context, model_id: str, content_type: str, query: dict[str
         return request.added_to(model.scoring_needs(names), names)
 
     request, data = context.asked(Evaluating, model, needs, content_type, query)
-    return {"model": model_id, **model.evaluate(data, **_options(request, EvaluateOptions))}
+    return {"model": model_id, **model.evaluate(data, **request.fields_of(EvaluateOptions))}
 
 
 def drift(context: Context, model_id: str, content_type: str, query: dict[str, Any]) -> Message:
@@ -70,15 +70,11 @@ def compare(context: Context, content_type: str, query: dict[str, Any], as_page:
         return comparison_needs(first, second, names, request)
 
     request, data = context.asked(Comparing, first, needs, content_type, query)
-    found = glm_engine.compare(first, second, data, **_options(request, ScoringOptions))
+    found = glm_engine.compare(first, second, data, **request.fields_of(ScoringOptions))
     if as_page:
         from glm_engine.report.comparison import comparison_page
 
-        names = [f"{entry.name}@{entry.version}" if entry.version else entry.id for entry in entries]
+        names = [entry.title for entry in entries]
         return {"content": comparison_page(found, first, second, names).encode()}
     scores = [{"model": entry.id} | own for entry, own in zip(entries, found["scores"], strict=True)]
     return {"models": [entry.id for entry in entries]} | found | {"scores": scores}
-
-
-def _options(request: StoredRows, options: type[RowOptions]) -> dict[str, Any]:
-    return request.model_dump(include=set(options.model_fields))
